@@ -3,14 +3,14 @@ BIN := .venv/bin
 ENV := .venv/installed
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: test lint unit integration e2e bench demo generate lock
+.PHONY: test lint unit integration equivalence e2e bench demo generate lock
 
 # Most of these tests wait for Kubernetes, so three at once also suit two cores. Each worker starts its own cluster.
 SIDE_BY_SIDE := --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 test: $(ENV)
 	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint unit
-	$(BIN)/pytest -q $(SIDE_BY_SIDE) tests/e2e tests/integration
+	$(BIN)/pytest -q $(SIDE_BY_SIDE) tests/e2e tests/integration tests/equivalence
 
 lint: $(ENV)
 	$(BIN)/ruff check .
@@ -21,7 +21,7 @@ lint: $(ENV)
 unit: $(ENV)
 	$(BIN)/pytest -q tests/unit
 
-integration e2e: $(ENV)
+integration equivalence e2e: $(ENV)
 	$(BIN)/pytest -q $(SIDE_BY_SIDE) tests/$@
 
 bench: $(ENV)

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import tomllib
 from ipaddress import ip_address, ip_network
+from pathlib import Path
 
 import pytest
 import yaml
@@ -155,5 +156,5 @@ def test_the_scripts_of_a_runner_pod_pass_shellcheck():
     scripts = REPOSITORY / "operator/warmforge/agent/scripts"
     # The two rules are about variables that one script sets and another reads.
     command = [tools.conda_env("linters") / "bin/shellcheck", "--severity=warning", "--exclude=SC2034,SC2154"]
-    done = subprocess.run([*command, *scripts.iterdir()], capture_output=True, text=True)
+    done = subprocess.run([*command, *filter(Path.is_file, scripts.rglob("*"))], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

@@ -16,13 +16,12 @@ def install(settings: Settings) -> None:
     tools = settings.tools_dir
     if (tools / _ENTRYPOINT).exists():
         return  # the agent was restarted, and these files may be running
-    (tools / "bin").mkdir(parents=True, exist_ok=True)
-    (tools / "bin").chmod(0o755)
+    tools.mkdir(parents=True, exist_ok=True)
     if settings.sccache.exists():
         _copy(settings.sccache, tools / "bin" / "sccache")
-    for script in _SCRIPTS.iterdir():
-        if script.name != _ENTRYPOINT:
-            _copy(script, tools / script.name)
+    for script in _SCRIPTS.rglob("*"):
+        if script.is_file() and script.name != _ENTRYPOINT:
+            _copy(script, tools / script.relative_to(_SCRIPTS))
     seed.plant(settings)
     values = {
         "agent_port": settings.port,
@@ -43,5 +42,8 @@ def install(settings: Settings) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
+    if not target.parent.exists():
+        target.parent.mkdir()
+        target.parent.chmod(0o755)
     shutil.copyfile(source, target)
     target.chmod(0o755)  # the job may run as any user

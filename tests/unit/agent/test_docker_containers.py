@@ -2,10 +2,10 @@
 
 import pytest
 
-from warmforge.agent.docker.containers import Offer, as_map, bazelrc, equip, equip_exec
+from warmforge.agent.docker.containers import Offer, as_map, equip, equip_exec
 
 VARIABLES = {"CCACHE_REMOTE_STORAGE": "agent", "CCACHE_SECONDARY_STORAGE": "agent", "MAKEFLAGS": "-j30"}
-OFFER = Offer(VARIABLES, "build --remote_cache=agent\nbuild --repository_cache=/d\n", "172.17.0.1", 30, 100, 100)
+OFFER = Offer(VARIABLES, "172.17.0.1", 30, 100, 100)
 
 
 @pytest.mark.parametrize(
@@ -39,10 +39,3 @@ def test_a_steps_own_no_proxy_gains_the_agent():
     assert as_map(equip_exec({"Env": ["no_proxy=a"]}, OFFER)["Env"]) == dict.fromkeys(
         ("no_proxy", "NO_PROXY"), "a,172.17.0.1"
     )
-
-
-def test_bazels_lines_are_added_once_and_yield_to_the_images_cache():
-    once = bazelrc("common --color=no", OFFER, "sha256:1")
-    assert bazelrc(bazelrc("common --color=no", OFFER, "sha256:0"), OFFER, "sha256:1") == once
-    assert ("--remote_cache=agent" in once, "warmforge-image=sha256:1" in once) == (True, True)
-    assert bazelrc("build --remote_cache=own", OFFER, "i").splitlines()[2:] == ["build --repository_cache=/d"]

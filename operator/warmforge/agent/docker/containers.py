@@ -17,13 +17,11 @@ _SCCACHE_SERVER = {"SCCACHE_SERVER_PORT", "SCCACHE_SERVER_UDS"}
 _SCCACHE_PORTS = range(20000, 29000)  # below PyTorch's 29500 and the kernel's own choices
 _OWN_LIMITS = ("NanoCpus", "CpuQuota", "CpusetCpus", "Memory")
 _POOLS_SIZE = {"OMP_NUM_THREADS", "MAKEFLAGS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"}
-_BAZEL_MARK = "# Added by Warmforge"
 
 
 @dataclass(frozen=True, slots=True)
 class Offer:
     variables: Mapping[str, str]
-    bazelrc: str
     agent_address: str
     nano_cpus: int  # 0: no limit
     memory_bytes: int
@@ -65,15 +63,6 @@ def equip_exec(request: Json, offer: Offer) -> Json:
     if not {"no_proxy", "NO_PROXY"} & given.keys():
         return request
     return request | {"Env": _with(request["Env"], _past_proxy(given, offer.agent_address))}
-
-
-def bazelrc(existing: str, offer: Offer, image_id: str) -> str:
-    own = existing.partition(f"\n{_BAZEL_MARK}\n")[0]  # a committed container brings an earlier job's lines
-    named = {flag for flag in ("--remote_cache", "--repository_cache") if re.search(rf"^\w.*{flag}[= ]", own, re.M)}
-    lines = [line for line in offer.bazelrc.splitlines() if line and not any(f"{flag}=" in line for flag in named)]
-    if "--remote_cache" not in named:  # Bazel does not hash the compiler, and this goes into every action's key
-        lines.append(f"build --remote_default_exec_properties=warmforge-image={image_id}")
-    return "\n".join([own, _BAZEL_MARK, *lines, ""])
 
 
 def _past_proxy(given: Mapping[str, str], address: str) -> dict[str, str]:

@@ -8,13 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
-from warmforge.agent.docker import containers
+from warmforge.agent.docker import bazel, containers
 from warmforge.agent.docker.containers import Json, Offer
 from warmforge.agent.docker.daemon import Daemon
 from warmforge.protocol import pod
 
 _ROUTE = re.compile(r"(?:/v[0-9.]+)?/(?:(containers|networks)/create|containers/([^/?]+)/(start|exec))(?:\?.*)?")
-_BAZELRC = "/etc/bazel.bazelrc"  # the one place that every version reads, whoever the user is
 _MTU = "com.docker.network.driver.mtu"
 
 
@@ -59,13 +58,8 @@ class Editor:
 
     def _configure_bazel(self, name: str) -> None:
         container = self._daemon.inspect("containers", name)
-        if container is None or container["HostConfig"]["ReadonlyRootfs"] or not self._reaches_agent(container):
-            return
-        if any(mount["Destination"] in ("/etc", _BAZELRC) for mount in container["Mounts"]):
-            return  # the job's own file
-        if (existing := self._daemon.read_file(container["Id"], _BAZELRC)) is not None:
-            text = containers.bazelrc(existing.decode(), self._offer(), container["Image"])
-            self._daemon.write_file(container["Id"], _BAZELRC, text.encode())
+        if container is not None and self._reaches_agent(container):
+            bazel.configure(self._daemon, container, self._folder)
 
     def _reaches_agent(self, container: Json) -> bool:
         mode = (container.get("HostConfig") or {}).get("NetworkMode") or "default"
@@ -83,7 +77,6 @@ class Editor:
         half_the_node = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
         return Offer(
             variables=containers.as_map((self._folder / "container.env").read_text().split("\0")),
-            bazelrc=(self._folder / "container.bazelrc").read_text(),
             agent_address=(self._folder / "agent-address").read_text(),
             nano_cpus=self._nano_cpus,
             memory_bytes=self._memory_bytes,

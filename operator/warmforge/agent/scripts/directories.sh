@@ -36,20 +36,13 @@ link_cache_folder() {
   mkdir -p "${path%/*}/" && ln -s "$folder" "$path"
 }
 
-point_bazel_at() {
-  local rc
-  for rc in /etc/bazel.bazelrc "$HOME/.bazelrc"; do
-    [[ -r $rc && $'\n'$(<"$rc") =~ $'\n'(build|common)[[:blank:]][^$'\n']*--repository_cache[=\ ] ]] && return
-  done
-  printf '%s --repository_cache=%s\n' build "$1" fetch "$1" query "$1" >>"$HOME/.bazelrc"
-}
-
 point_pip_at() {
   local file
   for file in "${PIP_CONFIG_FILE-}" /etc/pip.conf /etc/xdg/pip/pip.conf "$HOME"/{.pip,.config/pip}/pip.conf; do
     [[ -f $file && -r $file && $'\n'$(<"$file") =~ $'\ncache'[-_]dir[[:blank:]]*[=:] ]] && return
   done
   preset PIP_CACHE_DIR "$1"
+  [[ $PIP_CACHE_DIR != "$1" ]] || share_with_containers PIP_CACHE_DIR
 }
 
 configure_directories() {

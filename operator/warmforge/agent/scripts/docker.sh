@@ -18,18 +18,12 @@ open_directories() {
 # What the proxy gives each new container. The tools' base folders are left out, because its paths differ.
 describe_containers() {
   local name
-  for name in SCCACHE_{WEBDAV_ENDPOINT,IDLE_TIMEOUT,IGNORE_SERVER_IO_ERROR} CMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER \
-    CCACHE_{REMOTE_STORAGE,SECONDARY_STORAGE,NOHASHDIR} OMP_NUM_THREADS MAKEFLAGS CMAKE_BUILD_PARALLEL_LEVEL MAX_JOBS; do
+  for name in "${container_variables[@]}"; do
     [[ -z ${!name+set} ]] || printf '%s=%s\0' "$name" "${!name}"
   done >"$docker_dir/container.env"
-  [[ $PIP_CACHE_DIR != "$directories_dir"/* ]] || printf 'PIP_CACHE_DIR=%s\0' "$PIP_CACHE_DIR" >>"$docker_dir/container.env"
-  local line
-  while read -r line; do
-    [[ $line != *"--repository_cache=$directories_dir/"* ]] || printf '%s\n' "$line"
-  done <"$HOME/.bazelrc" >"$docker_dir/container.bazelrc"
-  bazel_settings "$agent_url" >>"$docker_dir/container.bazelrc"
+  describe_bazel_for_containers
   printf '%s' "$docker_bridge" >"$docker_dir/agent-address"
-  chmod a+r "$docker_dir"/{container.env,container.bazelrc,agent-address}
+  chmod a+r "$docker_dir"/{container.env,agent-address}
 }
 
 agent_listens_on_bridge() {

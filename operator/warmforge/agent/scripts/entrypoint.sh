@@ -7,6 +7,10 @@ source "${BASH_SOURCE[0]%/*}/agent.sh"
 source "$tools_dir/image.sh"
 # shellcheck source=caches.sh
 source "$tools_dir/caches.sh"
+# shellcheck source=bazel.sh
+source "$tools_dir/bazel.sh"
+# shellcheck source=compilers.sh
+source "$tools_dir/compilers.sh"
 # shellcheck source=directories.sh
 source "$tools_dir/directories.sh"
 # shellcheck source=machine.sh

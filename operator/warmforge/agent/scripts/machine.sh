@@ -10,6 +10,7 @@ limit_ninja() {
 }
 
 configure_machine() {
+  share_with_containers OMP_NUM_THREADS MAKEFLAGS CMAKE_BUILD_PARALLEL_LEVEL MAX_JOBS
   [[ -z $WARMFORGE_CPUS ]] || preset OMP_NUM_THREADS "$WARMFORGE_CPUS" # nproc obeys it too
   [[ -n $WARMFORGE_CPUS$WARMFORGE_MOST_COMPILERS ]] || return 0
   local jobs=${WARMFORGE_CPUS:-$(nproc)}
