@@ -7,8 +7,6 @@ from collections.abc import AsyncIterator
 
 from granian._granian import RSGIProtocolClosed, RSGIProtocolError
 
-from warmforge.cache.counts import CCACHE_HEADER_BYTES
-
 # A client whose node died sends no FIN, and its upload would hold its share of the quota for good.
 STALL_SECONDS = 120.0
 
@@ -19,7 +17,7 @@ class BadBody(Exception):
 
 class Body:
     def __init__(self, chunks: AsyncIterator[bytes], size: int, sha256: str | None = None) -> None:
-        self.header = b""
+        self._peeked = b""
         self._chunks = chunks
         self._missing = size
         self._expected_hash = sha256
@@ -30,6 +28,17 @@ class Body:
         return self
 
     async def __anext__(self) -> bytes:
+        peeked, self._peeked = self._peeked, b""
+        return peeked or await self._receive()
+
+    async def peek(self, size: int) -> bytes:
+        """The start of the body, which stays unread."""
+        with contextlib.suppress(StopAsyncIteration):
+            while len(self._peeked) < size:
+                self._peeked += await self._receive()
+        return self._peeked[:size]
+
+    async def _receive(self) -> bytes:
         if not self._ended:
             # Granian ends the stream of an aborted upload normally, so only the length tells.
             with contextlib.suppress(StopAsyncIteration, RSGIProtocolClosed, RSGIProtocolError, TimeoutError):
@@ -53,7 +62,6 @@ class Body:
 
     def _take(self, chunk: bytes) -> bytes:
         self._missing -= len(chunk)
-        self.header += chunk[: CCACHE_HEADER_BYTES - len(self.header)]
         if self._expected_hash is not None:
             self._hash.update(chunk)
         return chunk

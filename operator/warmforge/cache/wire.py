@@ -5,10 +5,10 @@ import re
 from granian._granian import RSGIHTTPProtocol
 from granian.rsgi import Scope
 
-from warmforge.cache import bazel, bundle
+from warmforge.cache import bazel, bundle, ccache
 from warmforge.cache.backend import Backend, Entry, read_start
 from warmforge.cache.body import BadBody, Body
-from warmforge.cache.counts import CCACHE_HEADER_BYTES, Counts, is_ccache_result
+from warmforge.cache.counts import Counts
 from warmforge.cache.faults import FaultLog
 from warmforge.protocol.scopes import CacheAccess
 
@@ -19,10 +19,13 @@ _ENTRY = re.compile(
     r"bazel/ac/(?P<action>[0-9a-f]{64})"
     r"|bazel/cas/(?P<blob>[0-9a-f]{64})"
     rf"|sccache/{_PREFIX}(?P<sccache>[0-9a-f]{{64}})"
+    rf"|ccache/inputs/{_PREFIX}(?P<inputs>[0-9a-z]{{16,80}})"  # the launcher's record of what a compile looked for
+    rf"|ccache/checked/{_PREFIX}(?P<checked>[0-9a-z]{{16,80}})"  # the launcher's ccache, whose manifests it checks
     rf"|ccache/{_PREFIX}(?P<ccache>[0-9a-z]{{16,80}})"
     rf"|sccache/{_PREFIX}(?P<probe>\.sccache_check)",
     re.ASCII,
 )
+_CCACHE_KINDS = ("ccache", "checked")
 _BUNDLE_HEADERS = [("content-type", bundle.MEDIA_TYPE), ("vary", "accept")]
 _FOLDER = re.compile(rf"sccache/{_PREFIX}", re.ASCII)
 # Every folder exists, which spares sccache its MKCOL calls. It parses the date strictly.
@@ -105,8 +108,11 @@ class Wire:
         if access and self.backend:
             try:
                 entry = await self.backend.get(access, key)
-                if kind == "ccache" and entry is not None and is_ccache_result(read_start(entry, CCACHE_HEADER_BYTES)):
+                header = read_start(entry, ccache.HEADER_BYTES) if entry and kind in _CCACHE_KINDS else b""
+                if ccache.is_result(header):
                     self._counts.add("ccache", hit=True)
+                elif _is_unchecked_manifest(kind, header):
+                    entry = None
             except Exception as error:
                 self.faults.note(error)
                 entry = None
@@ -136,14 +142,17 @@ class Wire:
             return 413, f"the limit is {limit} bytes"
         body = Body(aiter(reply), size, key.removeprefix(bazel.BLOB_PREFIX) if kind == "blob" else None)
         try:
-            if access and access.write and self.backend:
+            header = await body.peek(ccache.HEADER_BYTES) if kind in _CCACHE_KINDS else b""
+            if access and access.write and self.backend and not _is_unchecked_manifest(kind, header):
                 await self._store(self.backend, access, kind, key, size, body)
             await body.drain()
         except BadBody as error:
             return 400, str(error)
         # Both also look up keys that they never store, as sccache does once per CUDA file. So an upload is the miss.
-        if kind == "sccache" or (kind == "ccache" and is_ccache_result(body.header)):
-            self._counts.add(kind, hit=False)
+        if kind == "sccache":
+            self._counts.add("sccache", hit=False)
+        elif ccache.is_result(header):
+            self._counts.add("ccache", hit=False)
         return 201, ""
 
     async def _store(self, backend: Backend, access: CacheAccess, kind: str, key: str, size: int, body: Body) -> None:
@@ -157,6 +166,10 @@ class Wire:
             raise
         except Exception as error:
             self.faults.note(error)
+
+
+def _is_unchecked_manifest(kind: str, header: bytes) -> bool:
+    return kind == "ccache" and ccache.is_manifest(header)
 
 
 def _key(kind: str, path: str, access: CacheAccess | None) -> str:

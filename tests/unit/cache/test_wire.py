@@ -151,6 +151,37 @@ async def test_odd_paths_are_refused(wire, path):
     assert [await status(wire, method, path, b"x") for method in ("PUT", "GET")] == [404, 404]
 
 
+CCACHE_KEY = "ab/" + "c" * 38
+MANIFEST, COMPILED = b"\xcc\xac\1\1 headers", b"\xcc\xac\1\0 object"
+
+
+@pytest.mark.parametrize("manifest", [MANIFEST, b"cCmF of ccache 4.4"])
+async def test_a_projects_own_ccache_gets_no_manifest(wire, manifest):
+    path = f"ccache/{CCACHE_KEY}"
+    assert (await status(wire, "PUT", path, manifest), await status(wire, "HEAD", path)) == (201, 404)
+    await wire.backend.put(MAIN, path, len(manifest), chunks_of(manifest))  # as an earlier release did
+    assert await status(wire, "GET", path) == 404
+
+
+@pytest.mark.parametrize(
+    ("folder", "content", "counted"),
+    [
+        ("", COMPILED, 1),
+        ("checked/", COMPILED, 1),
+        ("checked/", MANIFEST, 0),
+        ("inputs/1/", MANIFEST, 0),
+        ("inputs/1/", COMPILED, 0),
+        ("inputs/1/", b"x", 0),
+    ],
+)
+async def test_other_ccache_entries_are_served_and_only_results_count(wire, counts, folder, content, counted):
+    path = f"ccache/{folder}{CCACHE_KEY}"
+    assert await status(wire, "GET", path) == 404
+    await ask(wire, "PUT", path, content)
+    assert (await ask(wire, "GET", path)).content == content
+    assert (counts.hits["ccache"], counts.misses["ccache"]) == (counted, counted)
+
+
 class BrokenBackend:
     async def fail(self, *_):
         raise OSError(5, "Input/output error")
