@@ -2,8 +2,10 @@
 ARG BASE_IMAGE=python:3.11-slim
 
 FROM ${BASE_IMAGE} AS build
-# Jobs borrow this sccache. It needs only glibc 2.17 and libgcc, so it runs wherever GitHub's runner does.
-RUN python3 -m pip install --no-cache-dir --only-binary :all: 'hatchling>=1.27,<2' sccache==0.16.0
+# Jobs borrow this sccache and ccache. They need only glibc 2.17 and libgcc, so they run wherever GitHub's runner does.
+RUN python3 -m pip install --no-cache-dir --only-binary :all: 'hatchling>=1.27,<2' py-rattler==0.30.0 sccache==0.16.0
+COPY operator/warmforge/agent/programs.py /
+RUN python3 /programs.py /usr/local/lib/warmforge
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY operator operator
@@ -15,6 +17,7 @@ COPY requirements/runtime.lock /usr/share/warmforge/
 RUN python3 -m pip install --no-cache-dir --no-deps --only-binary :all: -r /usr/share/warmforge/runtime.lock \
  && python3 -m compileall -q -x '/(tests?|site-packages)/' "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 COPY --from=build /usr/local/bin/sccache /usr/local/bin/sccache
+COPY --from=build /usr/local/lib/warmforge /usr/local/lib/warmforge
 COPY --from=build /wheels /usr/share/warmforge/
 # The user has a name because some libraries look theirs up.
 RUN python3 -m pip install --no-cache-dir --no-deps --no-index /usr/share/warmforge/*.whl \

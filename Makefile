@@ -34,7 +34,7 @@ generate: $(ENV)
 	$(BIN)/python -m sandbox.reference
 
 lock: $(ENV)
-	$(LOCK) pyproject.toml -o requirements/runtime.lock
+	$(LOCK) pyproject.toml --no-emit-package py-rattler -o requirements/runtime.lock # the image has what that would fetch
 	$(LOCK) pyproject.toml requirements/dev.in -o requirements/dev.lock
 
 $(ENV): pyproject.toml requirements/dev.lock

@@ -13,6 +13,7 @@ import rattler
 from sandbox import debian
 from sandbox.commands import SandboxError, run
 from sandbox.store import cache_home, cached
+from warmforge.agent import programs
 
 CONDA_SETS = {
     "kubernetes": (
@@ -108,6 +109,15 @@ def unpacked_wheel(requirement: str) -> Path:
                     Path(wheel.extract(member, folder)).chmod(0o755 if executable else 0o644)
 
     return cached(f"wheel-{requirement.partition('=')[0]}", requirement, fill)
+
+
+def compiler_programs() -> Path:
+    """What the Dockerfile installs for the compiler launcher."""
+
+    def fill(folder: Path) -> None:
+        run(sys.executable, "-I", programs.__file__, str(folder))
+
+    return cached("compiler-programs", Path(programs.__file__).read_text(), fill)
 
 
 def sccache() -> Path:

@@ -20,6 +20,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from sandbox import tools
 from warmforge.protocol import pod as layout
 from warmforge.protocol.messages import HEARTBEAT_PATH, JOB_PATH, REGISTER_PATH, FinalReport
 
@@ -134,6 +135,7 @@ class Pod:
             "WARMFORGE_AGENT_CACHE_DIR": str(volume),
             "WARMFORGE_AGENT_DIRECTORIES_DIR": str(self.directories_dir),
             "WARMFORGE_AGENT_TOKEN_FILE": str(folder / "token"),
+            "WARMFORGE_AGENT_PROGRAMS": str(tools.compiler_programs()),
             "WARMFORGE_AGENT_SCCACHE": str(folder / "no-sccache"),
             "WARMFORGE_AGENT_TERMINATION_LOG": str(folder / "agent.message"),
             **environment,

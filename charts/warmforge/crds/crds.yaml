@@ -361,6 +361,20 @@ spec:
                 format: int64
               cache:
                 properties:
+                  compiler:
+                    default: ccache
+                    description: Which tool keeps the results of C, C++ and CUDA compiles. `sccache` also keeps Rust's. `none`
+                      leaves compilers alone.
+                    enum:
+                    - ccache
+                    - sccache
+                    - none
+                    type: string
+                  relocatable:
+                    default: false
+                    description: Whether compiles get paths inside the checkout as relative ones, so that a checkout elsewhere
+                      hits. This changes `__FILE__` and debug information.
+                    type: boolean
                   volume:
                     properties:
                       enabled:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from warmforge.agent import programs
 from warmforge.protocol import pod
 
 _VOLUME_SHARE = 0.9  # the rest is for the file system, the index, and eviction that lags behind
@@ -20,6 +21,8 @@ class Settings:
         self.cache_bytes = int(int(volume_bytes) * _VOLUME_SHARE) if volume_bytes else None
         self.require_verdict = bool(environment.get(pod.ENV_REQUIRE_VERDICT))
         self.cache_directories: list[str] = json.loads(environment.get(pod.ENV_CACHE_DIRECTORIES) or "[]")
+        self.compiler_cache = environment.get(pod.ENV_COMPILER_CACHE, "ccache")
+        self.relocatable = bool(environment.get(pod.ENV_RELOCATABLE))
         self.docker_bridge = environment.get(pod.ENV_DOCKER_BRIDGE, "")
         self.port = int(setting("PORT", pod.AGENT_PORT))
         self.runner_dir = Path(setting("RUNNER_DIR", pod.RUNNER_DIR))
@@ -28,6 +31,7 @@ class Settings:
         self.cache_dir = Path(setting("CACHE_DIR", pod.CACHE_DIR))
         self.directories_dir = Path(setting("DIRECTORIES_DIR", pod.DIRECTORIES_DIR))
         self.token_file = Path(setting("TOKEN_FILE", pod.TOKEN_FILE))
+        self.programs = Path(setting("PROGRAMS", programs.IN_IMAGE))
         self.sccache = Path(setting("SCCACHE", "/usr/local/bin/sccache"))
         self.termination_log = Path(setting("TERMINATION_LOG", "/dev/termination-log"))
         self.hook_wait_seconds = int(setting("HOOK_WAIT_SECONDS", 60))

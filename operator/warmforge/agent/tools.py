@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from warmforge.agent.directories import seed
@@ -17,14 +18,17 @@ def install(settings: Settings) -> None:
     if (tools / _ENTRYPOINT).exists():
         return  # the agent was restarted, and these files may be running
     tools.mkdir(parents=True, exist_ok=True)
-    if settings.sccache.exists():
-        _copy(settings.sccache, tools / "bin" / "sccache")
-    for script in _SCRIPTS.rglob("*"):
-        if script.is_file() and script.name != _ENTRYPOINT:
-            _copy(script, tools / script.relative_to(_SCRIPTS))
+    if settings.compiler_cache == "none":
+        copy_scripts(tools, without=("bin/ccache", "bin/sccache"))
+    else:
+        copy_scripts(tools)
+        copy_programs(tools, settings.programs, settings.sccache)
     seed.plant(settings)
     values = {
         "agent_port": settings.port,
+        "cache_url": f"http://{settings.docker_bridge or '127.0.0.1'}:{settings.port}",
+        "compiler_cache": settings.compiler_cache,
+        "relocatable": int(settings.relocatable),
         "runner_dir": settings.runner_dir,
         "hook_wait": settings.hook_wait_seconds,
         "flush_wait": settings.flush_seconds,
@@ -35,15 +39,35 @@ def install(settings: Settings) -> None:
         "directories_dir": settings.directories_dir,
         "directories_wait": settings.directories_seconds,
     }
-    (tools / "settings.sh").write_text("".join(f"{name}={shlex.quote(str(value))}\n" for name, value in values.items()))
-    (tools / "settings.sh").chmod(0o644)
+    write_settings(tools, values)
     _copy(_SCRIPTS / _ENTRYPOINT, tools / f".{_ENTRYPOINT}")
     (tools / f".{_ENTRYPOINT}").rename(tools / _ENTRYPOINT)
 
 
+def copy_scripts(tools: Path, without: Collection[str] = ()) -> None:
+    """All but the entrypoint, whose arrival says that the folder is complete."""
+    for script in _SCRIPTS.rglob("*"):
+        name = str(script.relative_to(_SCRIPTS))
+        if script.is_file() and name not in (_ENTRYPOINT, *without):
+            _copy(script, tools / name)
+
+
+def copy_programs(tools: Path, programs: Path, sccache: Path | None) -> None:
+    for program in programs.glob("*/*"):
+        _copy(program, tools / "programs" / program.relative_to(programs))
+    if sccache and sccache.exists():
+        _copy(sccache, tools / "programs/bin/sccache")
+
+
+def write_settings(tools: Path, values: Mapping[str, object]) -> None:
+    (tools / "settings.sh").write_text("".join(f"{name}={shlex.quote(str(value))}\n" for name, value in values.items()))
+    (tools / "settings.sh").chmod(0o644)
+
+
 def _copy(source: Path, target: Path) -> None:
-    if not target.parent.exists():
-        target.parent.mkdir()
-        target.parent.chmod(0o755)
+    for folder in reversed(target.parents):
+        if not folder.exists():
+            folder.mkdir()
+            folder.chmod(0o755)
     shutil.copyfile(source, target)
     target.chmod(0o755)  # the job may run as any user

@@ -122,6 +122,10 @@ class CacheVolume(Model):
 
 
 class Cache(Model):
+    compiler: Literal["ccache", "sccache", "none"] = "ccache"
+    """Which tool keeps the results of C, C++ and CUDA compiles. `sccache` also keeps Rust's. `none` leaves compilers alone."""
+    relocatable: bool = False
+    """Whether compiles get paths inside the checkout as relative ones, so that a checkout elsewhere hits. This changes `__FILE__` and debug information."""
     volume: CacheVolume = Field(default_factory=CacheVolume)
     """Persistent volumes, one per pod, reused warmest first."""
     directories: list[DirectoryPath] = Field(default=["~/.cache/bazel-repository", "~/.cache/pip"], max_length=16)

@@ -131,6 +131,8 @@ def _agent(spec: PoolSpec, installation: Installation, claim: Claim | None) -> J
         layout.ENV_OPERATOR_CA: installation.operator_certificate,
         layout.ENV_GITHUB: json.dumps(asdict(spec.github.target)),
         layout.ENV_REQUIRE_VERDICT: int(spec.effective_trust.refuses_forks),
+        layout.ENV_COMPILER_CACHE: spec.cache.compiler,
+        layout.ENV_RELOCATABLE: int(spec.cache.relocatable),
         layout.ENV_CACHE_BYTES: claim and claim.size_bytes,
         layout.ENV_CACHE_DIRECTORIES: directories and json.dumps(list(dict.fromkeys(directories))),
     }

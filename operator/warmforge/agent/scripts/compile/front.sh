@@ -1,0 +1,46 @@
+# shellcheck shell=sh
+# For the launcher and for `ccache` and `sccache` on PATH. Plain sh, because a job's container may have no bash.
+
+# shellcheck source=/dev/null
+. "$tools_dir/settings.sh"
+programs=$tools_dir/programs/bin
+scratch_dir=/tmp/warmforge-compile
+
+# launch ROLE COMPILER ARGUMENT... does not return. ROLE is `ccache` if the project meant to run a ccache of its own.
+launch() {
+  role=$1
+  shift
+  case ${1##*/} in
+  ccache | sccache | distcc | icecc | compiler-launcher) ;; # those of ours come back here with the compiler
+  *) ! command -v bash >/dev/null || exec bash -p "$tools_dir/compile/launch.sh" "$role" "$@" ;; # -p: no BASH_ENV
+  esac
+  exec "$@"
+}
+
+# launch_in_place_of ROLE NAME ARGUMENT... is for a link that is named like a compiler, and points at a cache.
+launch_in_place_of() {
+  role=$1
+  compiler=$(find_own "$2") || {
+    echo "Could not find compiler \"$2\" in PATH" >&2
+    exit 1
+  }
+  shift 2
+  launch "$role" "$compiler" "$@"
+}
+
+# find_own NAME prints the first program of that name on PATH that is not one of ours.
+find_own() (
+  IFS=:
+  set -f
+  for folder in $PATH; do
+    candidate=${folder:-.}/$1
+    [ -f "$candidate" ] && [ -x "$candidate" ] || continue
+    # shellcheck disable=SC3013
+    [ "$candidate" -ef "$0" ] || [ "$candidate" -ef "$tools_dir/bin/ccache" ] ||
+      [ "$candidate" -ef "$tools_dir/bin/sccache" ] || {
+      echo "$candidate"
+      exit 0
+    }
+  done
+  exit 1
+)

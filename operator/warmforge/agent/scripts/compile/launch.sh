@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# `launch.sh ROLE COMPILER ARGUMENT...` runs one compile through the cache, or else just as it was typed.
+#
+# ccache keeps and restores the outputs. It is not left to decide what they depend on: key.sh does that.
+
+# shellcheck source=key.sh
+source "${BASH_SOURCE[0]%/*}/key.sh"
+role=$1
+shift
+typed=("$@")
+
+# Rewrites paths inside the checkout as relative ones, so that a checkout elsewhere has the same command.
+relocate() {
+  local root=${WARMFORGE_CHECKOUT:-$GITHUB_WORKSPACE} inside up=. index option
+  root=${root%/} inside=${PWD#"$root"}
+  [[ $root == /* && $PWD/ == "$root"/* ]] || return
+  inside=${inside//[^\/]/}
+  [[ -z $inside ]] || up=..${inside#/} up=${up//\//\/..}
+  [[ $up -ef $root ]] || return
+  for index in "${!typed[@]}"; do
+    for option in '' -I -isystem -isystem= -iquote -idirafter -include --sysroot=; do
+      [[ ${typed[index]}/ != "$option$root"/* ]] || typed[index]=$option$up${typed[index]#"$option$root"}
+    done
+  done
+  checkout=$root
+}
+
+with_ccache() {
+  local argument arguments=() base='' failed='' status
+  local settings=(
+    "prefix_command=$compile_dir/run-compiler" prefix_command_cpp=true depend_mode=false "direct_mode=$has_record"
+    'sloppiness=pch_defines,time_macros' hash_dir=false hard_link=false file_clone=false inode_cache=false
+    ignore_options= compiler= "compiler_type=$family" "temporary_dir=$scratch_dir"
+  )
+  if [[ $role == ccache ]]; then
+    base=$("$programs/ccache" --get-config base_dir 2>/dev/null) # it changes the outputs, as the project intends
+  else
+    settings+=(remote_only=true umask=000)
+    [[ -n $CCACHE_DIR ]] || has_own_ccache || settings+=("cache_dir=$scratch_dir")
+  fi
+  ((!uses_agent)) || settings+=("remote_storage=$cache_url/ccache/checked")
+  for argument in "${typed[@]}"; do # ccache takes the option after nvcc's -G for its value
+    [[ $family == nvcc && $argument == -G && -z $base ]] || arguments+=("$argument")
+  done
+
+  local -x WARMFORGE_LAUNCHER=$$ WARMFORGE_COMPILE
+  local command=''
+  [[ -n $base ]] || printf -v command '%q ' "${typed[@]}"
+  exec {WARMFORGE_COMPILE}<<<"$command$SECTION$record" || return
+  trap 'failed=1' USR1 # from run-compiler, to tell the compiler's failure from ccache's
+  "$programs/ccache" "${settings[@]}" "base_dir=$base" "compiler_check=string:$key $base" "${arguments[@]}"
+  status=$?
+  ((status != 0)) && [[ -z $failed ]] || exit "$status"
+  exec {WARMFORGE_COMPILE}<&-
+}
+
+has_own_ccache() {
+  local IFS=: folder
+  for folder in $PATH; do
+    [[ ! -x $folder/ccache || $folder/ccache -ef $tools_dir/bin/ccache ]] || return 0
+  done
+  return 1
+}
+
+# sccache runs a compile in steps of its own, and some of those fail where the compiler would not.
+with_sccache() {
+  local agent=${cache_url#*//} hosts=${NO_PROXY:-$no_proxy} messages
+  # A workflow's own no_proxy replaces the one that names the agent.
+  local -x NO_PROXY=${hosts:+$hosts,}${agent%:*} SCCACHE_C_CUSTOM_CACHE_BUSTER=$key CCACHE_DISABLE=1
+  { messages=$("$programs/sccache" "${typed[@]}" 2>&1 >&"$output" && echo .); } {output}>&1 || return
+  printf '%s' "${messages%.}" >&2
+  exit 0
+}
+
+((!relocatable)) || relocate
+engine=with_ccache
+[[ $compiler_cache != sccache || $role == ccache ]] || engine=with_sccache
+case $CCACHE_DISABLE in
+'' | 0 | false | no)
+  [[ $role != ccache && $engine == with_ccache && -z $CCACHE_REMOTE_STORAGE$CCACHE_SECONDARY_STORAGE ]] ||
+    { find_key "${typed[@]}" 2>/dev/null && unset CCACHE_DISABLE && "$engine"; }
+  ;;
+esac
+exec "${typed[@]}"

@@ -1,0 +1,122 @@
+# shellcheck shell=bash
+# Runs the preprocessor to learn which files a compile reads, and where it looked for them in vain.
+
+# The assembler reads the file that these name, and the preprocessor does not see it.
+ASSEMBLER_READS='\.incbin|(^|[[:space:]";]|\\[nt])\.include([[:space:]]|\\t)*\\?"'
+# With these, the same files can give another output next time.
+VOLATILE_SOURCE='__(DATE|TIME|TIMESTAMP)__|#[[:space:]]*embed[[:space:]]*["<A-Z\\]|__has_embed'
+# GCC includes the first by itself, and the code that nvcc generates includes the others.
+IMPLICIT_HEADERS=(stdc-predef.h crt/host_runtime.h crt/link.stub fatbinary_section.h)
+
+# scan COMPILER ARGUMENT... sets key and record, and sets has_record to false if that cannot stand in for a later scan.
+scan() {
+  local folder status
+  folder=$(mktemp -d "$scratch_dir/scan.XXXXXX") || return
+  scan_in "$folder" "$@"
+  status=$?
+  rm -rf "$folder"
+  return "$status"
+}
+
+scan_in() {
+  local folder=$1 IFS=$'\n' text files=() absent_files=() absent_folders=() sources=() probing=() checksums
+  shift
+  preprocess "$@" >"$folder/output" 2>"$folder/messages" </dev/null || return
+  grep -aiqE "$ASSEMBLER_READS" "$folder/output"
+  (($? == 1)) || return
+
+  grep -a '^#' "$folder/output" >"$folder/directives"
+  # shellcheck disable=SC2207
+  text=$(awk -f "$compile_dir/sources.awk" "$folder/directives") && sources=($text) || return
+  # shellcheck disable=SC2207
+  probing=($(grep -ailF has_include -- "${sources[@]}"))
+  if [[ $plan =~ $VOLATILE_SOURCE|has_include ]] || grep -aqE "$VOLATILE_SOURCE" -- "${sources[@]}"; then
+    has_record=false
+  fi
+
+  local words=$plan$'\n'$*
+  printf '%s\n' "${IMPLICIT_HEADERS[@]/#/-include }" "$words" >"$folder/options"
+  text=$(awk -f "$compile_dir/lookups.awk" input=messages "$folder/messages" input=options "$folder/options" \
+    input=directives "$folder/directives" input=source "${probing[@]}" /dev/null) || return
+  look_up "$text" || return
+
+  # shellcheck disable=SC2207
+  files+=("${sources[@]}" "${plan_programs[@]}" $(ldd "${plan_programs[@]}" | awk '$2 == "=>" && $3 ~ /^\// { print $3 }'))
+  # shellcheck disable=SC2207
+  files=($(sort -u <<<"${files[*]}"))
+  checksums=$("$programs/xxhsum" -q -H2 -- "${files[@]}") || return
+
+  key=$({ plan_without_macros "$checksums" && echo "$checksums" && preprocessor_warnings "$folder/messages" && cat "$folder/output"; } | hash_text) || return
+  key=${key%% *}
+  record=$key$SECTION$checksums$SECTION${absent_files[*]}$SECTION${absent_folders[*]}
+}
+
+# -dI shows each #include after its macros were expanded, and -v the folders that were searched.
+preprocess() {
+  local pass arguments=() extra=(-dI -v)
+  if [[ $plan == *'"-cc1"'* ]]; then extra+=(-Qunused-arguments); else extra+=(-fno-working-directory); fi
+  if [[ $family == nvcc ]]; then
+    for pass in "${passes[@]}"; do
+      PATH=$nvcc_path eval "${pass% -o *}" '"${extra[@]}"' || return
+    done
+    return
+  fi
+  while (($#)); do
+    case $1 in
+    -o | -MF | -MT | -MQ) shift ;;
+    -c | -o?* | -MD | -MMD | -MP | -M[FTQ]?* | -Wp,-MD,* | -Wp,-MMD,*) ;;
+    *) arguments+=("$1") ;;
+    esac
+    shift
+  done
+  "${arguments[@]}" -E "${extra[@]}"
+}
+
+# look_up LINES sorts the places that lookups.awk lists into files, absent_files and absent_folders.
+look_up() {
+  local line name folder folders=() names
+  for line in $1; do
+    # shellcheck disable=SC2206
+    IFS=$'\t' eval 'names=(${line:2})'
+    case $line in
+    V*) has_record=false ;;
+    S*) folders+=("${names[0]}") ;;
+    O*) [[ ! -f ${names[0]} ]] || files+=("${names[0]}") ;;
+    P*) look_for "${names[0]}" || return ;;
+    N*)
+      for folder in "${folders[@]}"; do
+        if [[ ${names[0]} == */* && ! -d $folder/${names[0]%%/*} ]]; then
+          absent_folders+=("$folder/${names[0]%%/*}")
+        else
+          for name in "${names[@]}"; do look_for "$folder/$name" || return; done
+        fi
+      done
+      ;;
+    esac
+  done
+}
+
+look_for() {
+  if [[ -f $1 ]]; then
+    files+=("$1")
+  elif [[ $1 != *.gch ]]; then
+    absent_files+=("$1")
+  else # GCC also takes a folder of precompiled headers
+    absent_files+=("$1") absent_folders+=("$1")
+    [[ ! -d $1 ]]
+  fi
+}
+
+# A macro that the source never uses, such as the commit's hash on every command, should not cause a miss.
+plan_without_macros() {
+  if [[ $family == nvcc || $1 == *.gch* || $plan =~ pch|record|-dwarf-debug-flags|-fembed-bitcode|-flto ]]; then
+    echo "$plan"
+  else
+    sed -E -e 's/ "?-[DU]"? ("([^"\\]|\\.)*"|[^ ]+)//g' -e "s/'-[DU]' ('[^']*'|\\\\')+ //g" <<<"$plan"
+  fi
+}
+
+preprocessor_warnings() {
+  grep -aE ': (warning|note): ' "$1"
+  (($? <= 1))
+}
