@@ -23,6 +23,7 @@ from warmforge.cache.server import http_server
 from warmforge.cache.tier.spool import Spool
 from warmforge.cache.tier.tiered import Tiered
 from warmforge.cache.wire import Wire
+from warmforge.tasks import start_task
 from warmforge.telemetry import logs
 
 _LAST_FLUSH_SECONDS = 2  # the completed hook has waited already, unless the job was cut short
@@ -58,7 +59,7 @@ async def _serve(settings: Settings, stop_signals: Sequence[signal.Signals]) -> 
     ]
     if settings.docker_bridge:
         duties.append(serve_containers(routes.handle_cache, settings.docker_bridge, settings.port))
-    tasks = [asyncio.create_task(duty) for duty in duties]
+    tasks = [start_task(duty) for duty in duties]
     for task in tasks:
         task.add_done_callback(lambda done: stopping.set() if _failure(done) else None)
     await stopping.wait()

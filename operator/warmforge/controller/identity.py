@@ -4,13 +4,14 @@ import asyncio
 import re
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, TypeVar
 
 from warmforge.controller.context import Context
 from warmforge.controller.pods import RunnerPod
 from warmforge.policy.trust import RunFacts
 from warmforge.protocol.messages import JobReport
+from warmforge.tasks import start_task
 
 FACT_LIFE = 60.0  # the jobs of a matrix start together, and share one run and one repository
 _REPOSITORY = re.compile(r"[a-z0-9_][a-z0-9_-]{0,99}/(?!\.\.?$)[a-z0-9._-]{1,100}")
@@ -51,11 +52,11 @@ class Identifier:
             default_branch=repository.default_branch,
         )
 
-    async def _shared(self, key: Hashable, fetch: Callable[[], Awaitable[T]]) -> T:
+    async def _shared(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> T:
         while self._facts and next(iter(self._facts.values()))[0] < time.monotonic():
             self._facts.popitem(last=False)
         if key not in self._facts:
-            self._facts[key] = time.monotonic() + FACT_LIFE, asyncio.ensure_future(fetch())
+            self._facts[key] = time.monotonic() + FACT_LIFE, start_task(fetch())
         try:
             fact: T = await asyncio.shield(self._facts[key][1])
         except Exception:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import socket
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from warmforge.agent.docker.editor import Editor
 from warmforge.agent.docker.oom import report_first_kill
 from warmforge.agent.docker.relay import relay
 from warmforge.protocol import pod
+from warmforge.tasks import serve_unix
 
 
 def main() -> None:
@@ -21,6 +23,9 @@ def main() -> None:
 async def _serve(folder: Path) -> None:
     editor = Editor(Daemon(pod.DAEMON_SOCKET), folder, os.environ)
     os.umask(0)  # for any user of a container that mounts the socket
-    server = await asyncio.start_unix_server(partial(relay, pod.DAEMON_SOCKET, editor), folder / "docker.sock")
+    (folder / "docker.sock").unlink(missing_ok=True)  # from before a restart
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(str(folder / "docker.sock"))
+    server = await serve_unix(partial(relay, pod.DAEMON_SOCKET, editor), listener)
     witnesses = (folder / pod.OUT_OF_MEMORY, Path("/dev/termination-log"))  # for the job's log, and for the operator
     await asyncio.gather(server.serve_forever(), report_first_kill(pod.DAEMON_SOCKET, witnesses))

@@ -1,16 +1,24 @@
-"""Passes a client's connection on to the daemon. Only requests are parsed, so that some can be edited."""
+"""Passes a client's connection on to the daemon. Only requests are parsed, so that some can be edited.
+
+The daemon judges every request: what cannot be parsed here goes to it byte for byte.
+"""
 
 import asyncio
 import contextlib
 import re
+import socket
 from collections.abc import AsyncIterator
 from typing import Protocol
 
+from warmforge.tasks import start_task
+
 _BLOCK_BYTES = 256 << 10
-_MAX_EDITED_BYTES = 8 << 20
+_MAX_HELD_BYTES = 8 << 20
+_LINGER_SECONDS = 5
+_BLANK = (b"\r\n", b"\n")
 # After these the connection carries a terminal, or HTTP/2.
 _TAKES_OVER = re.compile(r"\*|(/v[0-9.]+)?/(containers/[^/]+/attach(/ws)?|exec/[^/]+/start|grpc|session)")
-_FRAMING = re.compile(rb"^(content-length|transfer-encoding):[^\r]*\r\n", re.IGNORECASE | re.MULTILINE)
+_FRAMING = (b"content-length:", b"transfer-encoding:")
 
 
 class Edits(Protocol):
@@ -21,71 +29,110 @@ class Edits(Protocol):
 async def relay(
     daemon_socket: str, edits: Edits, client: asyncio.StreamReader, to_client: asyncio.StreamWriter
 ) -> None:
+    await start_task(_relay(daemon_socket, edits, client, to_client))  # lasts whether or not the caller is held
+
+
+async def _relay(
+    daemon_socket: str, edits: Edits, client: asyncio.StreamReader, to_client: asyncio.StreamWriter
+) -> None:
+    loop = asyncio.get_running_loop()
     with contextlib.suppress(OSError), contextlib.closing(to_client):
-        daemon, to_daemon = await asyncio.open_unix_connection(daemon_socket)
-        requests = asyncio.create_task(_pass_requests(client, to_daemon, edits))
-        try:
-            await _copy(daemon, to_client)
-        finally:
-            requests.cancel()
-            to_daemon.close()
+        # Not a stream, which drops what it has yet to read once a write fails. The daemon may stop reading at any time.
+        with socket.socket(socket.AF_UNIX) as daemon:
+            daemon.setblocking(False)
+            await loop.sock_connect(daemon, daemon_socket)
+            requests = start_task(_Requests(client, daemon, edits).pass_all())
+            try:
+                with contextlib.suppress(ConnectionResetError):  # comes after the last byte, if input was left unread
+                    while piece := await loop.sock_recv(daemon, _BLOCK_BYTES):
+                        to_client.write(piece)
+                        await to_client.drain()
+            finally:
+                requests.cancel()
+                await asyncio.wait([requests])
+        await _hang_up(client, to_client)
 
 
-async def _pass_requests(client: asyncio.StreamReader, daemon: asyncio.StreamWriter, edits: Edits) -> None:
-    with contextlib.suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
-        while await _pass_request(client, daemon, edits):
+async def _hang_up(client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
+    """Closing with input unread would show the client an error in place of the end of its output."""
+    to_client.write_eof()
+    async with asyncio.timeout(_LINGER_SECONDS):
+        while await client.read(_BLOCK_BYTES):
             pass
-        await _copy(client, daemon)
-    with contextlib.suppress(OSError, RuntimeError):
-        daemon.write_eof()  # the end of a container's input; its output still flows
 
 
-async def _pass_request(client: asyncio.StreamReader, daemon: asyncio.StreamWriter, edits: Edits) -> bool:
-    """False if what follows is not another request."""
-    head = await client.readuntil(b"\r\n\r\n")
-    request_line, *lines = head.decode("latin-1").split("\r\n")
-    method, target, _ = request_line.split(" ")
-    headers = {name.lower(): value.strip().lower() for name, _, value in (line.partition(":") for line in lines)}
-    if "upgrade" in headers or _TAKES_OVER.fullmatch(target.partition("?")[0]):
-        daemon.write(head)
-        return False
-    if edits.concerns(method, target) and "expect" not in headers:
-        body = b""
-        async for piece, is_content in _body(client, headers):
-            body += piece if is_content else b""
-            if len(body) > _MAX_EDITED_BYTES:
-                raise ValueError("no container has so many settings")
-        body = await asyncio.to_thread(edits.edit, target, body)
-        daemon.write(_FRAMING.sub(b"", head)[:-2] + b"Content-Length: %d\r\n\r\n" % len(body) + body)
+class _Requests:
+    def __init__(self, client: asyncio.StreamReader, daemon: socket.socket, edits: Edits) -> None:
+        self._client, self._daemon, self._edits = client, daemon, edits
+        self._held = bytearray()  # read from the client, and not yet sent
+
+    async def pass_all(self) -> None:
+        with contextlib.suppress(OSError):
+            with contextlib.suppress(EOFError, ValueError, asyncio.LimitOverrunError):
+                while await self._pass_one():
+                    await self._send()
+            await self._send()
+            while await self._read(_BLOCK_BYTES):
+                await self._send()
+        with contextlib.suppress(OSError):
+            self._daemon.shutdown(socket.SHUT_WR)  # the end of a container's input; its output still flows
+
+    async def _pass_one(self) -> bool:
+        """False if what follows is not another request."""
+        head = [await self._line()]
+        method, target, _ = head[0].decode("latin-1").split(" ")
+        while (line := await self._line()) not in _BLANK:
+            head.append(line)
+        fields = (line.decode("latin-1").lower().partition(":") for line in head[1:])
+        headers = {name: value.strip() for name, _, value in fields}
+        if "upgrade" in headers or _TAKES_OVER.fullmatch(target.partition("?")[0]):
+            return False
+        if "expect" in headers or not self._edits.concerns(method, target):
+            await self._send()
+            async for _ in self._body(headers):
+                await self._send()
+            return True
+        body = b"".join([piece async for piece in self._body(headers)])
+        if (edited := await asyncio.to_thread(self._edits.edit, target, body)) != body:
+            kept = b"".join(line for line in head if not line.lower().startswith(_FRAMING))
+            self._held = bytearray(b"%sContent-Length: %d\r\n\r\n%s" % (kept, len(edited), edited))
         return True
-    daemon.write(head)
-    async for piece, _is_content in _body(client, headers):
-        daemon.write(piece)
-        await daemon.drain()
-    return True
 
+    async def _body(self, headers: dict[str, str]) -> AsyncIterator[bytes]:
+        is_chunked = headers.get("transfer-encoding") == "chunked"
+        while left := await self._chunk_size() if is_chunked else int(headers.get("content-length", 0)):
+            while left:
+                if left < 0 or not (piece := await self._read(min(left, _BLOCK_BYTES))):
+                    raise EOFError
+                left -= len(piece)
+                yield piece
+            if not is_chunked:
+                return
+            await self._line()
+            yield b""  # the daemon takes a chunk only once its line has ended
+        while is_chunked and await self._line() not in _BLANK:  # trailers
+            pass
 
-async def _body(client: asyncio.StreamReader, headers: dict[str, str]) -> AsyncIterator[tuple[bytes, bool]]:
-    """Each piece as it came, and whether it is content rather than the framing of chunks."""
-    is_chunked = headers.get("transfer-encoding") == "chunked"
-    left = 0 if is_chunked else int(headers.get("content-length", 0))
-    while True:
-        while left > 0:
-            piece = await client.readexactly(min(left, _BLOCK_BYTES))
-            left -= len(piece)
-            yield piece, True
-        if not is_chunked:
-            return
-        line = await client.readuntil(b"\r\n")
-        yield line, False
-        if line != b"\r\n" and (left := int(line.partition(b";")[0], 16)) == 0:
-            while line != b"\r\n":  # trailers
-                line = await client.readuntil(b"\r\n")
-                yield line, False
-            return
+    async def _chunk_size(self) -> int:
+        return int((await self._line()).partition(b";")[0], 16)
 
+    async def _line(self) -> bytes:
+        try:
+            return self._hold(await self._client.readuntil(b"\n"))
+        except asyncio.IncompleteReadError as error:
+            self._hold(error.partial)
+            raise
 
-async def _copy(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
-    while piece := await source.read(_BLOCK_BYTES):
-        target.write(piece)
-        await target.drain()
+    async def _read(self, most: int) -> bytes:
+        return self._hold(await self._client.read(most))
+
+    def _hold(self, piece: bytes) -> bytes:
+        self._held += piece
+        if len(self._held) > _MAX_HELD_BYTES:
+            raise ValueError("too large to edit")
+        return piece
+
+    async def _send(self) -> None:
+        held, self._held = self._held, bytearray()
+        if held:
+            await asyncio.get_running_loop().sock_sendall(self._daemon, held)

@@ -18,6 +18,7 @@ from warmforge.cache.limits import Limits
 from warmforge.cache.shared.admin import Admin, Purged, Stats, Target, open_store, remembered_bucket
 from warmforge.cache.shared.bucket import Bucket
 from warmforge.cache.shared.problems import CacheProblem
+from warmforge.tasks import serve_unix
 
 _SOCKET = "control.sock"
 _NO_EVICTION = Limits(1 << 62, 1 << 62)
@@ -64,7 +65,7 @@ async def listen_forever(directory: Path, admin: Admin) -> None:
         with _address(directory) as address:
             listener.bind(address)
         (directory / _SOCKET).chmod(0o600)  # before it listens
-        server = await asyncio.start_unix_server(converse, sock=listener)
+        server = await serve_unix(converse, listener)
     except OSError as error:
         log.warning("stats and purge will work only while the server is stopped", error=str(error))
         await asyncio.Event().wait()

@@ -15,6 +15,7 @@ from warmforge.cache.local import LocalBackend
 from warmforge.cache.shared.bucket import BUCKET_ERRORS, Bucket, Generations, entry_path
 from warmforge.cache.store import SMALL_BYTES, Store
 from warmforge.protocol.scopes import CacheAccess
+from warmforge.tasks import start_task
 
 POLL_SECONDS = 2
 STALE_SECONDS = 60  # a replica that could have missed a purge for this long serves nothing
@@ -108,7 +109,7 @@ class Replica:
             return
         if len(self._uploads) >= _MAX_UPLOADS:
             raise OSError("the bucket is too slow, so an upload stays on this replica")
-        upload = asyncio.create_task(self._upload(place.path(key), entry))
+        upload = start_task(self._upload(place.path(key), entry))
         self._uploads.add(upload)
         upload.add_done_callback(self._uploads.discard)
         # Waiting slows a fast writer down. Waiting longer could outlast its patience.
@@ -147,7 +148,7 @@ class Replica:
         """The jobs of a matrix ask for the same entry at the same time."""
         download = self._downloads.get(path)
         if download is None:
-            download = self._downloads[path] = asyncio.create_task(self._download(place, path))
+            download = self._downloads[path] = start_task(self._download(place, path))
             download.add_done_callback(lambda _: self._downloads.pop(path))
         return await asyncio.shield(download)
 

@@ -25,6 +25,7 @@ from warmforge.cache.shared.problems import CacheProblem
 from warmforge.cache.shared.replica import Replica
 from warmforge.cache.shared.routes import Routes
 from warmforge.cache.wire import Wire
+from warmforge.tasks import start_task
 
 _STOP_SECONDS = 10
 
@@ -76,7 +77,7 @@ async def _serve(settings: Settings) -> NoReturn:
     duties += [http_server(Routes(gate, wire).handle, settings.host, port).serve() for port, gate in gates.items()]
     if replica:
         duties.append(replica.follow_purges())
-    tasks = [asyncio.create_task(duty) for duty in (*duties, local.maintain_forever())]
+    tasks = [start_task(duty) for duty in (*duties, local.maintain_forever())]
     for task in tasks:
         task.add_done_callback(lambda _: stopping.set())
     log.info("serving the cache", port=settings.port, public_port=settings.public_port)

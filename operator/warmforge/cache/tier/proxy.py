@@ -30,6 +30,7 @@ from warmforge.cache.tier.spool import Spool
 from warmforge.cache.tier.tiered import Tiered
 from warmforge.cache.wire import Wire
 from warmforge.protocol.scopes import TRUSTED, CacheAccess
+from warmforge.tasks import start_task
 
 HOST = "127.0.0.1"
 _ANSWER_SECONDS = 5
@@ -93,7 +94,7 @@ async def _serve(settings: Settings, on_ready: Callable[[], None]) -> NoReturn:
         await _report_faults(remote, wire)
 
     duties = (http_server(handle, HOST, settings.port).serve(), local.maintain_forever(), announce())
-    tasks = [asyncio.create_task(duty) for duty in duties]
+    tasks = [start_task(duty) for duty in duties]
     for task in tasks:
         task.add_done_callback(lambda _: stopping.set())
     await stopping.wait()

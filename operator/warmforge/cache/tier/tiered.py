@@ -13,6 +13,7 @@ from warmforge.cache.tier.remote import Remote, Unavailable, chunks_of
 from warmforge.cache.tier.spool import Spool
 from warmforge.cache.tier.uploads import Load, Uploads
 from warmforge.protocol.scopes import TRUSTED, CacheAccess
+from warmforge.tasks import start_task
 
 _MAX_KEEPING = 16  # small entries on their way to the local store, after they were served
 _FULL_SECONDS = 30  # how long a local store is passed over after a write failed
@@ -143,7 +144,7 @@ class Tiered:
         if isinstance(entry, LargeEntry) or len(entry) <= TINY_BYTES or len(self._keeping) >= _MAX_KEEPING:
             await store()
             return
-        task = asyncio.create_task(store())
+        task = start_task(store())
         self._keeping.add(task)
         task.add_done_callback(self._keeping.discard)
 

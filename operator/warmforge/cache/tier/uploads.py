@@ -17,6 +17,7 @@ from warmforge.cache.tier.keys import RecentKeys
 from warmforge.cache.tier.remote import Rejected, Remote, Unavailable
 from warmforge.cache.tier.spool import Spool
 from warmforge.protocol.scopes import CacheAccess
+from warmforge.tasks import start_task
 
 MAX_QUEUED = 30_000  # of each kind
 _WORKERS = 8
@@ -103,7 +104,7 @@ class Uploads:
     def _start_worker(self) -> None:
         if self._working < _WORKERS:
             self._working += 1
-            worker = asyncio.create_task(self._work())
+            worker = start_task(self._work())
             self._workers.add(worker)
             worker.add_done_callback(self._workers.discard)
 
