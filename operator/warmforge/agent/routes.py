@@ -97,7 +97,8 @@ class Routes:
         if seconds_running is None or self._job.access is None:
             return None
         work, began = self._settings.runner_dir / "_work", time.time() - seconds_running
-        return await asyncio.to_thread(explain_uncached, work, began, self._job.counts.tools())
+        tools, caches_compiles = self._job.counts.tools(), self._settings.compiler_cache != "none"
+        return await asyncio.to_thread(explain_uncached, work, began, tools, caches_compiles=caches_compiles)
 
 
 async def _receive_report(request: Scope, reply: RSGIHTTPProtocol) -> JobReport:

@@ -20,21 +20,25 @@ _BAZEL = (
 )
 _COMPILER = (
     "This job compiled ({}), but sent the cache nothing. The usual causes: the build calls the compiler directly "
-    '(use CXX="sccache g++", or CMake 3.17 or later); the workflow sets SCCACHE_BUCKET, SCCACHE_GHA_ENABLED, '
-    "SCCACHE_REDIS, CCACHE_REMOTE_STORAGE or its own compiler launcher; the build clears its environment, or runs in "
-    "`docker build`."
+    '(use CXX="ccache g++", Meson, or CMake 3.17 or later); the workflow sets SCCACHE_BUCKET, SCCACHE_GHA_ENABLED, '
+    "SCCACHE_REDIS, CCACHE_REMOTE_STORAGE, CCACHE_DISABLE or its own compiler launcher; the build clears its "
+    "environment, or runs in `docker build`; the compiles read or write files that a cache cannot track, as with "
+    ".incbin, -fprofile-use or -save-temps."
 )
 
 
-def explain_uncached(work: Path, since: float, tools: Collection[str], max_entries: int = MAX_ENTRIES) -> str | None:
+def explain_uncached(
+    work: Path, since: float, tools: Collection[str], max_entries: int = MAX_ENTRIES, *, caches_compiles: bool = True
+) -> str | None:
     """`tools` are those that did use the cache. The search is bounded, so it can overlook a build."""
     if "bazel" in tools:
         return None
+    seeks_objects = caches_compiles and not tools
     # Bazel's link lies near the top, and is all that is left to look for once a compiler cache was used.
-    for entry in _walk(work, max_entries, max_depth=4 if tools else 64):
+    for entry in _walk(work, max_entries, max_depth=64 if seeks_objects else 4):
         with contextlib.suppress(OSError):
             is_bazel = entry.name == "bazel-out" and entry.is_symlink()
-            is_object = not tools and entry.name.endswith(".o") and entry.is_file(follow_symlinks=False)
+            is_object = seeks_objects and entry.name.endswith(".o") and entry.is_file(follow_symlinks=False)
             if (is_bazel or is_object) and entry.stat(follow_symlinks=False).st_mtime >= since - _CLOCK_SLACK_SECONDS:
                 name = entry.name.encode(errors="replace").decode().replace("#", "?")  # "##[" starts a command
                 return _BAZEL if is_bazel else _COMPILER.format(f"it left {name}")
