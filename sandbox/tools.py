@@ -28,6 +28,7 @@ CONDA_SETS = {
     "toolchain": ("bazel==7.7.1", "ccache==4.14"),
     "clang": ("clang-23==23.1.3",),
     "linters": ("actionlint==1.7.12", "shellcheck==0.11.0"),
+    "compose": ("docker-compose==2.39.2",),
     "bucket": ("seaweedfs==4.18",),
     "terraform": (
         "opentofu==1.11.5",
@@ -51,6 +52,7 @@ DEBIAN_SETS = {
 }
 
 SCCACHE = "sccache==0.16.0"
+MESON = "meson==1.13.1"
 
 _BAZEL_STUBS = {
     "rules_cc": ("cc/defs.bzl", ("cc_library", "cc_binary", "cc_test", "cc_toolchain", "cc_toolchain_suite")),

@@ -25,6 +25,8 @@ BENCHMARKS = {
     "abseil-ccache": "cmake_builds:abseil_with_ccache",
     "cuda-sccache": "cmake_builds:cuda_with_sccache",
     "cuda-ccache": "cmake_builds:cuda_with_ccache",
+    "same-cmake-cuda": "same_outputs:sundials",
+    "same-meson": "same_outputs:pixman",
     "actions": "bazel_builds:many_actions",
     "memory": "memory:run",
     "entries": "entries:run",

@@ -16,6 +16,7 @@ from tests.benchmarks.jobs import Jobs
 from tests.benchmarks.rows import Rounds, Row
 from tests.benchmarks.servers import Nginx, SharedCache
 from tests.integration.agent_harness import Pod
+from warmforge.protocol.pod import ENV_COMPILER_CACHE
 
 
 def abseil_with_sccache(bench: Bench) -> Iterator[Row]:
@@ -46,13 +47,15 @@ def _cuda(bench: Bench, tool: type[Tool], rounds: int) -> Iterator[Row]:
 
 
 def compare(bench: Bench, project: str, write: Callable[[Path], None], tool: Tool, rounds: int) -> Iterator[Row]:
-    jobs, nginx, shared = Jobs(bench), Nginx(bench), SharedCache(bench)
+    jobs, nginx, shared = Jobs(bench, {ENV_COMPILER_CACHE: tool.name}), Nginx(bench), SharedCache(bench)
     checkout, volume, empty = bench.folder / "checkout", bench.folder / "volume", bench.folder / "empty"
     write(checkout)
 
     @contextlib.contextmanager
     def job(volume: Path, server: str | None = None, port: int = 0) -> Iterator[Pod]:
-        with jobs.running(volume, shared, port=port, **tool.image(server)) as pod:
+        with jobs.running(volume, shared, port=port, **tool.image()) as pod:
+            if server:
+                tool.use_server(pod, server)
             checkout.replace(pod.workspace)
             try:
                 tool.prepare(pod)

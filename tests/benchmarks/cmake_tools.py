@@ -1,10 +1,9 @@
-"""Driving CMake with sccache or ccache inside a job, and reading the tool's own count of hits."""
+"""Driving CMake through the compiler launcher inside a job, and reading the tool's own count of hits."""
 
 import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
 
 from sandbox import tools
 from sandbox.commands import run, wait_for
@@ -14,6 +13,11 @@ from tests.integration.agent_harness import Pod, free_port
 _CMAKE = "cmake==3.31.6"
 
 
+def build_tools_path() -> str:
+    cmake = tools.unpacked_wheel(_CMAKE) / "cmake/data/bin"
+    return f"{cmake}:{tools.debian_root('bench')}/usr/bin:/usr/bin:/bin"
+
+
 class Tool(ABC):
     name: str
 
@@ -21,9 +25,15 @@ class Tool(ABC):
         self._options = options
         self._target = target
 
-    @abstractmethod
-    def image(self, server: str | None) -> dict[str, str]:
-        """The job's environment before the entrypoint. `server` takes the agent's place."""
+    def image(self) -> dict[str, str]:
+        """The job's environment before the entrypoint."""
+        return {"PATH": build_tools_path(), "SCCACHE_SERVER_PORT": str(free_port())}
+
+    def use_server(self, pod: Pod, server: str) -> None:
+        """Puts `server` in the agent's place."""
+        agent, settings = f"http://127.0.0.1:{pod.port}", pod.tools_dir / "settings.sh"
+        settings.write_text(settings.read_text().replace(agent, server))
+        pod.job_environment = {name: value.replace(agent, server) for name, value in pod.job_environment.items()}
 
     @abstractmethod
     def counts(self, pod: Pod) -> Counts: ...
@@ -41,17 +51,9 @@ class Tool(ABC):
     def stop(self, pod: Pod) -> None:  # noqa: B027 - ccache has no server
         """Ends what the tool left running."""
 
-    def _path(self) -> str:
-        cmake = tools.unpacked_wheel(_CMAKE) / "cmake/data/bin"
-        return f"{cmake}:{tools.debian_root('bench')}/usr/bin:/usr/bin:/bin"
-
 
 class Sccache(Tool):
     name = "sccache"
-
-    def image(self, server: str | None) -> dict[str, str]:
-        endpoint = {"SCCACHE_WEBDAV_ENDPOINT": f"{server}/sccache"} if server else {}
-        return {"PATH": self._path(), "SCCACHE_SERVER_PORT": str(free_port()), **endpoint}
 
     def prepare(self, pod: Pod) -> None:
         super().prepare(pod)
@@ -71,12 +73,6 @@ class Sccache(Tool):
 
 class Ccache(Tool):
     name = "ccache"
-
-    def image(self, server: str | None) -> dict[str, str]:
-        ccache = str(tools.conda_env("toolchain") / "bin/ccache")
-        launchers = {f"CMAKE_{language}_COMPILER_LAUNCHER": ccache for language in ("C", "CXX", "CUDA")}
-        storage = {"CCACHE_REMOTE_STORAGE": f"{server}/ccache"} if server else {}
-        return {"PATH": f"{self._path()}:{Path(ccache).parent}", **launchers, **storage}
 
     def prepare(self, pod: Pod) -> None:
         super().prepare(pod)

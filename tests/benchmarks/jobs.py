@@ -49,7 +49,7 @@ class Jobs:
         try:
             pod.start().register(**image)
             yield pod
-            pod.stop()
+            pod.report = pod.stop()
         finally:
             pod.kill()
             shutil.rmtree(pod.folder, ignore_errors=True)

@@ -1,13 +1,163 @@
-"""Which headers a compile reads, and what is in them."""
+"""Which files a compile reads, and what is in them."""
 
-from tests.equivalence.comparison import Case, each
+import pytest
+
+from tests.equivalence.comparison import Case, Link, all_hit, each, exactly, none_hit
+from tests.equivalence.compilers import LAUNCH, build_and_run, clang, printing
+
+MAIN = printing("V", '#include "v.h"')
+SECOND = {"main.c": MAIN, "first/keep": "", "second/v.h": "#define V 1\n"}
+TWO = "#define V 2\n"
+ASSEMBLY = 'extern const char data[];\n__asm__(".data\\n.globl data\\ndata:\\n{}\\n.byte 0\\n.text");'
+
+
+def asking(condition, before=""):
+    return printing("V", f"{before}\n#if {condition}\n#define V 2\n#else\n#define V 1\n#endif")
+
 
 test_case = each(
     {
-        "an edited header": Case(
-            "${CMAKE_C_COMPILER_LAUNCHER-} gcc -c main.c; gcc main.o; ./a.out",
-            {"main.c": '#include <stdio.h>\n#include "v.h"\nint main(){printf("%d",V);}', "v.h": "#define V 1\n"},
-            {"v.h": "#define V 2\n"},
-        )
+        "an edited header": Case(build_and_run(), {"main.c": MAIN, "v.h": "#define V 1\n"}, {"v.h": TWO}),
+        "a new header in an earlier folder": Case(build_and_run("-Ifirst -Isecond"), SECOND, {"first/v.h": TWO}),
+        "a new header in an earlier folder, for Clang": lambda: Case(
+            build_and_run("-Ifirst -Isecond", f"{LAUNCH} clang"), SECOND | clang(), {"first/v.h": TWO}
+        ),
+        "a new header in a folder that did not exist": Case(build_and_run("-Inew -Isecond"), SECOND, {"new/v.h": TWO}),
+        "a new header beside the source": Case(build_and_run("-Isecond"), SECOND, {"v.h": TWO}),
+        "a new header between two builds of one job": Case(
+            f"build() {{ {build_and_run('-Ifirst -Isecond')}; }}; build; echo '#define V 2' >first/v.h; build", SECOND
+        ),
+        "a header that a step installs outside the checkout": Case(
+            build_and_run("-isystem $SYSTEM/include -idirafter second"), SECOND, {"$SYSTEM/include/v.h": TWO}
+        ),
+        "a new header for #include_next": Case(
+            build_and_run("-Iouter -Ifirst -Isecond"),
+            SECOND | {"outer/v.h": "#include_next <v.h>\n"},
+            {"first/v.h": TWO},
+        ),
+        "a new header whose name comes from a macro": Case(
+            build_and_run("-Ifirst -Isecond"),
+            SECOND | {"main.c": printing("V", "#define NAME <v.h>\n#include NAME")},
+            {"first/v.h": TWO},
+        ),
+        "a new header that __has_include asks for": Case(
+            build_and_run("-Ifirst"), {"main.c": asking("__has_include(<sub/option.h>)")}, {"first/sub/option.h": ""}
+        ),
+        "a removed header that __has_include asks for": Case(
+            build_and_run(), {"main.c": asking('__has_include("option.h")'), "option.h": ""}, {"option.h": None}
+        ),
+        "a new header that a macro around __has_include asks for": Case(
+            build_and_run(),
+            {"main.c": asking('HAVE("option.h")', "#define HAVE(name) __has_include(name)")},
+            {"option.h": ""},
+        ),
+        "a link that points at another header": Case(
+            build_and_run(),
+            {"main.c": MAIN, "one.h": "#define V 1\n", "two.h": TWO, "v.h": Link("one.h")},
+            {"v.h": Link("two.h")},
+        ),
+        "a header in a folder with a space and a quote": Case(
+            build_and_run('"-Iit\'s here"'), {"main.c": MAIN, "it's here/v.h": "#define V 1\n"}, {"it's here/v.h": TWO}
+        ),
+        "a header that -include names": Case(
+            build_and_run("-include v.h -Ifirst -Isecond"), SECOND | {"main.c": printing("V")}, {"first/v.h": TWO}
+        ),
+        "CPATH names another folder": Case(
+            build_and_run(), SECOND | {"third/v.h": TWO}, env={"CPATH": "second"}, env_change={"CPATH": "third"}
+        ),
+        "a comment that a warning quotes": Case(
+            build_and_run("-Wall"),
+            {"main.c": printing(1, "static int unused; /* old */")},
+            {"main.c": printing(1, "static int unused; /* new */")},
+        ),
+        # ccache's manual, under keep_comments_cpp: the compiler reads comments that the preprocessor drops.
+        "a removed fall-through comment under -Werror": Case(
+            f"{LAUNCH} gcc -Wextra -Werror -c f.c",
+            {"f.c": "int f(int n) { switch (n) { case 0: n++; /* fall through */\ncase 1: n++; } return n; }\n"},
+            {"f.c": "int f(int n) { switch (n) { case 0: n++; /* to the next! */\ncase 1: n++; } return n; }\n"},
+            changed=none_hit,
+            exits=(0, 1),
+        ),
+        "a file that .incbin names": Case(
+            build_and_run(),
+            {"main.c": printing("data", ASSEMBLY.format('.incbin \\"data\\"'), "%s"), "data": "old"},
+            {"data": "new"},
+            warm=none_hit,
+            changed=none_hit,
+        ),
+        "a file that .incbin names, split over two strings": Case(
+            build_and_run(),
+            {"main.c": printing("data", ASSEMBLY.format('.inc" "bin \\"data\\"'), "%s"), "data": "old"},
+            {"data": "new"},
+            warm=none_hit,
+            changed=none_hit,
+        ),
+        "a file that the assembler's .include names": Case(
+            f"{LAUNCH} gcc -c data.S; gcc -z noexecstack main.c data.o; ./a.out",
+            {
+                "main.c": printing("data", "extern int data;"),
+                "data.S": '.data\n.globl data\ndata:\n.include "value.s"\n',
+                "value.s": ".long 1\n",
+            },
+            {"value.s": ".long 2\n"},
+            warm=none_hit,
+            changed=none_hit,
+        ),
+        "a file that #embed names": lambda: Case(
+            build_and_run("-std=c23", f"{LAUNCH} clang"),
+            {"main.c": printing("data", 'char data[] = {\n#embed "data"\n, 0};', "%s"), "data": "old"} | clang(),
+            {"data": "new"},
+        ),
+        # ccache's manual, under "Precompiled headers".
+        "a header inside a precompiled header": Case(
+            f"{LAUNCH} gcc -x c-header -c all.h -o all.h.gch; {build_and_run('-Winvalid-pch -include all.h')}",
+            {"main.c": printing("V"), "all.h": '#include "v.h"\n', "v.h": "#define V 1\n"},
+            {"v.h": TWO},
+        ),
+        "a precompiled header that is older than its source": Case(
+            f"echo \"#define V $OLD\" >v.h; gcc v.h; echo '#define V 9' >v.h; {build_and_run()}",
+            {"main.c": MAIN},
+            env={"OLD": "1"},
+            env_change={"OLD": "2"},
+            warm=lambda hits, misses: True,  # GCC's precompiled headers differ from run to run
+        ),
+        "__DATE__ under another SOURCE_DATE_EPOCH": Case(
+            build_and_run(),
+            {"main.c": printing("__DATE__", form="%s")},
+            env={"SOURCE_DATE_EPOCH": "0"},
+            env_change={"SOURCE_DATE_EPOCH": "1000000000"},
+        ),
+        "__TIMESTAMP__ of a file that was touched": Case(
+            f"touch -d $DAY main.c; {build_and_run()}",
+            {"main.c": printing("__TIMESTAMP__", form="%s")},
+            env={"DAY": "2020-01-01"},
+            env_change={"DAY": "2021-01-01"},
+        ),
+        "a list of dependencies after a hit": Case(
+            f"{LAUNCH} gcc -Isecond -MD -MP -MT $TARGET -MF main.d -c main.c",
+            SECOND,
+            env={"TARGET": "one"},
+            env_change={"TARGET": "two"},
+            outputs=("main.*",),
+        ),
+        "a new file that no compile looks for": Case(
+            build_and_run("-Ifirst -Isecond"), SECOND, {"first/other.h": ""}, matters=False, changed=all_hit
+        ),
+        "an edit to one of two sources": Case(
+            f"{LAUNCH} gcc -c f.c; {LAUNCH} gcc -c main.c; gcc f.o main.o; ./a.out",
+            {"main.c": printing("f()", "int f(void);"), "f.c": "int f(void) { return 1; }\n"},
+            {"f.c": "int f(void) { return 2; }\n"},
+            changed=exactly(1, 1),
+        ),
     }
 )
+
+
+@pytest.mark.parametrize("launcher", [LAUNCH, "ccache"])
+def test_an_unchanged_tree_hits_without_running_the_preprocessor(machine, launcher):
+    logging_gcc = '#!/bin/sh\necho "$*" >>"$LOG"\nexec gcc "$@"\n'
+    files = {"main.cc": "#include <vector>\n#include <iostream>\nint main() {}\n", "$SYSTEM/bin/cc": logging_gcc}
+    case = Case(f'{launcher} cc -c main.cc; grep -v -e "-###" "$LOG" || true', files)
+    assert " -E" in machine.in_pod(case).output
+    warm = machine.in_pod(case)
+    assert (warm.output, warm.counts) == ("", (1, 0))

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from sandbox import tools
 from tests.integration.agent_harness import certificate, free_port, wait_for
 from warmforge.protocol import grants
 from warmforge.protocol.scopes import CacheAccess
@@ -105,12 +106,13 @@ class Link:
 
 
 class Proxy:
-    def __init__(self, folder, url, *options, **environment):
+    def __init__(self, folder, url, *options, has_programs=True, **environment):
         self.port = free_port()
         folder.mkdir(parents=True, exist_ok=True)
         self._output, self._errors = folder / "connect.out", folder / "connect.err"
         with self._output.open("w") as output, self._errors.open("w") as errors:
-            command = [WARMFORGE, "cache", "connect", url, "--port", str(self.port), *options]
+            programs = ["--programs", tools.compiler_programs()] if has_programs else []
+            command = [WARMFORGE, "cache", "connect", url, "--port", str(self.port), *programs, *options]
             environment = {"HOME": str(folder), **environment}
             self.process = subprocess.Popen(command, env=environment, cwd=folder, stdout=output, stderr=errors)
         wait_for(lambda: "Ctrl-C" in self._output.read_text() or self.process.poll() is not None)

@@ -5,6 +5,7 @@ import pytest
 import typer
 
 from warmforge.api.job import JobSpec, JobStatus
+from warmforge.api.pool import Cache
 from warmforge.cli.jobs import JobAddress, parse_job_url
 from warmforge.cli.repro import script
 
@@ -40,7 +41,7 @@ def test_repro_keeps_a_jobs_text_as_text(tmp_path):
     spec = JobSpec(pool="p", pod="p", repository="acme/app", job_name=hostile, sha="abc")
     env = [{"name": "FLAGS", "value": hostile}, {"name": "KEY", "valueFrom": {"secretKeyRef": {}}}]
     status = JobStatus(image="cuda@sha256:ab", env=env, resources={"gpu": 2, "memory": "1Ki"})
-    printing = f"docker() {{ printf '%s\\0' \"$@\"; }}\n{script(spec, status, [shlex.quote(hostile)])}"
+    printing = f"docker() {{ printf '%s\\0' \"$@\"; }}\n{script(spec, status, Cache(), [shlex.quote(hostile)])}"
     arguments = subprocess.run(["bash", "-c", printing], cwd=tmp_path, capture_output=True, text=True).stdout.split(
         "\0"
     )

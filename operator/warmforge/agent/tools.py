@@ -2,7 +2,7 @@
 
 import shlex
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from warmforge.agent.directories import seed
@@ -11,6 +11,7 @@ from warmforge.protocol import pod
 
 _SCRIPTS = Path(__file__).with_name("scripts")
 _ENTRYPOINT = Path(pod.ENTRYPOINT).name
+_COMPILER_SCRIPTS = ("compiler-launcher", "compile/", "ccache-preprocessor", "bin/ccache", "bin/sccache")
 
 
 def install(settings: Settings) -> None:
@@ -18,11 +19,11 @@ def install(settings: Settings) -> None:
     if (tools / _ENTRYPOINT).exists():
         return  # the agent was restarted, and these files may be running
     tools.mkdir(parents=True, exist_ok=True)
-    if settings.compiler_cache == "none":
-        copy_scripts(tools, without=("bin/ccache", "bin/sccache"))
-    else:
-        copy_scripts(tools)
-        copy_programs(tools, settings.programs, settings.sccache)
+    for name in _script_names():
+        if name != _ENTRYPOINT and not name.startswith(_COMPILER_SCRIPTS):
+            _copy(_SCRIPTS / name, tools / name)
+    if settings.compiler_cache != "none":
+        install_compilers(tools, settings.programs, settings.sccache)
     seed.plant(settings)
     values = {
         "agent_port": settings.port,
@@ -44,15 +45,10 @@ def install(settings: Settings) -> None:
     (tools / f".{_ENTRYPOINT}").rename(tools / _ENTRYPOINT)
 
 
-def copy_scripts(tools: Path, without: Collection[str] = ()) -> None:
-    """All but the entrypoint, whose arrival says that the folder is complete."""
-    for script in _SCRIPTS.rglob("*"):
-        name = str(script.relative_to(_SCRIPTS))
-        if script.is_file() and name not in (_ENTRYPOINT, *without):
-            _copy(script, tools / name)
-
-
-def copy_programs(tools: Path, programs: Path, sccache: Path | None) -> None:
+def install_compilers(tools: Path, programs: Path, sccache: Path | None) -> None:
+    for name in _script_names():
+        if name.startswith(_COMPILER_SCRIPTS):
+            _copy(_SCRIPTS / name, tools / name)
     for program in programs.glob("*/*"):
         _copy(program, tools / "programs" / program.relative_to(programs))
     if sccache and sccache.exists():
@@ -62,6 +58,10 @@ def copy_programs(tools: Path, programs: Path, sccache: Path | None) -> None:
 def write_settings(tools: Path, values: Mapping[str, object]) -> None:
     (tools / "settings.sh").write_text("".join(f"{name}={shlex.quote(str(value))}\n" for name, value in values.items()))
     (tools / "settings.sh").chmod(0o644)
+
+
+def _script_names() -> list[str]:
+    return [str(script.relative_to(_SCRIPTS)) for script in _SCRIPTS.rglob("*") if script.is_file()]
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -2,16 +2,19 @@
 
 import base64
 import hashlib
-import os
 import re
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import unquote, urlsplit
 
 import typer
 
+from warmforge.cli import compilers
 from warmforge.cli.common import fail
+from warmforge.cli.compilers import CompilerCache
+from warmforge.protocol.pod import workspace_of
 
 if TYPE_CHECKING:
     from warmforge.cache.tier.connections import Tunnel
@@ -32,6 +35,14 @@ def connect(
     ] = None,
     checkout: Annotated[
         Path | None, typer.Option(exists=True, file_okay=False, help="Your checkout's root. Default: this folder.")
+    ] = None,
+    compiler: Annotated[
+        CompilerCache, typer.Option(help="The cache.compiler of the pool that builds the project.")
+    ] = CompilerCache.CCACHE,
+    relocatable: Annotated[bool, typer.Option("--relocatable", help="If that pool has cache.relocatable.")] = False,
+    programs: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="A copy of the image's ccache folder. Default: download one."),
     ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The proxy's port on 127.0.0.1.")] = PROXY_PORT,
     directory: Annotated[
@@ -59,6 +70,9 @@ def connect(
     except OSError as error:
         fail(f"--ca-file {ca_file} is not a readable file of PEM certificates: {error.strerror}.")
     max_bytes = _size(max_size)
+    tools = compilers.cache_home() / compilers.tools_folder_name(port)
+    if compiler is CompilerCache.SCCACHE and not compilers.find_sccache(tools):
+        fail("--compiler=sccache needs sccache on PATH. Install the version that CI has: pip install sccache==0.16.0")
 
     from warmforge.cache.tier import proxy
 
@@ -73,9 +87,18 @@ def connect(
         tunnel=_tunnel(url),
         token=token,
     )
-    text = tool_settings(f"http://{proxy.HOST}:{port}", (checkout or Path()).resolve(), bool(digest))
+    address, checkout = f"http://{proxy.HOST}:{port}", (checkout or Path()).resolve()
+    programs = programs or _programs()
+
+    def announce() -> None:
+        if programs:  # only now that the port is ours, and so its folder of tools
+            compilers.install(tools, programs, address, compiler, relocatable)
+            place = _relocatable_advice(checkout) if relocatable else _path_advice(checkout, url, tools, image_digest)
+            typer.echo(f"{_compiler_settings(tools, address, compiler)}\n{place}\n")
+        typer.echo(_bazel_settings(address, bool(digest)))
+
     try:
-        proxy.run(settings, lambda: typer.echo(text))
+        proxy.run(settings, announce)
     except proxy.CannotStart as problem:
         fail(str(problem))
 
@@ -117,20 +140,52 @@ def _tunnel(url: str) -> "Tunnel | None":
     return Tunnel(parts.hostname, port, f"Proxy-Authorization: Basic {login}\r\n" if parts.username else "")
 
 
-def tool_settings(proxy: str, checkout: Path, has_digest: bool) -> str:
-    root = shlex.quote(str(checkout))
+def _programs() -> Path | None:
+    """Bazel needs none of them, so the proxy runs without."""
+    if sys.platform != "linux":
+        return None  # CI's objects are for Linux
+    try:
+        return compilers.find_programs()
+    except Exception as error:  # rattler's errors have no common class
+        fix = "To build with CI's compiles, try again online or pass --programs."
+        typer.echo(f"warning: Could not download ccache from conda-forge: {error}\n{fix}", err=True)
+        return None
+
+
+def _compiler_settings(tools: Path, proxy: str, compiler: CompilerCache) -> str:
+    variables = compilers.variables(str(tools), proxy, compiler)
+    return "\n".join(
+        [
+            '# C, C++ and CUDA: in the shell that builds. CMake and Meson need no more; give Make CXX="ccache g++".',
+            *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
+            f'export PATH={shlex.quote(f"{tools}/bin")}:"$PATH"',
+        ]
+    )
+
+
+def _relocatable_advice(checkout: Path) -> str:
+    return f"export WARMFORGE_CHECKOUT={shlex.quote(str(checkout))}"
+
+
+def _path_advice(checkout: Path, url: str, tools: Path, image: str | None) -> str:
+    """An object holds the paths that it was compiled at, so only a build at the same paths may have it."""
+    workspace = workspace_of(url.rpartition("/")[2])
+    volumes = [f"--volume={checkout}:{workspace}", f"--volume={tools}:{tools}:ro", f"--workdir={workspace}"]
+    commands = [
+        ["docker", "run", "--rm", "-it", "--network=host", *volumes, image if image and "@" in image else "CI_IMAGE"],
+        ["sudo", "mount", "--mkdir", "--bind", str(checkout), workspace],
+    ]
+    in_docker, in_place = (shlex.join(command).replace("\n", "?") for command in commands)
+    return f"""
+# These compiles hit only at CI's path, {workspace}. Start that shell in CI's image:
+#   {in_docker} bash
+# Or, if you are in that image already:
+#   {in_place} && cd {workspace}"""
+
+
+def _bazel_settings(proxy: str, has_digest: bool) -> str:
     no_digest = "" if has_digest else "# Without --image-digest, Bazel finds none of CI's results.\n"
     return f"""\
-# sccache: in the shell that builds. Then run `sccache --stop-server`, because it reads these when it starts.
-export SCCACHE_WEBDAV_ENDPOINT={proxy}/sccache
-export SCCACHE_BASEDIRS={root}
-
-# ccache: in the shell that builds.
-export CCACHE_REMOTE_STORAGE={proxy}/ccache
-export CCACHE_SECONDARY_STORAGE={proxy}/ccache
-export CCACHE_BASEDIR={root}
-export CCACHE_NOHASHDIR=1
-
 # Bazel: in ~/.bazelrc. Before Bazel 9, CI too must use the last line, or PATH makes every key differ.
 {no_digest}build --remote_cache={proxy}/bazel
 build --remote_download_outputs=all
@@ -140,5 +195,4 @@ build --incompatible_strict_action_env
 
 
 def _default_directory(url: str, repository: str) -> Path:
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return caches / "warmforge" / f"{repository.replace('/', '-')}-{hashlib.sha256(url.encode()).hexdigest()[:8]}"
+    return compilers.cache_home() / f"{repository.replace('/', '-')}-{hashlib.sha256(url.encode()).hexdigest()[:8]}"

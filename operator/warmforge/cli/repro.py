@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from warmforge.cli import compilers
 from warmforge.cli.common import Kubeconfig, KubeContext, Namespace, fail, kubectl_options, with_cluster
 from warmforge.cli.connect import PROXY_PORT, parse_url
 from warmforge.cli.jobs import JobUrl, parse_job_url, record_at
+from warmforge.protocol.pod import TOOLS_DIR, workspace_of
 
 if TYPE_CHECKING:
     from warmforge.api.job import JobSpec, JobStatus
+    from warmforge.api.pool import Cache
     from warmforge.cluster.client import Cluster
 
 _CACHE = "app.kubernetes.io/name=warmforge"
@@ -36,12 +39,28 @@ def repro(
         if not status.image:
             fail("The job's record has no image digest, because its pod ended before the kubelet reported one.")
         kubectl = shlex.join(["kubectl", *kubectl_options(cluster.namespace, kubeconfig, context)])
-        typer.echo(script(spec, status, _connection(spec, status.image, public, kubectl)))
+        cache = await _cache_of(cluster, spec.pool)
+        typer.echo(script(spec, status, cache, _connection(spec, status.image, cache, public, kubectl)))
 
     with_cluster(show, namespace, kubeconfig, context)
 
 
-def script(spec: "JobSpec", status: "JobStatus", connection: list[str]) -> str:
+async def _cache_of(cluster: "Cluster", pool: str) -> "Cache":
+    """The pool's settings today, or the defaults if it is gone or the user may not see it."""
+    from warmforge.api.pool import Cache
+    from warmforge.cluster import kinds
+    from warmforge.cluster.client import ClusterError
+
+    try:
+        found = await cluster.get(kinds.POOLS, pool) or {}
+    except ClusterError as error:
+        if not error.lacks_right:
+            raise
+        found = {}
+    return Cache.model_validate(found.get("spec", {}).get("cache", {}))
+
+
+def script(spec: "JobSpec", status: "JobStatus", cache: "Cache", connection: list[str]) -> str:
     secret = [variable.name for variable in status.env or () if variable.value_from]
     notes = [
         f"Job {spec.job_name} of {spec.repository}. Run this in a checkout of commit {spec.sha}.",
@@ -57,11 +76,12 @@ def script(spec: "JobSpec", status: "JobStatus", connection: list[str]) -> str:
         *(f"  {line}" for line in connection),
     ]
     comments = "".join(f"# {re.sub(r'[^ -~]', '?', note)}\n" for note in notes)
-    return comments + " \\\n  ".join(_docker_run(spec, status))
+    return comments + " \\\n  ".join(_docker_run(spec, status, cache))
 
 
-def _connection(spec: "JobSpec", image: str, public: str | None, kubectl: str) -> list[str]:
+def _connection(spec: "JobSpec", image: str, cache: "Cache", public: str | None, kubectl: str) -> list[str]:
     connect = f"warmforge cache connect --image-digest={shlex.quote(image)}"
+    connect += " --compiler=sccache" * (cache.compiler == "sccache") + " --relocatable" * cache.relocatable
     if public:
         return [f"{connect} {shlex.quote(public)}"]
     repository = shlex.quote(spec.repository)
@@ -73,28 +93,24 @@ def _connection(spec: "JobSpec", image: str, public: str | None, kubectl: str) -
     ]
 
 
-def _docker_run(spec: "JobSpec", status: "JobStatus") -> list[str]:
+def _docker_run(spec: "JobSpec", status: "JobStatus", cache: "Cache") -> list[str]:
     from warmforge.api.pool import Resources
     from warmforge.api.values import amount
-    from warmforge.protocol.pod import RUNNER_DIR
 
-    size, name = status.resources or Resources(), spec.repository.partition("/")[2]
-    workspace = f"{RUNNER_DIR}/_work/{name}/{name}"  # paths are a part of some keys
+    size = status.resources or Resources()
+    workspace = workspace_of(spec.repository.partition("/")[2])  # paths are a part of a compile's key
     machine = [f"--gpus={size.gpu}"] if size.has_nvidia_gpus else []
     if size.memory:
         machine += [f"--{flag}={int(amount(size.memory))}" for flag in ("memory", "shm-size")]
-    variables = {
-        "SCCACHE_WEBDAV_ENDPOINT": f"{_PROXY}/sccache",
-        "SCCACHE_BASEDIRS": workspace,
-        "CCACHE_REMOTE_STORAGE": f"{_PROXY}/ccache",
-        "CCACHE_SECONDARY_STORAGE": f"{_PROXY}/ccache",
-        "CCACHE_BASEDIR": f"{RUNNER_DIR}/_work",
-        "CCACHE_NOHASHDIR": "1",
-        **{variable.name: None if variable.value_from else variable.value or "" for variable in status.env or ()},
-    }
+    variables = {variable.name: None if variable.value_from else variable.value or "" for variable in status.env or ()}
+    if cache.compiler != "none":
+        launcher = compilers.variables(TOOLS_DIR, _PROXY, compilers.CompilerCache(cache.compiler))
+        variables = {**launcher, "WARMFORGE_CHECKOUT": workspace, **variables}
+        tools = f'"${{XDG_CACHE_HOME:-$HOME/.cache}}"/warmforge/{compilers.tools_folder_name(PROXY_PORT)}'
+        machine.append(f"--volume={tools}:{TOOLS_DIR}:ro")
     start = (
         f'printf "\\nbuild --remote_cache={_PROXY}/bazel --remote_download_outputs=all\\n" >>~/.bazelrc; '
-        "if command -v sccache >/dev/null; then export CMAKE_{C,CXX,CUDA}_COMPILER_LAUNCHER=sccache; fi; exec bash"
+        f"export PATH={TOOLS_DIR}/bin:$PATH; exec bash"
     )
     return [
         " ".join(["docker run --rm -it --network=host", *machine]),

@@ -38,7 +38,12 @@ ENV_CPUS = "WARMFORGE_CPUS"
 ENV_MOST_COMPILERS = "WARMFORGE_MOST_COMPILERS"  # as many as its memory holds
 ENV_GPU_CHECK = "WARMFORGE_GPU_CHECK"  # set in whichever container has the GPUs
 
-# The environment of the Docker daemon and its proxy.
+# The environment of the Docker daemon.
 ENV_DOCKER_CONFIG = "WARMFORGE_DOCKER_CONFIG"
 ENV_NANO_CPUS = "WARMFORGE_NANO_CPUS"
 ENV_MEMORY_BYTES = "WARMFORGE_MEMORY_BYTES"
+
+
+def workspace_of(name: str) -> str:
+    """Where a job checks out the repository of this name, given without its owner."""
+    return f"{RUNNER_DIR}/_work/{name}/{name}"

@@ -2,7 +2,8 @@
 # Runs the preprocessor to learn which files a compile reads, and where it looked for them in vain.
 
 # The assembler reads the file that these name, and the preprocessor does not see it.
-ASSEMBLER_READS='\.incbin|(^|[[:space:]";]|\\[nt])\.include([[:space:]]|\\t)*\\?"'
+ASSEMBLER_READS='\.incbin|(^|[[:space:]";:(]|\\[nt])\.include([[:space:]]|\\t)*\\?"'
+ASSEMBLER_READS_JOINED='\.incbin|\.include\\' # without quotes and spaces, since C joins adjacent strings
 # With these, the same files can give another output next time.
 VOLATILE_SOURCE='__(DATE|TIME|TIMESTAMP)__|#[[:space:]]*embed[[:space:]]*["<A-Z\\]|__has_embed'
 # GCC includes the first by itself, and the code that nvcc generates includes the others.
@@ -23,6 +24,8 @@ scan_in() {
   shift
   preprocess "$@" >"$folder/output" 2>"$folder/messages" </dev/null || return
   grep -aiqE "$ASSEMBLER_READS" "$folder/output"
+  (($? == 1)) || return
+  tr -d '"[:space:]' <"$folder/output" | grep -aiqE "$ASSEMBLER_READS_JOINED"
   (($? == 1)) || return
 
   grep -a '^#' "$folder/output" >"$folder/directives"
