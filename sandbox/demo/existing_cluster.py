@@ -14,6 +14,7 @@ from sandbox.demo.local_cluster import LocalCluster
 from sandbox.demo.namespace import scratch_namespace
 from sandbox.demo.stage import NAMESPACE, Stage, step
 from sandbox.images import Images
+from sandbox.images.gpu import nvidia_smi
 from sandbox.runner import layout
 
 _JOBS_DOCKERFILE = Path(__file__).with_name("jobs.Dockerfile")
@@ -44,6 +45,7 @@ def _load_images(engine: str, local: LocalCluster, say: Callable[[str], None]) -
         context, archive = Path(scratch, "context"), Path(scratch, "image.tar")
         (context / "home").mkdir(parents=True)
         layout.install(context / "home")
+        shutil.copy(nvidia_smi(), context)
 
         def load(short_name: str, *build_arguments: str | Path) -> str:
             name = f"localhost/warmforge-demo/{short_name}:demo"

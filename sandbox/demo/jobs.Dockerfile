@@ -18,4 +18,6 @@ RUN python3 -m pip install --no-cache-dir cmake==3.31.6 \
  && python3 -m pip install --no-cache-dir --target /opt/wheels 'cuda-toolkit[cccl,crt,cudart,nvcc,nvvm]==13.0.2' \
  && mv /opt/wheels/nvidia/cu13 /opt/cuda \
  && ln -s lib /opt/cuda/lib64
+# A stand-in for the GPU check. On a GPU node, the container runtime adds the real one.
+COPY nvidia-smi /usr/bin/nvidia-smi
 ENV PATH=/opt/cuda/bin:$PATH

@@ -9,6 +9,7 @@ from rich.console import Console
 from sandbox import cluster, images
 from sandbox.demo.namespace import scratch_namespace
 from sandbox.demo.stage import Stage, step
+from warmforge.manifests.merge import merge
 
 
 @contextmanager
@@ -23,4 +24,5 @@ def prepare(console: Console) -> Iterator[Stage]:
             template = pool.submit(images.pod_template, "cuda")
             names = images.ensure(node)
         stack.enter_context(scratch_namespace(node.kubectl, node.helm, console, tidy=not node.is_ours))
-        yield Stage(node.kubectl, node.helm, names, template.result(), node.host_address, node.host_address)
+        with_gpu = merge(template.result(), images.nvidia_smi_template())
+        yield Stage(node.kubectl, node.helm, names, with_gpu, node.host_address, node.host_address)

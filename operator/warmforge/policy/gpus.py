@@ -27,10 +27,11 @@ def judge(probe: GpuProbe, spec: PoolSpec, node: str | None) -> Healthy | Cause:
         return Cause(reason, f"The GPU check failed on node {node}: {problem}. {fix} New pods avoid that node.")
 
     if probe.exit_code == NOT_FOUND:
-        if minimum is None:
-            return Healthy(f"{wanted} {spec.resources.gpu_resource_name}, not checked because nvidia-smi is missing")
-        fix = "Check that the node's container runtime adds NVIDIA's driver to pods."
-        return unfit(Reason.GPU_UNHEALTHY, "nvidia-smi is missing, so the driver's version is unknown", fix)
+        fix = (
+            "Check that the node's container runtime adds NVIDIA's driver to pods, with the capability `utility`, "
+            "or set gpuCheck.enabled to false."
+        )
+        return unfit(Reason.GPU_UNHEALTHY, "nvidia-smi is missing, so the job might find no GPU", fix)
     if probe.exit_code in TIMED_OUT:
         return unfit(Reason.GPU_UNHEALTHY, "nvidia-smi hung")
     if probe.exit_code:

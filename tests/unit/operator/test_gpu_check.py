@@ -27,7 +27,6 @@ def judged(output, code=0, minimum=None, **resources):
         (L4, {"gpu": 3, **MIG}, "1 x NVIDIA L4, driver 570.86.15"),
         ("GeForce RTX 4090, 550.120, [N/A]\r\n", {"minimum": "550.120.0"}, "1 x GeForce RTX 4090, driver 550.120"),
         (f"WARNING: infoROM is corrupted at gpu 0000:00:04.0\n{L4}", {}, "1 x NVIDIA L4, driver 570.86.15"),
-        ("not found", {"code": 127}, "1 nvidia.com/gpu, not checked because nvidia-smi is missing"),
     ],
 )
 def test_these_pass(output, settings, description):
@@ -44,7 +43,8 @@ def test_these_pass(output, settings, description):
         (L4 + "NVIDIA L4, 570.86.15, 12", {"gpu": 2}, "GpuUnhealthy", "memory errors: 12"),
         ("NVIDIA L4, 570.86.15, [GPU requires reset]", {}, "GpuUnhealthy", "requires reset"),
         (L4, {"minimum": "570.100"}, "DriverTooOld", "its driver is 570.86.15, and the pool needs 570.100"),
-        ("not found", {"code": 127, "minimum": "570"}, "GpuUnhealthy", "nvidia-smi is missing"),
+        ("not found", {"code": 127}, "GpuUnhealthy", "nvidia-smi is missing"),
+        ("not found", {"code": 127}, "GpuUnhealthy", "set gpuCheck.enabled to false"),
     ],
 )
 def test_these_fail_and_name_the_node(output, settings, reason, words):
