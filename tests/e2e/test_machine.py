@@ -35,12 +35,13 @@ def test_tools_follow_the_pod_and_a_gibibyte_fits_in_shared_memory(release):
         "WORKSPACE": "",
     }
     steps = (
-        'echo "nproc=$(nproc) $MAKEFLAGS $CMAKE_BUILD_PARALLEL_LEVEL"; make; ninja',
+        'echo "nproc=$(nproc)"; make; ninja',
         "bazel --batch info local_resources",
         "head -c 1G /dev/zero >/dev/shm/batch && du -h /dev/shm/batch",
+        'rm -rf "$GITHUB_WORKSPACE"',
     )
     job, status = release.run(APP, workflow(*steps, runs_on="small", checkout=True), files)
-    assert "nproc=1 -j1 1\n" in job.log
+    assert "nproc=1\n" in job.log
     assert re.search(r"RAM=3072(\.0)?MB, CPU=1\b", job.log), job.log
     assert "1.0G\t/dev/shm/batch" in job.log
     opening = next(line for line in job.log.splitlines() if line.startswith("Warmforge:"))
@@ -73,8 +74,8 @@ def test_hold_shell_and_repro(release, github, namespace):
     status = namespace.await_record(job.runner_name)["status"]
     assert status["result"] == "Failed"
 
-    inside = warmforge(namespace, "shell", url, "--", "sh", "-c", "cat core; echo $SCCACHE_WEBDAV_ENDPOINT").stdout
-    assert inside == "evidence\nhttp://127.0.0.1:17380/sccache\n"
+    inside = warmforge(namespace, "shell", url, "--", "sh", "-c", "cat core; echo $CCACHE_REMOTE_STORAGE").stdout
+    assert inside == "evidence\nhttp://127.0.0.1:17380/ccache\n"
     assert status["image"] in warmforge(namespace, "repro", url.partition("/job/")[0]).stdout
 
     warmforge(namespace, "hold", url, "--release")

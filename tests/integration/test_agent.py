@@ -163,8 +163,13 @@ def test_what_the_image_sets_wins_and_signals_reach_the_runner(new_pod):
     assert kept.items() <= environment.items()
     assert "CCACHE_SECONDARY_STORAGE" not in environment
     assert environment["CMAKE_C_COMPILER_LAUNCHER"] == f"{pod.tools_dir}/compiler-launcher"
-    assert environment["no_proxy"] == environment["NO_PROXY"] == ".corp,127.0.0.1"
+    assert (environment.get("no_proxy"), environment["NO_PROXY"]) == (None, ".corp")
     assert f"--remote_cache=http://127.0.0.1:{pod.port}/bazel" in pod.step(BASH, "-c", "cat ~/.bazelrc")
+
+
+def test_sccache_reaches_the_agent_past_a_proxy(new_pod):
+    environment = new_pod(WARMFORGE_COMPILER_CACHE="sccache").start().register(NO_PROXY=".corp")
+    assert environment["no_proxy"] == environment["NO_PROXY"] == ".corp,127.0.0.1"
 
 
 def test_an_unfit_image_is_explained_before_it_registers(new_pod, operator):

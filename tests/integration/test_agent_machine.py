@@ -10,20 +10,29 @@ from tests.integration.agent_harness import entry_path, wait_for
 from warmforge.protocol.messages import HOLD_PATH, REGISTER_PATH
 
 operator, new_pod = agent_harness.operator, agent_harness.new_pod
-SIZES = ("OMP_NUM_THREADS", "MAKEFLAGS", "CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS")
 
 
 @pytest.mark.parametrize(
-    ("given", "expected"),
+    ("given", "cores", "jobs"),
     [
-        ({}, [None] * 4),
-        ({"WARMFORGE_CPUS": "30", "WARMFORGE_MOST_COMPILERS": "110"}, ["30", "-j30", "30", "30"]),
-        ({"WARMFORGE_CPUS": "30", "WARMFORGE_MOST_COMPILERS": "7", "MAKEFLAGS": ""}, ["30", "", "7", "7"]),
+        ({}, None, []),
+        ({"WARMFORGE_CPUS": "30", "WARMFORGE_MOST_COMPILERS": "110"}, "30", ["-j30"]),
+        ({"WARMFORGE_CPUS": "30", "WARMFORGE_MOST_COMPILERS": "7"}, "30", ["-j7"]),
+        ({"WARMFORGE_MOST_COMPILERS": "7"}, None, ["-j7"]),
+        ({"WARMFORGE_MOST_COMPILERS": "110"}, None, []),
+        ({"WARMFORGE_CPUS": "30", "MAKEFLAGS": "--jobserver-auth=fifo:/tmp/make"}, "30", []),
     ],
 )
-def test_tools_are_told_the_pods_size(new_pod, given, expected):
-    environment = new_pod().start().register(**given)
-    assert [environment.get(name) for name in SIZES] == expected
+def test_nproc_and_ninja_follow_the_pods_size(new_pod, tmp_path, given, cores, jobs):
+    on_a_large_node = (
+        'case $1 in --help) echo "[default=98 on this system]";; --version) echo 1.13.0;; *) echo $@;; esac'
+    )
+    (tmp_path / "ninja").write_text(f"#!/bin/sh\n{on_a_large_node}\n")
+    (tmp_path / "ninja").chmod(0o755)
+    pod = new_pod().start()
+    pod.register(PATH=f"{tmp_path}:/usr/bin:/bin", **given)
+    assert pod.step("nproc").strip() == (cores or pod.step("/usr/bin/nproc").strip())
+    assert pod.step("ninja", "all").split() == [*jobs, "all"]
 
 
 def test_gkes_driver_is_found_and_probed_before_registering(new_pod, operator, tmp_path):

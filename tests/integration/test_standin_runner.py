@@ -212,6 +212,12 @@ def test_a_step_can_replace_the_completed_hooks_bash(machine):
     assert printed(run.jobs[0]) == ["started", "hijacked"]
 
 
+def test_the_completed_hook_cannot_start_without_the_workspace(machine):
+    taken = machine.queue({"run": f'{shutil.which("rm")} -r "$GITHUB_WORKSPACE"'})
+    finish(machine.start(**machine.hooks()))
+    assert (taken.conclusion, printed(taken)) == ("failure", ["started"])
+
+
 def test_a_hook_needs_a_known_ending(machine):
     taken = machine.queue({"run": "true"})
     finish(machine.start(**{STARTED: str(machine.home / "bin/Runner.Worker")}))

@@ -22,8 +22,11 @@ _ATTEMPTS = 3
 
 
 class Docker:
-    def __init__(self, host: Host, log: JobLog, stop: Interruption, containers: list[Container]) -> None:
+    def __init__(
+        self, host: Host, log: JobLog, stop: Interruption, containers: list[Container], workspace: str
+    ) -> None:
         self._host, self._log, self._stop, self._containers = host, log, stop, containers
+        self._workspace = workspace  # where every command starts
         self._network = ""
         with open(f"{host.home}/.runner", "rb") as settings:
             self._label = hashlib.sha256(settings.read()).hexdigest()[:6]
@@ -140,7 +143,7 @@ class Docker:
 
     def _run(self, *arguments: str) -> int:
         self._announce(arguments)
-        process = StepProcess([self.program, *arguments], self._host.home, self._host.environment, self._log.write)
+        process = StepProcess([self.program, *arguments], self._workspace, self._host.environment, self._log.write)
         return process.wait(self._stop, None, self._host.time_scale)
 
     def _read(self, *arguments: str) -> str:
@@ -152,7 +155,9 @@ class Docker:
     def _capture(self, arguments: tuple[str, ...], input: str) -> subprocess.CompletedProcess[str]:
         self._announce(arguments)
         command = [self.program, *arguments]
-        done = subprocess.run(command, input=input, env=self._host.environment, capture_output=True, text=True)
+        done = subprocess.run(
+            command, input=input, cwd=self._workspace, env=self._host.environment, capture_output=True, text=True
+        )
         for line in done.stderr.splitlines():
             self._log.write(line)
         return done

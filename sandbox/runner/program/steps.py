@@ -68,7 +68,7 @@ class Steps:
         definitions = render({"": self._job["container"], **self._job["services"]}, self.contexts)
         defined = (Container(definition, alias, self._host.environment) for alias, definition in definitions.items())
         if containers := [container for container in defined if container.image]:
-            self.docker = Docker(self._host, self._log, self._stop, containers)
+            self.docker = Docker(self._host, self._log, self._stop, containers, self._workspace)
             self._container = None if containers[0].alias else containers[0]
         for step in self._job["steps"]:
             if "uses" in step:
@@ -134,7 +134,7 @@ class Steps:
             program = self.docker.program
             arguments = container.exec_arguments(command, directory, list(variables), self._path)
             environment |= {name: container.translate(value) for name, value in variables.items()}
-            directory = self._host.home
+            directory = os.path.dirname(self._temp)
         else:
             program, arguments = self._find(command[0]), command[1:]
             environment |= {**variables, "GITHUB_ACTIONS": "true"}

@@ -25,5 +25,5 @@ configure_caches() {
   agent_url=http://$host:$agent_port
   configure_bazel "$agent_url"
   configure_compilers "$agent_url"
-  bypass_proxy_for "$host"
+  [[ $compiler_cache != sccache ]] || bypass_proxy_for "$host" # ccache and Bazel use no proxy for their caches
 }

@@ -36,13 +36,11 @@ link_cache_folder() {
   mkdir -p "${path%/*}/" && ln -s "$folder" "$path"
 }
 
-point_pip_at() {
-  local file
-  for file in "${PIP_CONFIG_FILE-}" /etc/pip.conf /etc/xdg/pip/pip.conf "$HOME"/{.pip,.config/pip}/pip.conf; do
-    [[ -f $file && -r $file && $'\n'$(<"$file") =~ $'\ncache'[-_]dir[[:blank:]]*[=:] ]] && return
-  done
-  preset PIP_CACHE_DIR "$1"
-  [[ $PIP_CACHE_DIR != "$1" ]] || share_with_containers PIP_CACHE_DIR
+# The pod's pip follows the link, unless the job chooses another folder. A container has another home.
+point_containers_pip_at() {
+  [[ -z ${PIP_CACHE_DIR+set} ]] || return 0
+  PIP_CACHE_DIR=$1 # not exported
+  share_with_containers PIP_CACHE_DIR
 }
 
 configure_directories() {
@@ -59,7 +57,7 @@ configure_directories() {
     elif [[ $name == \~/.cache/bazel-repository ]]; then
       point_bazel_at "$folder" 2>/dev/null
     elif [[ $name == \~/.cache/pip ]]; then
-      point_pip_at "$folder"
+      point_containers_pip_at "$folder"
     fi
   done
 }

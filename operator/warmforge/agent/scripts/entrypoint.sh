@@ -13,6 +13,8 @@ source "$tools_dir/bazel.sh"
 source "$tools_dir/compilers.sh"
 # shellcheck source=directories.sh
 source "$tools_dir/directories.sh"
+# shellcheck source=wrapper.sh
+source "$tools_dir/wrapper.sh"
 # shellcheck source=machine.sh
 source "$tools_dir/machine.sh"
 # shellcheck source=gpus.sh
@@ -62,6 +64,15 @@ configure_user() {
   id -un >/dev/null 2>&1 || preset USER runner # Bazel refuses a user without a name
 }
 
+# The runner finds these in place of the shells; step.sh says why.
+wrap_step_shells() {
+  local name folder=$runner_dir/_shells
+  for name in bash sh python pwsh; do
+    ! type -P "$name" >/dev/null || write_wrapper "$folder/$name" step.sh "$PATH" "$name"
+  done
+  PATH=$folder:$PATH
+}
+
 # Stays its parent, so that the pod can be held after the job. Sets runner_status.
 run_runner() {
   set -m # or it would start with SIGINT ignored, which is how it stops a job
@@ -104,6 +115,7 @@ done
 
 cd "$runner_dir" || exit 1
 stopped=''
+wrap_step_shells
 run_runner "$agent_answer"
 [[ -n $stopped ]] || ask_agent hold $((25 * 3600))
 exit "$runner_status"

@@ -31,9 +31,4 @@ fi
 trap - "${signals[@]}"
 printf '%s' "$agent_answer"
 restore_directories
-
-# sccache strips exactly this prefix from paths, and the entrypoint could not know it yet.
-if [[ -z ${SCCACHE_BASEDIRS+set} && $GITHUB_WORKSPACE == /* && $GITHUB_WORKSPACE != *[$'\n\r:']* && -n $GITHUB_ENV ]]; then
-  printf 'SCCACHE_BASEDIRS=%s\n' "$GITHUB_WORKSPACE" >>"$GITHUB_ENV"
-fi
 finish_hook "$WARMFORGE_NEXT_HOOK_JOB_STARTED"

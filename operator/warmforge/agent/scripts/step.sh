@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# What the runner gets when it looks for a step's shell. It takes the runner's PATH, the shell's name and its arguments.
+#
+# The runner starts the completed hook in the workspace, and fails the job if a step has removed that. So an empty
+# folder takes its place between steps. During a step it is gone again, as it would be without us.
+
+is_running() {
+  local status
+  read -r status <"/proc/$1/stat" && [[ ${status##*) } != Z* ]]
+}
+
+# This keeps the step's output open, so the runner waits for it.
+replace_workspace_after() {
+  local never
+  trap '' INT TERM HUP
+  exec 3>&1 2>/dev/null {never}<> <(:)
+  while is_running "$1"; do read -r -t 0.02 -u "$never"; done
+  [[ -e $GITHUB_WORKSPACE || -L $GITHUB_WORKSPACE ]] || { command -p mkdir -p "$GITHUB_WORKSPACE" && : >"$2"; }
+}
+
+# watch_workspace MARKER. The marker exists while the workspace is our empty folder.
+watch_workspace() {
+  local starts_there=''
+  if [[ -e $1 ]]; then
+    [[ ! . -ef $GITHUB_WORKSPACE ]] || starts_there=1
+    command -p rm -f "$1"
+    command -p rmdir "$GITHUB_WORKSPACE" 2>/dev/null || starts_there=''
+  fi
+  (replace_workspace_after $$ "$1" &) # not the step's child, which it might wait for
+  [[ -z $starts_there ]] || {
+    echo "The step cannot start in $GITHUB_WORKSPACE, because an earlier step removed that folder." >&2
+    exit 1
+  }
+}
+
+step_shell=$(PATH=$1 type -P "$2") || step_shell=$2
+shift 2
+[[ -n $GITHUB_WORKSPACE ]] || hand_over "$step_shell" "$@" # one of the runner's own scripts
+PATH=:$PATH: PATH=${PATH//":${0%/*}:"/:} PATH=${PATH#:} PATH=${PATH%:}
+# A step's script lies in RUNNER_TEMP, and a hook's does not.
+[[ -z $RUNNER_TEMP || $* != *"$RUNNER_TEMP"/* ]] || watch_workspace "${0%/*}/.no-workspace"
+hand_over "$step_shell" "$@"
