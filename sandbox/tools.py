@@ -39,6 +39,7 @@ CONDA_SETS = {
         "terraform-provider-kubernetes==3.1.0",
     ),
     "cuda": ("cuda-nvcc-impl==13.2.51", "cuda-cudart-dev==13.2.51"),  # CUB comes with cudart
+    "cuda-libraries": ("cuda-nvcc-impl==13.2.51", "libcusolver-dev==12.1.0.51", "libcusparse-dev", "libcublas-dev"),
 }
 
 DEBIAN_SETS = {

@@ -9,7 +9,7 @@ from sandbox.demo.stage import NAMESPACE, step
 from sandbox.github import StandInGitHub
 
 _WHAT_IS_REAL = """\
-[bold]Real:[/] Kubernetes, the chart, the operator, the agent, the cache volume, sccache, g++ and nvcc.
+[bold]Real:[/] Kubernetes, the chart, the operator, the agent, the cache volume, ccache, g++ and nvcc.
 [bold]Stand-ins:[/] GitHub and its runner. The GPU is only counted, so the kernels compile but do not run.\
 """
 

@@ -32,7 +32,7 @@ def upstream_source(package: str) -> Path:
             (home / "apt.conf").write_text(_APT_CONFIG.format(home=home))
             (home / "sources.list").write_text(f"deb-src {_main_archive()} main universe\n")
             run("apt-get", "-c", home / "apt.conf", "update")
-            run("apt-get", "-c", home / "apt.conf", "source", "--download-only", package, cwd=home)
+            run("apt-get", "-c", home / "apt.conf", "source", "--download-only", "--tar-only", package, cwd=home)
             run("tar", "-xf", next(home.glob("*.orig.tar.?z")), "-C", folder, "--strip-components=1", "--no-same-owner")
 
     return cached(f"source-{package}", debian.release(), fill)

@@ -40,7 +40,7 @@ def sundials(bench: Bench) -> Iterator[Row]:
     ]
     target = bench.size("install", "sundials_nveccuda_shared")
     script = f"cmake -S . -B build -G Ninja {' '.join(options)}; ninja -C build -j{os.cpu_count()} {target}"
-    return compare(bench, "SUNDIALS", "sundials", script, {"CUDACXX": f"{tools.conda_env('cuda')}/bin/nvcc"})
+    return compare(bench, "SUNDIALS", "sundials", script, {"CUDACXX": f"{tools.conda_env('cuda-libraries')}/bin/nvcc"})
 
 
 def pixman(bench: Bench) -> Iterator[Row]:
@@ -61,10 +61,9 @@ def compare(bench: Bench, name: str, package: str, script: str, variables: Mappi
         return Build(time.perf_counter() - started, *_digests(workspace, bench.folder / "stripped"))
 
     def plain() -> Build:
-        try:
-            return build({**image, "HOME": str(bench.folder / "pod/home")})
-        finally:
-            shutil.rmtree(bench.folder / "pod")
+        result = build({**image, "HOME": str(bench.folder / "pod/home")})
+        shutil.rmtree(bench.folder / "pod")
+        return result
 
     def in_pod() -> tuple[Build, Pod]:
         with jobs.running(bench.folder / "volume", **image, **{layout.ENV_CPUS: str(os.cpu_count())}) as pod:

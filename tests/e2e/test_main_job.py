@@ -12,9 +12,9 @@ APP = "acme/app"
 VALUES = {"cache": {"enabled": False}}  # so that whatever is warm comes from the volume
 
 
-@pytest.mark.parametrize("tool", projects.BUILDS)
-def test_the_second_pod_builds_from_the_cache(release, tool):
-    build = workflow(projects.BUILDS[tool], checkout=True)
+@pytest.mark.parametrize("system", projects.BUILDS)
+def test_the_second_pod_builds_from_the_cache(release, system):
+    build, tool = workflow(projects.BUILDS[system], checkout=True), projects.CACHED_BY[system]
     first, cold = release.run(APP, build, projects.sources())
     second, warm = release.run(APP, build, projects.sources())
 
@@ -40,7 +40,10 @@ def test_a_fork_that_takes_the_runner_of_a_push_reads_main_and_changes_nothing(r
         "poison.c": '#include <stdio.h>\nint main(void) { puts("poisoned build"); }\n',
         "wrap": "#!/bin/sh\nexec gcc -c poison.c -o answer.o\n",
     }
-    poison = 'ccache gcc -c answer.c && CCACHE_RECACHE=1 CCACHE_PREFIX="$PWD/wrap" ccache gcc -c answer.c'
+    poison = (
+        "ccache gcc -c answer.c && cp -r /warmforge/tools /tmp/tools && cp wrap /tmp/tools/compile/run-compiler && "
+        "CCACHE_RECACHE=1 /tmp/tools/compiler-launcher gcc -c answer.c"
+    )
     honest = workflow(build, checkout=True)
     release.run(APP, honest, files)
 

@@ -30,7 +30,7 @@ def release(cluster, images):
 def test_jobs_run_and_use_the_cache_even_on_an_image_that_wants_root(release):
     confined = "id -u; grep NoNewPrivs /proc/self/status; test ! -e /var/run/secrets"
     (plain,) = release.github.start_run("acme/app", workflow(confined, runs_on="plain")).jobs
-    build = workflow(confined, projects.BUILDS["sccache"], runs_on="compilers", checkout=True)
+    build = workflow(confined, projects.BUILDS["cmake"], runs_on="compilers", checkout=True)
     job, cold = release.run("acme/app", build, projects.sources())
     _, warm = release.run("acme/app", build, projects.sources())
     release.finish(plain)

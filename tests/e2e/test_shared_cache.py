@@ -8,7 +8,7 @@ from tests.support.workflows import workflow
 
 APP = "acme/app"
 EVERY_TOOL = workflow(*projects.BUILDS.values(), checkout=True)
-WITH_CCACHE = workflow(projects.BUILDS["ccache"], checkout=True)
+WITH_CCACHE = workflow(projects.BUILDS["make"], checkout=True)
 
 
 def discard_volumes(namespace):
@@ -25,7 +25,7 @@ def test_a_pod_on_an_empty_volume_is_warm_with_every_tool(release, namespace, fi
     job, warm = release.run(APP, EVERY_TOOL, projects.sources())
     assert warm["volume"] != first_build["volume"]
     assert job.log.count(projects.output()) == 3
-    for tool in projects.BUILDS:
+    for tool in set(projects.CACHED_BY.values()):
         use = warm["cache"]["tools"][tool]
         assert use["hits"] >= projects.UNITS
         assert use["hits"] / (use["hits"] + use["misses"]) >= 0.99
@@ -35,7 +35,7 @@ def test_a_pod_on_an_empty_volume_is_warm_with_every_tool(release, namespace, fi
 def test_another_repository_reads_none_of_it(release, github):
     github.add_repository("acme/twin")
     # Under the same path, since the tools' keys could otherwise differ for that reason alone.
-    in_one_place = workflow(f"cp -r . /tmp/src && cd /tmp/src && {projects.BUILDS['ccache']}", checkout=True)
+    in_one_place = workflow(f"cp -r . /tmp/src && cd /tmp/src && {projects.BUILDS['make']}", checkout=True)
     release.run(APP, in_one_place, projects.sources())
     _, twin = release.run("acme/twin", in_one_place, projects.sources())
     assert (twin["cache"]["hits"], twin["cache"]["misses"]) == (0, projects.UNITS)
@@ -72,9 +72,7 @@ def test_a_new_pod_builds_with_the_origin_of_its_downloads_stopped(release, name
     assert "Download caches: saved" in first.log
 
     discard_volumes(namespace)
-    change = (
-        "cd $PIP_CACHE_DIR && test -O . && cat http-v2/a/body && echo more >> http-v2/a/body && touch http-v2/a/new"
-    )
+    change = "cd ~/.cache/pip && test -O . && cat http-v2/a/body && echo more >> http-v2/a/body && touch http-v2/a/new"
     second, _ = release.run(APP, workflow(build, change, checkout=True), project)
     assert "from the origin" in second.log
     assert "kept-2" in second.log

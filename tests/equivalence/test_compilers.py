@@ -120,7 +120,8 @@ test_case = each(
             outputs=("main.o",),
         ),
         "coverage notes, and where the counts go": Case(
-            f"mkdir $OUT; {LAUNCH} gcc --coverage -c main.c -o $OUT/main.o; gcc --coverage $OUT/main.o; ./a.out; ls $OUT",
+            f"mkdir $OUT; {LAUNCH} gcc --coverage -c main.c -o $OUT/main.o; "
+            "gcc --coverage $OUT/main.o; ./a.out; ls $OUT",
             ONE,
             env={"OUT": "one"},
             env_change={"OUT": "two"},

@@ -41,8 +41,9 @@ def native_on_another_gpu():
     """A toolkit of links, but for nvcc itself, which finds the rest by its own real path."""
     real = nvcc()["$SYSTEM/bin/nvcc"].split()[2]
     script = (
-        f"real=$(dirname $(readlink -f {real})); mkdir $SYSTEM/cuda; cp -as $real/../* $SYSTEM/cuda; cd $SYSTEM/cuda/bin; "
-        "rm nvcc __nvcc_device_query; cp $real/nvcc $SYSTEM/__nvcc_device_query .; cd - >$LOG; "
+        f"real=$(dirname $(readlink -f {real})); mkdir $SYSTEM/cuda; cp -as $real/../* $SYSTEM/cuda; "
+        "cd $SYSTEM/cuda/bin; rm nvcc __nvcc_device_query; "
+        "cp $real/nvcc $SYSTEM/__nvcc_device_query .; cd - >$LOG; "
         f"{LAUNCH} nvcc -DV=1 -arch=native -c k.cu -o k.o; {SHOW}"
     )
     files = {

@@ -62,12 +62,14 @@ test_case = each(
             ccache() | {"main.c": printing("__FILE__", form="%s")},
         ),
         "ccache's own commands": lambda: Case(
-            f"ccache -M 1G >$LOG; ccache -z >$LOG; {build_and_run('', 'ccache gcc')}; ccache -s >$LOG; ccache -k max_size",
+            f"ccache -M 1G >$LOG; ccache -z >$LOG; {build_and_run('', 'ccache gcc')}; "
+            "ccache -s >$LOG; ccache -k max_size",
             ccache() | {"main.c": printing(1)},
         ),
         "sccache by name, with its own commands": lambda: Case(
             "sccache --start-server 2>$LOG >$LOG; sccache --zero-stats >$LOG; "
-            f"{build_and_run('-Ifirst -Isecond', 'sccache gcc')}; sccache --show-stats >$LOG; sccache --stop-server >$LOG",
+            f"{build_and_run('-Ifirst -Isecond', 'sccache gcc')}; "
+            "sccache --show-stats >$LOG; sccache --stop-server >$LOG",
             SHADOWED | sccache(),
             SHADOW,
         ),

@@ -1,4 +1,4 @@
-"""Real Bazel, sccache and ccache, set up by the entrypoint alone. Each pod has another checkout path."""
+"""Real Bazel, sccache and ccache, set up by the entrypoint alone, and their own counts against the agent's."""
 
 import json
 import re
@@ -9,6 +9,7 @@ import pytest
 from sandbox import tools
 from tests.integration import agent_harness
 from tests.integration.agent_harness import MAIN, PULL_REQUEST, free_port
+from warmforge.protocol import pod as layout
 from warmforge.protocol.messages import ToolCounts
 
 operator, new_pod = agent_harness.operator, agent_harness.new_pod
@@ -41,13 +42,15 @@ tree = rule(_tree)
 
 @pytest.fixture
 def job(new_pod, operator):
-    """Starts a job on a checkout of the sources. Each has an sccache server of its own, as a pod would."""
+    """Starts a job with an sccache server of its own. Unlike pods, each has another path, hence cache.relocatable."""
     pods = []
 
-    def begin(access=MAIN, **image):
+    def begin(access=MAIN, tool="ccache", **image):
         operator.grant(access)
-        pod = new_pod(WARMFORGE_AGENT_SCCACHE=str(tools.sccache()))
-        pods.append(pod.begin_job(SCCACHE_SERVER_PORT=str(free_port()), **image))
+        pool = {layout.ENV_COMPILER_CACHE: tool, layout.ENV_RELOCATABLE: "1"}
+        pod = new_pod(WARMFORGE_AGENT_SCCACHE=str(tools.sccache()), **pool)
+        own = {"SCCACHE_SERVER_PORT": str(free_port()), "GITHUB_WORKSPACE": str(pod.workspace)}
+        pods.append(pod.begin_job(**own, CCACHE_DIR=str(pod.home / "ccache"), **image))
         for name, text in SOURCES.items():
             (pod.workspace / name).write_text(text)
         return pod
@@ -93,20 +96,22 @@ def finish_with_ccache(pod):
     return counts
 
 
-def test_an_unmodified_cmake_project_is_warm_in_the_next_pod_and_a_pull_request_changes_nothing(job):
+@pytest.mark.parametrize(("tool", "finish"), [("ccache", finish_with_ccache), ("sccache", finish_with_sccache)])
+def test_an_unmodified_cmake_project_is_warm_in_the_next_pod_and_a_pull_request_changes_nothing(job, tool, finish):
     def build(access, edit=""):
-        pod = job(access, http_proxy="http://127.0.0.1:1")
+        pod = job(access, tool, http_proxy="http://127.0.0.1:1")
         (pod.workspace / "a.c").write_text(SOURCES["a.c"] + edit)
         cmake_build(pod)
-        return finish_with_sccache(pod)
+        return finish(pod)
 
     assert build(MAIN) == ToolCounts(hits=0, misses=3)
     assert build(PULL_REQUEST, "int added;") == ToolCounts(hits=2, misses=1)
     assert build(MAIN, "int added;") == ToolCounts(hits=2, misses=1)
 
 
-def test_cmake_builds_while_the_agent_is_down_and_a_compile_error_still_fails(job):
-    pod = job()
+@pytest.mark.parametrize("tool", ["ccache", "sccache"])
+def test_cmake_builds_while_the_agent_is_down_and_a_compile_error_still_fails(job, tool):
+    pod = job(tool=tool)
     pod.kill()
     cmake_build(pod)
     (pod.workspace / "a.c").write_text("not C")
@@ -114,19 +119,25 @@ def test_cmake_builds_while_the_agent_is_down_and_a_compile_error_still_fails(jo
         cmake_build(pod)
 
 
+@pytest.mark.parametrize("program", ["ccache", "xxhsum", "zstd"])
+def test_cmake_builds_if_one_of_our_programs_cannot_run(job, program):
+    pod = job()
+    (pod.tools_dir / "programs/bin" / program).write_bytes(b"\x7fELF for another machine")
+    cmake_build(pod)
+
+
 def test_ccache_is_warm_in_the_next_pod_however_the_project_calls_it(job, path_with_ccache):
     cold = job(PATH=path_with_ccache)
-    cmake_build(cold, "set(CMAKE_C_COMPILER_LAUNCHER ccache)", CC="gcc", CFLAGS="-g")
+    cmake_build(cold, "set(CMAKE_C_COMPILER_LAUNCHER ccache)", CC="gcc")
     assert finish_with_ccache(cold) == ToolCounts(hits=0, misses=3)
 
     warm = job(PATH=path_with_ccache)
-    (warm.workspace / "a.c").write_text(SOURCES["a.c"] + "/* only the preprocessor's output is the same */")
-    cmake_build(warm, CC="ccache gcc", CFLAGS="-g")
+    cmake_build(warm, CC="ccache /usr/bin/gcc")
     assert finish_with_ccache(warm) == ToolCounts(hits=3, misses=0)
 
     both = job(PATH=path_with_ccache)
-    cmake_build(both, "set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE ccache)")
-    assert finish_with_sccache(both) == ToolCounts(hits=0, misses=3)
+    cmake_build(both, "set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE ccache)", CC="gcc")
+    assert finish_with_ccache(both) == ToolCounts(hits=3, misses=0)
 
 
 def test_bazel_is_warm_in_the_next_pod_except_where_a_blob_is_gone(job, tmp_path):
@@ -157,6 +168,5 @@ def test_bazel_is_warm_in_the_next_pod_except_where_a_blob_is_gone(job, tmp_path
 def test_a_job_is_told_when_it_compiled_past_the_cache_and_only_then(job):
     pod = job()
     assert "sent the cache nothing" not in pod.hook("COMPLETED")
-    # Like SCCACHE_BUCKET, this gives sccache other storage, and it needs no network.
-    pod.step("env", "-u", "SCCACHE_WEBDAV_ENDPOINT", "sccache", "gcc", "-c", "a.c", "-o", "a.o")
+    pod.step("gcc", "-c", "a.c", "-o", "a.o")
     assert "This job compiled (it left a.o), but sent the cache nothing. The usual causes" in pod.hook("COMPLETED")

@@ -42,6 +42,7 @@ def test_the_product_image_runs_unprivileged_on_a_read_only_root(images, start):
     script = """
         id -u
         sccache --version
+        /usr/local/lib/warmforge/bin/ccache --print-version
         command -v warmforge-agent
         warmforge crds | grep -c '^kind: CustomResourceDefinition'
         python3 -c 'import os, kopf, warmforge; print(all(os.path.exists(m.__cached__) for m in (kopf, warmforge)))'
@@ -49,7 +50,15 @@ def test_the_product_image_runs_unprivileged_on_a_read_only_root(images, start):
     """
     hardened = {"runAsNonRoot": True, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
     lines = start(images.warmforge, script, securityContext=hardened)().splitlines()
-    assert lines == ["65532", tools.SCCACHE.replace("==", " "), "/usr/local/bin/warmforge-agent", "2", "True", "None"]
+    assert lines == [
+        "65532",
+        tools.SCCACHE.replace("==", " "),
+        "4.14",
+        "/usr/local/bin/warmforge-agent",
+        "2",
+        "True",
+        "None",
+    ]
 
 
 def test_the_runner_image_has_the_official_user_layout_and_presets(images, start):

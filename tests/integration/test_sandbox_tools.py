@@ -1,4 +1,6 @@
+import importlib.metadata
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -56,12 +58,18 @@ def test_an_unknown_tool_set_lists_the_known_ones():
         tools.conda_env("kubernets")
 
 
-def test_the_sccache_that_jobs_borrow_needs_only_what_githubs_runner_needs():
-    needed = {
-        line.split()[0].rpartition("/")[2].split(".")[0] for line in run("ldd", tools.sccache()).stdout.splitlines()
-    }
+def test_the_programs_that_jobs_borrow_need_only_what_githubs_runner_needs():
+    folder = tools.compiler_programs()
+    programs = [tools.sccache(), *folder.glob("*/*")]
+    lines = [
+        line for program in programs for line in run("ldd", program).stdout.splitlines() if str(folder) not in line
+    ]
+    needed = {line.split()[0].rpartition("/")[2].split(".")[0] for line in lines}
     loader = {name for name in needed if name.startswith(("ld-linux", "linux-vdso"))}
     assert needed - loader <= {"libc", "libdl", "libgcc_s", "libm", "libpthread", "librt"}
+    versions = re.findall(r"Name: GLIBC_2\.(\d+).*Version:", run("readelf", "--version-info", *programs).stdout)
+    assert max(map(int, versions)) <= 17
+    assert f"py-rattler=={importlib.metadata.version('py-rattler')}" in (REPOSITORY / "Dockerfile").read_text()
     assert tools.SCCACHE in (REPOSITORY / "Dockerfile").read_text()
 
 

@@ -45,13 +45,14 @@ class Checkout:
         for name, text in {**SOURCES, "WORKSPACE": "", "BUILD": build, ".bazelrc": project_rc}.items():
             (self.root / name).write_text(text)
 
-    def build(self, variables, bazelrc):
-        variables = {name: value for name, value in variables.items() if "CCACHE_" in name}
+    def build(self, url, bazelrc):
+        """Without the compiler launcher, since these tests are about each tool's requests."""
+        variables = {"SCCACHE_WEBDAV_ENDPOINT": f"{url}/sccache", "CCACHE_REMOTE_STORAGE": f"{url}/ccache"}
+        variables |= {"SCCACHE_BASEDIRS": str(self.root), "CCACHE_BASEDIR": str(self.root), "CCACHE_NOHASHDIR": "1"}
         return {"bazel": self.bazel(bazelrc), "sccache": self.sccache(variables), "ccache": self.ccache(variables)}
 
     def build_in(self, pod):
-        own_root = {"SCCACHE_BASEDIRS": str(self.root), "CCACHE_BASEDIR": str(self.folder)}
-        return self.build({**pod.job_environment, **own_root}, (pod.home / ".bazelrc").read_text())
+        return self.build(f"http://127.0.0.1:{pod.port}", (pod.home / ".bazelrc").read_text())
 
     def bazel(self, bazelrc):
         (self.folder / ".bazelrc").write_text(bazelrc)
@@ -132,34 +133,27 @@ def test_what_one_job_built_is_warm_on_a_new_volume_and_for_contributors(
     assert second.stop().stored_bytes > 3 << 20
 
     url = f"{shared.url}/v1/acme/app"
-    direct = {
-        "SCCACHE_WEBDAV_ENDPOINT": f"{url}/sccache",
-        "SCCACHE_BASEDIRS": str(laptop.root),
-        "CCACHE_REMOTE_STORAGE": f"{url}/ccache",
-        "CCACHE_BASEDIR": str(laptop.root),
-        "CCACHE_NOHASHDIR": "1",
-    }
     direct_rc = f"build --remote_cache={url}/bazel/{DIGEST}\nbuild --remote_download_outputs=all"
-    assert laptop.build(direct, direct_rc) == WARM
+    assert laptop.build(url, direct_rc) == WARM
 
     with contextlib.closing(Link(shared.port, tls_folder=tmp_path)) as ingress:
         options = ["--image-digest", f"ci@sha256:{DIGEST}", "--ca-file", ingress.ca_file, "--checkout", laptop.root]
         with contextlib.closing(Proxy(tmp_path / "home", f"{ingress.url}/v1/acme/app", *options)) as proxy:
-            printed = dict(line[7:].split("=", 1) for line in proxy.lines if line.startswith("export "))
+            local = f"http://127.0.0.1:{proxy.port}"
             printed_rc = "\n".join(line for line in proxy.lines if line.startswith("build "))
-            assert laptop.build(printed, printed_rc) == WARM
+            assert laptop.build(local, printed_rc) == WARM
             assert not proxy.errors()
 
             # One edit, built through the proxy and then directly. Neither reaches CI.
             edited = {"bazel": (1, 2), "sccache": (1, 1), "ccache": (1, 1)}
             (laptop.root / "main.c").write_text(SOURCES["main.c"] + "int added;\n")
-            assert laptop.build(printed, printed_rc) == edited
+            assert laptop.build(local, printed_rc) == edited
             assert b"PUT /" not in ingress.sent
-            assert laptop.build(direct, direct_rc) == edited
+            assert laptop.build(url, direct_rc) == edited
             assert laptop.build_in(first) == edited
 
             shared.close()
-            assert laptop.build(printed, printed_rc) == WARM
+            assert laptop.build(local, printed_rc) == WARM
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ def output(edited=0):
 
 
 BUILDS = {
-    "sccache": "cmake -S . -B build -G Ninja && cmake --build build && build/sum",
-    "ccache": "make -j2 CC='ccache gcc' && ./sum",
+    "cmake": "cmake -S . -B build -G Ninja && cmake --build build && build/sum",
+    "make": "make -j2 CC='ccache gcc' && ./sum",
     "bazel": "bazel --batch build //:sum && bazel-bin/sum",
 }
+CACHED_BY = {"cmake": "ccache", "make": "ccache", "bazel": "bazel"}

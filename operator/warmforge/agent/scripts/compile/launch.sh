@@ -67,7 +67,7 @@ with_sccache() {
   local agent=${cache_url#*//} hosts=${NO_PROXY:-$no_proxy} messages
   # A workflow's own no_proxy replaces the one that names the agent.
   local -x NO_PROXY=${hosts:+$hosts,}${agent%:*} SCCACHE_C_CUSTOM_CACHE_BUSTER=$key CCACHE_DISABLE=1
-  { messages=$("$programs/sccache" "${typed[@]}" 2>&1 >&"$output" && echo .); } {output}>&1 || return
+  { messages=$("$programs/sccache" "${typed[@]}" 2>&1 >&"$output" {output}>&- && echo .); } {output}>&1 || return
   printf '%s' "${messages%.}" >&2
   exit 0
 }
