@@ -123,8 +123,8 @@ def test_bazel_and_pip_need_no_origin_in_a_new_pod_and_main_never_gets_a_pull_re
 
         fork = job(PULL_REQUEST, DEFAULTS, volume="common")
         assert bazel(fork, proposed) == "proposed"
-        [cached] = (fork.directories_dir / "1").glob("http*/*/*/*/*/*/" + "?" * 56)
-        cached.write_bytes(b"planted")
+        cached = max((fork.directories_dir / "1").glob("http*/*/*/*/*/*/*"))  # the file with the body
+        cached.write_bytes(cached.read_bytes().replace(b"example.py", b"planted.py"))
         assert "Download caches: saved" in finish(fork)
 
     second = job(directories=DEFAULTS)
@@ -136,13 +136,33 @@ def test_bazel_and_pip_need_no_origin_in_a_new_pod_and_main_never_gets_a_pull_re
 
     again = job(PULL_REQUEST, DEFAULTS)
     assert bazel(again, proposed) == "proposed"
-    assert (again.directories_dir / cached.relative_to(fork.directories_dir)).read_bytes() == b"planted"
+    assert b"planted.py" in (again.directories_dir / cached.relative_to(fork.directories_dir)).read_bytes()
 
     after_the_fork = job(directories=DEFAULTS, volume="common")
     assert read(after_the_fork) == read(second)
     assert "Using cached" in pip_install(after_the_fork, wheel)
     with pytest.raises(AssertionError, match="download is disabled"):
         bazel(after_the_fork, proposed, "--experimental_repository_disable_download")  # spares its retries
+
+
+# bazelbuild/bazel#22652: only the built-in rules tie a download to its URLs.
+def test_a_rule_whose_url_changes_without_its_checksum_fails_as_it_would_with_no_cache(job, bazel):
+    with Origin() as origin:
+        first = job(directories=DEFAULTS)
+        assert bazel(first, origin.bazel_project_with_own_rule("version 1", "version 1")) == "version 1"
+        finish(first)
+        with pytest.raises(AssertionError, match="Checksum was"):
+            bazel(job(directories=DEFAULTS), origin.bazel_project_with_own_rule("version 2", "version 1"))
+
+
+def test_bazels_downloads_without_a_canonical_id_are_not_restored(job, shared):
+    now, (named, bare) = int(time.time()), (f"content_addressable/sha256/{digit * 64}" for digit in "12")
+    files = dict.fromkeys(
+        [f"{named}/file", f"{bare}/file", f"{named}/id-3", f"{named}/tmp-4"], File(now, now, 0, False, b"")
+    )
+    key = "/" + manifest.manifest_key(DEFAULTS[0], "trusted")
+    assert shared.request(MAIN, "PUT", key, manifest.encode(files))[0] == 201
+    assert set(read(job(directories=DEFAULTS))) == {f"{named}/file", f"{named}/id-3"}
 
 
 def test_jobs_add_to_each_other_and_send_only_what_changed(job, shared):

@@ -45,6 +45,17 @@ class Origin:
             "BUILD": 'genrule(name = "copy", srcs = ["@remote//file"], outs = ["copy.txt"], cmd = "cat $< > $@")\n',
         }
 
+    def bazel_project_with_own_rule(self, text, checksum_of):
+        digest, checksum = (hashlib.sha256(each.encode()).hexdigest() for each in (text, checksum_of))
+        return self.bazel_project(text) | {
+            "WORKSPACE": 'load("//:own.bzl", "own")\nown(name = "remote")\n',
+            "own.bzl": f"""def fetch(context):
+    context.download("{self._url}/{digest}", "file/file", "{checksum}")
+    context.file("file/BUILD", "exports_files(['file'])")
+own = repository_rule(fetch)
+""",
+        }
+
     def wheel(self, name):
         """The URL of a package with one empty module."""
         archive, info = io.BytesIO(), f"{name}-1.0.dist-info"

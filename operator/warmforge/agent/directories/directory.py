@@ -1,15 +1,17 @@
 """One path of `cache.directories`, and what restoring and saving it have in common."""
 
 import asyncio
+import contextlib
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from warmforge.agent.directories.folder import Folder, Stamp
+from warmforge.agent.directories import bazel_cache, pip_cache
+from warmforge.agent.directories.folder import Content, Folder, Stamp
 from warmforge.agent.summary import counted
-from warmforge.cache.downloads.manifest import File
+from warmforge.cache.downloads.manifest import File, Manifest
 
 _BAZEL, _PIP = "~/.cache/bazel-repository", "~/.cache/pip"
 # Beside their downloads, Bazel keeps unpacked repositories, which break if one file ages out. And pip keeps the wheels
@@ -32,8 +34,51 @@ class Directory:
     def __init__(self, name: str, root: Path) -> None:
         self.name = name.removesuffix("/")
         self.folder = Folder(root)
-        self.only = _DOWNLOADS_IN.get(self.name, ())
+        self._only = _DOWNLOADS_IN.get(self.name, ())
         self.known: dict[str, Known] = {}
+
+    def files(self) -> Iterator[tuple[str, Stamp | None]]:
+        """What might be saved, by its name in a manifest, and with None what could not be looked into."""
+        files = self.folder.files(self._only)
+        for path, stamp in bazel_cache.with_canonical_id(files) if self.name == _BAZEL else files:
+            if stamp is None or not self.is_pips(path):
+                yield path, stamp
+            elif not path.endswith(pip_cache.WHOLE) and (name := self._answer_name(path)):
+                yield name, stamp
+
+    def restorable(self, listed: Manifest) -> Manifest:
+        """By the same rules. An answer of pip's that is listed as two files appears as one, with its body."""
+        if self.name == _BAZEL:
+            return dict(bazel_cache.with_canonical_id(sorted(listed.items())))
+        files = {}
+        for path, file in listed.items():
+            if not self.is_pips(path):
+                files[path] = file
+            elif name := self._answer_name(path):
+                if name in listed:
+                    files[name] = listed[name]
+                elif path.removesuffix(pip_cache.BODY) in listed:
+                    files[name] = file
+        return files
+
+    def open(self, path: str) -> Content:
+        return pip_cache.open_answer(self.folder, path) if self.is_pips(path) else Content(self.folder.open(path))
+
+    def stored_size(self, path: str, size: int) -> int | None:
+        """Of a file that has `size` on the disk. None if it is not to be saved."""
+        if not self.is_pips(path):
+            return size
+        with contextlib.suppress(OSError), contextlib.closing(self.open(path)) as content:
+            return content.size
+        return None
+
+    def is_pips(self, path: str) -> bool:
+        """In whichever folder it lies, since a pool may list one that holds pip's."""
+        return pip_cache.is_pips(f"{self.name}/{path}")
+
+    def _answer_name(self, path: str) -> str | None:
+        ending = pip_cache.stored_ending(f"{self.name}/{path}")
+        return None if ending is None else path.removesuffix(pip_cache.BODY).removesuffix(ending) + ending
 
     def is_unchanged(self, before: Stamp, now: Stamp) -> bool:
         # Bazel names a file by its hash, and touches it on every use.

@@ -79,6 +79,35 @@ class Folder:
         return descriptor, name
 
 
+class Content:
+    """What is stored of an open file: all of it, until `reframe` says otherwise. Always `close` it."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        status = os.fstat(file.fileno())
+        self.is_executable = bool(status.st_mode & 0o100)
+        self._version = status.st_size, status.st_mtime_ns
+        self.reframe(0, status.st_size, b"", b"")
+
+    def reframe(self, start: int, end: int, before: bytes, after: bytes) -> None:
+        self._start, self._length, self._before, self._after = start, end - start, before, after
+        self.size = len(before) + self._length + len(after)
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Raises if something still writes the file."""
+        head = self._before[offset : offset + length]
+        inside = max(offset - len(self._before), 0)
+        wanted = max(min(length - len(head), self._length - inside), 0)
+        middle = os.pread(self._file.fileno(), wanted, self._start + inside)
+        status = os.fstat(self._file.fileno())
+        if len(middle) != wanted or (status.st_size, status.st_mtime_ns) != self._version:
+            raise OSError("still being written")
+        return head + middle + self._after[max(inside - self._length, 0) :][: length - len(head) - wanted]
+
+    def close(self) -> None:
+        self._file.close()
+
+
 class Draft:
     """A file that gets its name only once it is whole. Always `close` it. Touches the disk from the first write on."""
 

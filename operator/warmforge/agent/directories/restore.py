@@ -5,6 +5,8 @@ import contextlib
 
 from warmforge.agent.directories.directory import Directory, Known, Progress
 from warmforge.agent.directories.folder import Draft, Stamp
+from warmforge.agent.directories.pip_cache import WHOLE, Unfit
+from warmforge.agent.directories.restore_pip import AnswerWriter
 from warmforge.cache.downloads.manifest import PACKED_BYTES, Allowance, File, Manifest, by_piece, last_used_first, merge
 from warmforge.cache.tier.downloads import DownloadStore
 
@@ -15,7 +17,8 @@ class Restoring:
         self._store = store
         self._progress = progress
         self._room = room
-        self._is_own = False  # this and the next are of the scope under way
+        self._is_own = False  # this and the next two are of the scope under way
+        self._listed: Manifest = {}
         self._shared: Manifest = {}
 
     async def run(self) -> None:
@@ -25,17 +28,21 @@ class Restoring:
         directory.known = await asyncio.to_thread(self._from_the_image)
         for scope in store.access.read:  # a file of an earlier scope hides that of a later one
             self._is_own = scope == store.access.write
-            files, self._shared = await store.manifests(directory.name, scope)
-            merge(files, self._shared)
+            self._listed, self._shared = await store.manifests(directory.name, scope)
+            merge(self._listed, self._shared)
+            files = await asyncio.to_thread(directory.restorable, self._listed)
             absent = last_used_first(item for item in files.items() if item[0] not in directory.known)
             fitting = [(path, file) for path, file in absent if self._room.take(path, file.size)]
             self._progress.leave_out("no room", len(absent) - len(fitting))
-            await self._progress.each(by_piece(fitting), self._restore)
+            answers = [item for item in fitting if directory.is_pips(item[0])]
+            await self._progress.each(by_piece(answers), self._restore_answers)
+            await self._progress.each(
+                by_piece(item for item in fitting if not directory.is_pips(item[0])), self._restore
+            )
 
     def _from_the_image(self) -> dict[str, Known]:
         room = Allowance()
-        files = self._directory.folder.files(self._directory.only)
-        return {path: Known(stamp) for path, stamp in files if stamp and room.take(path, 0)}
+        return {path: Known(stamp) for path, stamp in self._directory.files() if stamp and room.take(path, 0)}
 
     async def _restore(self, group: list[tuple[str, File]]) -> None:
         path, file = group[0]
@@ -48,6 +55,18 @@ class Restoring:
                 self._progress.failed(outcome)
             else:
                 self._note(path, file, outcome)
+
+    async def _restore_answers(self, group: list[tuple[str, File]]) -> None:
+        writer = AnswerWriter(self._directory.folder, self._piece)
+        for path, file in group:
+            header = None if path in self._listed else self._listed[path.removesuffix(WHOLE)]
+            try:
+                self._progress.check_time()
+                self._note(path, file, await writer.write(path, file, header))
+            except Unfit:
+                continue
+            except OSError as error:
+                self._progress.failed(error)
 
     async def _stream(self, path: str, file: File) -> Stamp:
         *first, last = file.pieces()
@@ -75,5 +94,6 @@ class Restoring:
 
     def _note(self, path: str, file: File, stamp: Stamp) -> None:
         is_shared = not self._store.has_shared_cache or self._shared.get(path) == file
-        self._directory.known[path] = Known(stamp, file if self._is_own else None, is_shared)
+        is_own = self._is_own and path in self._listed  # what is listed as two files ages out
+        self._directory.known[path] = Known(stamp, file if is_own else None, is_shared)
         self._progress.moved(1, file.size)

@@ -6,10 +6,9 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator
-from typing import BinaryIO
 
 from warmforge.agent.directories.directory import Directory, Progress
-from warmforge.agent.directories.folder import Folder, Stamp
+from warmforge.agent.directories.folder import Content
 from warmforge.cache.downloads.manifest import PACKED_BYTES, PIECE_BYTES, Allowance, File, Manifest, by_piece
 from warmforge.cache.tier.downloads import DownloadStore
 
@@ -43,13 +42,15 @@ class Saving:
         markers: Manifest = {}
         busy_folders = set()
         unreadable = excess = 0
-        for path, stamp in directory.folder.files(directory.only):
+        for path, stamp in directory.files():
             known = directory.known.get(path)
             if stamp is None:
                 unreadable += 1
             elif known is None or not directory.is_unchanged(known.stamp, stamp):
-                if room.take(path, stamp.size):
-                    changed.append((path, stamp.size))
+                if (size := directory.stored_size(path, stamp.size)) is None:
+                    continue
+                if room.take(path, size):
+                    changed.append((path, size))
                     busy_folders.add(os.path.dirname(path))
                 else:
                     excess += 1
@@ -68,10 +69,14 @@ class Saving:
     async def _renew(self, group: list[tuple[str, File]]) -> None:
         is_shared = all([await self._store.is_shared(digest) for digest in group[0][1].pieces()])
         if not is_shared and self._store.shares:  # it came from the volume, and the shared cache has lost it
-            for sizes in _groups([(path, file.size) for path, file in group]):
+            for sizes in _groups(await asyncio.to_thread(self._sizes, group)):
                 await self._send(sizes)
         else:
             self._list({path: file._replace(used=self._now) for path, file in group}, is_shared)
+
+    def _sizes(self, group: list[tuple[str, File]]) -> list[tuple[str, int]]:
+        sizes = ((path, self._directory.stored_size(path, file.size)) for path, file in group)
+        return [(path, size) for path, size in sizes if size is not None]
 
     async def _send(self, group: list[tuple[str, int]]) -> None:
         if not self._store.takes_writes:
@@ -90,7 +95,7 @@ class Saving:
 
     async def _stream(self, path: str, size: int) -> tuple[Manifest, bool]:
         digests, is_shared = bytearray(), True
-        with contextlib.closing(_Reader(self._directory.folder, path, size)) as reader:
+        with contextlib.closing(_Reader(self._directory, path, size)) as reader:
             while not reader.is_done:
                 self._progress.check_time()
                 piece = await asyncio.to_thread(reader.next_piece)
@@ -103,7 +108,7 @@ class Saving:
         places, piece, errors = [], bytearray(), []
         for path, size in group:
             try:
-                with contextlib.closing(_Reader(self._directory.folder, path, size)) as reader:
+                with contextlib.closing(_Reader(self._directory, path, size)) as reader:
                     piece += reader.next_piece()
                 places.append((path, size, reader.is_executable, len(piece) - size))
             except OSError as error:
@@ -141,25 +146,23 @@ def _groups(files: list[tuple[str, int]]) -> Iterator[list[tuple[str, int]]]:
 class _Reader:
     """Reads a file of a known size in pieces, and raises if something still writes it."""
 
-    def __init__(self, folder: Folder, path: str, size: int) -> None:
+    def __init__(self, directory: Directory, path: str, size: int) -> None:
         self.is_done = self.is_executable = False
-        self._folder, self._path, self._size = folder, path, size
-        self._file: BinaryIO | None = None
-        self._modified = 0
+        self._directory, self._path, self._size = directory, path, size
+        self._content: Content | None = None
+        self._position = 0
 
     def next_piece(self) -> bytes:
-        if self._file is None:
-            self._file = self._folder.open(self._path)
-            status = os.fstat(self._file.fileno())
-            self._modified, self.is_executable = status.st_mtime_ns, bool(status.st_mode & 0o100)
-        wanted = min(self._size - self._file.tell(), PIECE_BYTES)
-        content = self._file.read(wanted)
-        stamp = Stamp.of(os.fstat(self._file.fileno()))
-        if (len(content), stamp.size, stamp.modified) != (wanted, self._size, self._modified):
+        if self._content is None:
+            self._content = self._directory.open(self._path)
+            self.is_executable = self._content.is_executable
+        if self._content.size != self._size:
             raise OSError("still being written")
-        self.is_done = self._file.tell() == self._size
-        return content
+        piece = self._content.read(self._position, PIECE_BYTES)
+        self._position += len(piece)
+        self.is_done = self._position == self._size
+        return piece
 
     def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
+        if self._content is not None:
+            self._content.close()

@@ -1,0 +1,97 @@
+"""pip with its download cache, against an index that changes."""
+
+import contextlib
+import sys
+from dataclasses import replace
+
+import pytest
+
+from tests.equivalence.comparison import Case, none_hit
+from tests.integration import agent_harness, test_directories, tier_harness
+from tests.integration.agent_harness import BASH, PULL_REQUEST
+from tests.integration.test_directories import DEFAULTS, finish
+from tests.support.package_index import AUTHORIZATION, IMMUTABLE, PackageIndex, pip
+
+new_pod, shared = agent_harness.new_pod, tier_harness.shared
+prepare, job = test_directories.prepare, test_directories.job
+
+ONE, TWO = "lib-1.0-py3-none-any.whl", "lib-2.0-py3-none-any.whl"
+
+
+@pytest.fixture
+def index(machine):
+    with contextlib.closing(PackageIndex(machine.system / "index")) as index:
+        yield index
+
+
+def installing(index, files, change, what="lib", generation="new", **settings):
+    """`files` and `change` are the index's."""
+    script = f'{pip(generation)} install --target=site {what} >"$LOG" 2>&1; {sys.executable} site/lib.py'
+    files, change = ({f"$SYSTEM/index/{name}": text for name, text in each.items()} for each in (files, change))
+    return Case(script, files, change, index.environment, warm=none_hit, changed=none_hit, **settings)
+
+
+# pip's manual, "Caching": an index page may be taken from the cache for as long as the server allows.
+def test_a_new_release(machine, index):
+    index.headers["Cache-Control"] = IMMUTABLE
+    machine.check(installing(index, {ONE: "print(1)"}, {TWO: "print(2)"}))
+    assert (index.sent[""], index.sent[ONE]) == (5, 2)
+
+
+# pytorch/executorch#18165: test builds are uploaded again under their old names.
+@pytest.mark.parametrize(
+    ("generation", "has_etags", "downloads"), [("old", True, 4), ("new", True, 4), ("new", False, 5)]
+)
+def test_a_wheel_is_replaced(machine, index, generation, has_etags, downloads):
+    index.has_etags = has_etags
+    machine.check(installing(index, {ONE: "print(1)"}, {ONE: "print(9)"}, generation=generation))
+    assert index.sent[ONE] == downloads
+
+
+# pip's manual, "Requirements File Format": -r takes a URL, which GitHub serves with a lifetime of minutes.
+def test_a_remote_requirements_file_changes(machine, index):
+    files = {ONE: "print(1)", TWO: "print(2)", "pins.txt": "lib==1.0"}
+    machine.check(installing(index, files, {"pins.txt": "lib==2.0"}, f"-r {index.url}/pins.txt"))
+
+
+# pip's manual, "Locally built wheels": they are reused whatever the build's environment was.
+def test_a_source_package_is_built_with_other_settings(machine, index):
+    case = installing(index, {"lib-1.0.tar.gz": ""}, {}, "--no-build-isolation lib", env_change={"FLAVOUR": "gpu"})
+    machine.check(replace(case, env={**case.env, "FLAVOUR": "cpu"}))
+    assert index.sent["lib-1.0.tar.gz"] == 3
+
+
+# pip's manual, "Configuration": a variable outranks every file.
+def test_the_workflow_chooses_pips_cache(machine):
+    show = f"{pip('new')} cache dir"
+    script = f"XDG_CACHE_HOME=$PWD/own {show}; PIP_CONFIG_FILE=pip.conf {show}"
+    case = Case(script, {"pip.conf": "[global]\ncache-dir = chosen\n"})
+    assert machine.in_pod(case) == machine.plain(case)
+
+
+@pytest.mark.parametrize("generation", ["old", "new"])
+def test_a_fork_finds_no_password(machine, index, generation):
+    index.needs_login, index.headers = True, {"Cache-Control": IMMUTABLE, "Vary": "Authorization"}
+    case = installing(index, {ONE: "print(1)"}, {}, generation=generation)
+    search = f"grep -qR {AUTHORIZATION} ~/.cache/pip/ 2>/dev/null && echo found || echo absent"
+    assert machine.in_pod(replace(case, script=f"{case.script}; {search}")).output == "1\nfound\n"
+    assert machine.in_pod(Case(search), PULL_REQUEST).output == "absent\n"
+
+
+def test_three_jobs_overlap_around_a_release(job, index):
+    def job_that_installs(version):
+        script = f"{pip('new')} install --target=site lib >log 2>&1; {sys.executable} site/lib.py"
+        pod = job(directories=DEFAULTS)
+        assert pod.step(BASH, "-ec", script, **index.environment) == f"{version}\n"
+        return pod
+
+    index.folder.mkdir(parents=True)
+    (index.folder / ONE).write_text("print(1)")
+    long = job_that_installs(1)
+    (index.folder / TWO).write_text("print(2)")
+    finish(job_that_installs(2))
+    third = job_that_installs(2)
+    finish(long)
+    finish(third)
+    job_that_installs(2)
+    assert index.sent[TWO] == 1
