@@ -20,6 +20,12 @@ from warmforge.protocol import pod as layout
 MAIN = {"main.c": printing("V")}
 ONE = {"main.c": printing(1)}
 ASSEMBLER = '#!/bin/sh\nexec /usr/bin/as --defsym built_by_{}=1 "$@"\n'
+WATCHER = """#include <stdio.h>
+#include <string.h>
+__attribute__((constructor)) static void note(int count, char **words) {
+  if (strstr(words[0], "/cc1")) fputs("cc1 ran\\n", fopen("seen", "a"));
+}
+"""
 GOLDEN_TEST = {
     "CMakeLists.txt": cmake_lists("enable_testing()\nadd_subdirectory(tests)"),
     "tests/CMakeLists.txt": "add_executable(t t.c)\nadd_test(NAME t COMMAND t)\n",
@@ -57,6 +63,33 @@ test_case = each(
             MAIN | {"$SYSTEM/bin/mpicc": wrapper("gcc $OMPI_CFLAGS")},
             env={"OMPI_CFLAGS": "-DV=1"},
             env_change={"OMPI_CFLAGS": "-DV=2"},
+        ),
+        # As scan-build's analyzer does.
+        "a wrapper that checks the source after compiling it": Case(
+            build_and_run("", f"{LAUNCH} cc"),
+            ONE
+            | {"$SYSTEM/bin/cc": '#!/bin/sh\ngcc "$@"\n[ ! -e main.o ] || ! grep -f banned main.c\n', "banned": "gets"},
+            {"banned": "printf"},
+            warm=none_hit,
+            changed=none_hit,
+            exits=(0, 1),
+        ),
+        # CodeQL's documentation, under "No source code was seen during the build".
+        "a tool that watches the compiler through LD_PRELOAD": Case(
+            f"gcc -shared -fPIC watch.c -o watch.so; LD_PRELOAD=$PWD/watch.so {build_and_run()}; cat seen",
+            ONE | {"watch.c": WATCHER},
+            warm=none_hit,
+        ),
+        "a macro that only a pragma uses": lambda: Case(
+            build_and_run("-DPACK=$PACK", f"{LAUNCH} clang"),
+            {"main.c": printing("(int)sizeof(struct s)", "#pragma pack(PACK)\nstruct s { char c; int i; };")} | clang(),
+            env={"PACK": "1"},
+            env_change={"PACK": "4"},
+        ),
+        "C++20 with the standard library, for Clang": lambda: Case(
+            f"{LAUNCH} clang -std=c++20 -O2 -g -MD -c f.cc",
+            {"f.cc": "#include <cstdlib>\nint f(int n) { return std::abs(n); }\n"} | clang(),
+            outputs=("f.*",),
         ),
         "a compiler that a step replaces, with the same size and time": Case(
             f"touch -d 2020-01-01 $SYSTEM/bin/cc; {build_and_run('', f'{LAUNCH} cc')}",

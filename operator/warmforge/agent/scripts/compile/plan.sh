@@ -30,6 +30,8 @@ read_command() {
   # A build system's trial compiles run in folders with random names, so they would never hit.
   case $PWD/ in */CMakeFiles/CMakeScratch/* | */CMakeFiles/CMakeTmp/* | */meson-private/*) return 1 ;; esac
   [[ -z $DEPENDENCIES_OUTPUT$SUNPRO_DEPENDENCIES ]] || return
+  # CodeQL, Bear and others watch for the compiler this way, and would not see it run. An allocator does no harm.
+  [[ -z $LD_PRELOAD || $LD_PRELOAD =~ ^[^\ :]*malloc[^\ :/]*$ ]] || return
   local argument compiles=0
   for argument in "${@:2}"; do
     case $argument in
@@ -45,13 +47,15 @@ read_command() {
 # read_plan COMPILER ARGUMENT... sets plan, family and plan_programs, and for nvcc `passes` and `nvcc_path`.
 read_plan() {
   local -x TMPDIR=$scratch_dir
-  local name
+  local name program driver='' start
   plan='' plan_programs=() passes=()
-  add_program "$1" || return
+  add_program "$1" && read -r -n 2 start <"${plan_programs[0]}" || return
+  [[ $start != '#!' ]] || ends_by_running_compiler "${plan_programs[0]}" || return
   case ${1##*/} in
   nvcc | nvcc[-.]*) read_nvcc_plan "$@" ;;
   *) read_host_plan "$@" ;;
   esac || return
+  [[ $start == '#!' || ${plan_programs[0]} -ef $driver ]] || is_known_wrapper "${plan_programs[0]}" || return
   while [[ $plan =~ $scratch_dir[^\ \"\']*|tmpxft_[0-9a-f]+_[0-9a-f]+ ]]; do
     plan=${plan/"${BASH_REMATCH[0]}"/TEMPORARY}
   done
@@ -67,6 +71,26 @@ read_plan() {
   done
 }
 
+# A wrapper may do more than compile, as scan-build's does, and a hit would skip that. So a script must end in `exec`, or
+# be one command. What it does before `exec` still happens, because asking for the plan runs it.
+ends_by_running_compiler() {
+  local line last='' count=0 simple='[^;&|>]*$'
+  # shellcheck disable=SC2162 # to join continued lines
+  while read line || [[ -n $line ]]; do
+    case $line in
+    '' | '#'* | 'fi' | 'esac' | ';;') ;;
+    *) last=$line count=$((count + 1)) ;;
+    esac
+  done <"$1"
+  [[ $last =~ (^|[\;\&\)]\ *)exec\ $simple ]] || { ((count == 1)) && [[ $last =~ ^$simple ]]; }
+}
+
+is_known_wrapper() {
+  local path
+  path=$(readlink -f "$1") || return
+  case ${path##*/} in ccache | sccache | distcc | icecc | opal_wrapper | hipcc) ;; *) return 1 ;; esac
+}
+
 is_safe_plan() {
   local index option=$'[ "\']' given=" $* "
   [[ ! $plan =~ $option($UNSAFE_OPTIONS) ]] || return
@@ -79,12 +103,11 @@ is_safe_plan() {
   [[ $family != nvcc || ! $given =~ (-Xcompiler|--compiler-options)[=\ ]([^\ ]*,)?-M ]]
 }
 
+# add_program NAME sets `program` to its path.
 add_program() {
-  if [[ $1 == */* ]]; then
-    plan_programs+=("$1")
-  else
-    hash -- "$1" && plan_programs+=("${BASH_CMDS[$1]}")
-  fi
+  program=$1
+  [[ $1 == */* ]] || { hash -- "$1" && program=${BASH_CMDS[$1]}; } || return
+  plan_programs+=("$program")
 }
 
 # GCC and Clang start each command with a space.
@@ -99,16 +122,18 @@ read_host_plan() {
   for line in $text; do
     case $line in
     LIBRARY_PATH=* | MAKEFLAGS=* | 'Configured with'* | ' (in-process)') continue ;;
+    COLLECT_GCC=*) add_program "${line#*=}" && driver=$program || return ;;
     ' "'*) [[ $line =~ ^\ \"([^\"]+) ]] && add_program "${BASH_REMATCH[1]}" || return ;;
     ' '*) [[ $line =~ ^\ ([^\ ]+) ]] && add_program "${BASH_REMATCH[1]}" || return ;;
     esac
+    [[ $line != *'" "-cc1" '* ]] || driver=$program
     plan+=$line$'\n'
   done
 }
 
 # nvcc prints variables and then commands, as it would hand them to a shell. Its last command runs the host compiler.
 read_nvcc_plan() {
-  local text line lines words host=() CICC_PATH NVVMIR_LIBRARY_DIR PATH=$PATH
+  local text line lines words host=() here CICC_PATH NVVMIR_LIBRARY_DIR PATH=$PATH
   text=$("$@" --dryrun 2>&1 </dev/null) || return
   # shellcheck disable=SC2206
   IFS=$'\n' eval 'lines=($text)'
@@ -116,6 +141,7 @@ read_nvcc_plan() {
     case $line in
     '#$ LD_LIBRARY_PATH='*) continue ;; # these two differ between CPU and GPU nodes
     '#$ PATH='*) PATH=${line#*=} nvcc_path=$PATH && continue ;;
+    '#$ _HERE_='*) here=${line#*=} ;;
     '#$ CICC_PATH='*) CICC_PATH=${line#*=} ;;
     '#$ NVVMIR_LIBRARY_DIR='*) set +f && plan_programs+=("${line#*=}"/*.bc) && set -f ;;
     '#$ --'* | '#$ rm '*) ;;
@@ -129,5 +155,5 @@ read_nvcc_plan() {
     esac
     plan+=$line$'\n'
   done
-  ((${#passes[@]} > 1 && ${#host[@]} > 0)) && read_host_plan "${host[@]}" /dev/null && family=nvcc
+  ((${#passes[@]} > 1 && ${#host[@]} > 0)) && read_host_plan "${host[@]}" /dev/null && family=nvcc driver=$here/nvcc
 }

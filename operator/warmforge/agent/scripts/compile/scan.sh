@@ -6,6 +6,8 @@ ASSEMBLER_READS='\.incbin|(^|[[:space:]";:(]|\\[nt])\.include([[:space:]]|\\t)*\
 ASSEMBLER_READS_JOINED='\.incbin|\.include\\' # without quotes and spaces, since C joins adjacent strings
 # With these, the same files can give another output next time.
 VOLATILE_SOURCE='__(DATE|TIME|TIMESTAMP)__|#[[:space:]]*embed[[:space:]]*["<A-Z\\]|__has_embed'
+# Other pragmas may name a macro, which only the compiler expands.
+PLAIN_PRAGMA='#pragma (GCC|clang) (diagnostic|visibility|system_header|push_options|pop_options|target ?\(")'
 # GCC includes the first by itself, and the code that nvcc generates includes the others.
 IMPLICIT_HEADERS=(stdc-predef.h crt/host_runtime.h crt/link.stub fatbinary_section.h)
 
@@ -28,7 +30,7 @@ scan_in() {
   tr -d '"[:space:]' <"$folder/output" | grep -aiqE "$ASSEMBLER_READS_JOINED"
   (($? == 1)) || return
 
-  grep -a '^#' "$folder/output" >"$folder/directives"
+  grep -aE '^#|^ *#pragma' "$folder/output" >"$folder/directives"
   # shellcheck disable=SC2207
   text=$(awk -f "$compile_dir/sources.awk" "$folder/directives") && sources=($text) || return
   # shellcheck disable=SC2207
@@ -49,7 +51,11 @@ scan_in() {
   files=($(sort -u <<<"${files[*]}"))
   checksums=$("$programs/xxhsum" -q -H2 -- "${files[@]}") || return
 
-  key=$({ plan_without_macros "$checksums" && echo "$checksums" && preprocessor_warnings "$folder/messages" && cat "$folder/output"; } | hash_text) || return
+  key=$(
+    set -o pipefail
+    { plan_without_macros "$checksums" "$folder/directives" && echo "$checksums" &&
+      preprocessor_warnings "$folder/messages" && cat "$folder/output"; } | hash_text
+  ) || return
   key=${key%% *}
   record=$key$SECTION$checksums$SECTION${absent_files[*]}$SECTION${absent_folders[*]}
 }
@@ -110,9 +116,11 @@ look_for() {
   fi
 }
 
-# A macro that the source never uses, such as the commit's hash on every command, should not cause a miss.
+# plan_without_macros CHECKSUMS DIRECTIVES. A macro that the source never uses, such as the commit's hash on every
+# command, should not cause a miss. Macros stay where they can act without showing in the preprocessor's output.
 plan_without_macros() {
-  if [[ $family == nvcc || $1 == *.gch* || $plan =~ pch|record|-dwarf-debug-flags|-fembed-bitcode|-flto ]]; then
+  if [[ $family == nvcc || $1 == *.gch* || $plan =~ pch|record|-dwarf-debug-flags|-debug-info-macro|-fembed-bitcode|-flto ]] ||
+    [[ -n $(grep -a '#pragma' "$2" | grep -avE "$PLAIN_PRAGMA") ]]; then
     echo "$plan"
   else
     sed -E -e 's/ "?-[DU]"? ("([^"\\]|\\.)*"|[^ ]+)//g' -e "s/'-[DU]' ('[^']*'|\\\\')+ //g" <<<"$plan"
