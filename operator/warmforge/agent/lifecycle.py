@@ -58,7 +58,7 @@ async def _serve(settings: Settings, stop_signals: Sequence[signal.Signals]) -> 
         send_heartbeats(job, operator, settings.late_job_seconds),
     ]
     if settings.docker_bridge:
-        duties.append(serve_containers(routes.handle_cache, settings.docker_bridge, settings.port))
+        duties.append(serve_containers(routes.handle_container, settings.docker_bridge, settings.port))
     tasks = [start_task(duty) for duty in duties]
     for task in tasks:
         task.add_done_callback(lambda done: stopping.set() if _failure(done) else None)

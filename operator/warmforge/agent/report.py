@@ -25,5 +25,13 @@ def parse_registration(body: bytes) -> RegisterRequest:
         return RegisterRequest()  # the pod has no GPUs to check
 
 
+def parse_bazel_note(body: bytes) -> tuple[str, str]:
+    try:
+        variables = _variables(body.decode())
+        return variables["outcome"], variables["detail"]
+    except (KeyError, ValueError):
+        return "", ""
+
+
 def _variables(text: str) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in text.split("\0")[:-1])

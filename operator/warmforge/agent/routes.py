@@ -6,20 +6,23 @@ import time
 from granian._granian import RSGIHTTPProtocol
 from granian.rsgi import Scope
 
+from warmforge.agent.bazel import BazelNotes
 from warmforge.agent.client import Refused
 from warmforge.agent.directories.caches import DownloadCaches
 from warmforge.agent.hold import wait_out_hold
 from warmforge.agent.job import Job
-from warmforge.agent.report import MAX_REPORT_BYTES, parse_registration, parse_report
+from warmforge.agent.report import MAX_REPORT_BYTES, parse_bazel_note, parse_registration, parse_report
 from warmforge.agent.settings import Settings
 from warmforge.agent.shared import SharedCache
 from warmforge.agent.summary import closing_sentence, log_lines
 from warmforge.agent.uncached import explain_uncached
 from warmforge.agent.volume import Volume
+from warmforge.cache.bazel_keys import CompleteKeys
 from warmforge.cache.body import BadBody, Body
 from warmforge.cache.wire import Wire, content_length
 from warmforge.protocol.messages import JobReport, RegisterRequest
 
+_BAZEL_NOTE = "/agent/bazel"
 _RECEIVE_SECONDS = 10
 _VERDICT_SECONDS = 30  # then the hook asks again, until its own deadline
 
@@ -34,13 +37,20 @@ class Routes:
         self._job = job
         self._volume = volume
         self._wire = wire
+        self._cache = CompleteKeys(wire, "unknown")  # a URL that was written by hand says nothing about the tools
+        self._bazel = BazelNotes()
 
-    async def handle_cache(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
-        await self._wire.handle(request, reply, request.path[1:], self._job.access)
+    async def handle_container(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
+        """The routes that a job's containers reach too."""
+        if request.method == "POST" and request.path == _BAZEL_NOTE:
+            self._bazel.add(*parse_bazel_note(await _receive(request, reply)))
+            reply.response_str(200, [], "")
+        else:
+            await self._cache.handle(request, reply, request.path[1:], self._job.access)
 
     async def handle(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
-        if request.method != "POST":
-            await self.handle_cache(request, reply)
+        if request.method != "POST" or request.path == _BAZEL_NOTE:
+            await self.handle_container(request, reply)
             return
         match request.path:
             case "/agent/register":
@@ -83,7 +93,7 @@ class Routes:
     async def _closing_lines(self) -> str:
         seconds = self._job.seconds_running()
         uncached, _ = await asyncio.gather(self._uncached(seconds), self._shared.flush(self._settings.flush_seconds))
-        sentences = self._shared.sentences()
+        sentences = [*self._shared.sentences(), *self._bazel.sentences]
         access = self._job.access
         if access and access.toolchain and self._shared.is_linked and "bazel" in self._job.counts.tools():
             sentences.append(f"Bazel's results are kept for the image digest sha256:{access.toolchain}.")
@@ -94,7 +104,7 @@ class Routes:
         return log_lines(*sentences, closing_sentence(self._job.tool_counts(), seconds))
 
     async def _uncached(self, seconds_running: float | None) -> str | None:
-        if seconds_running is None or self._job.access is None:
+        if seconds_running is None or self._job.access is None or self._bazel.sentences:
             return None
         work, began = self._settings.runner_dir / "_work", time.time() - seconds_running
         tools, caches_compiles = self._job.counts.tools(), self._settings.compiler_cache != "none"

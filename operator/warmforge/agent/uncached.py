@@ -14,8 +14,8 @@ _SKIPPED = (".git", "_actions", "_tool", "node_modules", "site-packages", "Compi
 _LIKELY = ("build", "cmake", "out", "obj", "target")
 
 _BAZEL = (
-    "This job built with Bazel, but Bazel sent the cache nothing. The usual causes: --remote_cache or a --config names "
-    "another cache; --nohome_rc or --ignore_all_rc_files; a step changes HOME or replaces ~/.bazelrc; Bazel runs in a "
+    "This job built with Bazel, but Bazel sent the cache nothing. It gets --remote_cache from ~/.bazelrc. The usual "
+    "causes: --nohome_rc or --ignore_all_rc_files; a step changes HOME or replaces that file; Bazel runs in a "
     "container that has no network."
 )
 _COMPILER = (

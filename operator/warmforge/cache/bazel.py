@@ -55,7 +55,7 @@ async def _walk(
     load_tree: Callable[[str], Awaitable[Entry | None]],
     at_once: int,
 ) -> bool:
-    message = entry if isinstance(entry, bytes) else await _load(entry)
+    message = entry if isinstance(entry, bytes) else await load(entry)
     batch: list[str] = []
     for count, (key, is_tree) in enumerate(_digests(message, 0, len(message), shape), 1):
         if is_tree:
@@ -76,28 +76,40 @@ async def _walk(
     return not batch or all(await asyncio.gather(*map(visit, batch)))
 
 
-async def _load(entry: LargeEntry) -> bytes:
+async def load(entry: LargeEntry) -> bytes:
     if entry.size > MAX_MESSAGE_BYTES:
         raise MalformedMessage("too large")
     return await asyncio.to_thread(read_start, entry, entry.size)
 
 
-def _digests(message: bytes, position: int, end: int, shape: _Shape) -> Iterator[tuple[str, bool]]:
+def fields(message: bytes, number: int) -> Iterator[bytes]:
+    """The values of a field that holds text or messages."""
+    return (message[start:end] for found, start, end in _spans(message, 0, len(message)) if found == number)
+
+
+def _digests(message: bytes, position: int, limit: int, shape: _Shape) -> Iterator[tuple[str, bool]]:
+    for number, start, end in _spans(message, position, limit):
+        inner = shape.get(number)
+        if inner is None:
+            continue
+        if not isinstance(inner, bool):
+            yield from _digests(message, start, end, inner)
+        elif end - start != 64 or (name := message[start:end]).strip(b"0123456789abcdef"):
+            raise MalformedMessage("not a SHA-256")
+        elif name != _EMPTY_BLOB:
+            yield BLOB_PREFIX + name.decode(), inner
+
+
+def _spans(message: bytes, position: int, end: int) -> Iterator[tuple[int, int, int]]:
+    """The number, start and end of each field that has a length."""
     while position < end:
         tag, position = _varint(message, position, end)
         match tag & 7:
             case 2:
                 length, start = _varint(message, position, end)
                 position = start + length
-                inner = shape.get(tag >> 3)
-                if inner is None or position > end:
-                    continue
-                if not isinstance(inner, bool):
-                    yield from _digests(message, start, position, inner)
-                elif length != 64 or (name := message[start:position]).strip(b"0123456789abcdef"):
-                    raise MalformedMessage("not a SHA-256")
-                elif name != _EMPTY_BLOB:
-                    yield BLOB_PREFIX + name.decode(), inner
+                if position <= end:
+                    yield tag >> 3, start, position
             case 0:
                 _, position = _varint(message, position, end)
             case 1:

@@ -25,6 +25,7 @@ _ENTRY = re.compile(
     rf"|sccache/{_PREFIX}(?P<probe>\.sccache_check)",
     re.ASCII,
 )
+_KEY_VERSION = 2  # of an image's action results. The first kept them whatever the machine and the installed tools.
 _CCACHE_KINDS = ("ccache", "checked")
 _BUNDLE_HEADERS = [("content-type", bundle.MEDIA_TYPE), ("vary", "accept")]
 _FOLDER = re.compile(rf"sccache/{_PREFIX}", re.ASCII)
@@ -173,7 +174,7 @@ def _is_unchecked_manifest(kind: str, header: bytes) -> bool:
 
 
 def _key(kind: str, path: str, access: CacheAccess | None) -> str:
-    return f"{path}/{access.toolchain}" if kind == "action" and access and access.toolchain else path
+    return f"{path}/{access.toolchain}/{_KEY_VERSION}" if kind == "action" and access and access.toolchain else path
 
 
 def send_entry(reply: RSGIHTTPProtocol, entry: Entry | None) -> None:

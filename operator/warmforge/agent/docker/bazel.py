@@ -1,13 +1,26 @@
-"""Bazel's settings in a job's containers."""
+"""Bazel's settings in a job's containers. As in scripts/bazel.sh, Bazel imports a pipe, and answer.sh replies."""
 
+import asyncio
+import contextlib
+import os
 import re
+import shutil
+import sys
+import time
+from datetime import datetime
 from pathlib import Path
 
 from warmforge.agent.docker.containers import Json
 from warmforge.agent.docker.daemon import Daemon
+from warmforge.protocol import pod
+from warmforge.tasks import start_task
 
 _BAZELRC = "/etc/bazel.bazelrc"  # the one place that every version reads, whoever the user is
 _BAZEL_MARK = "# Added by Warmforge"
+_PIPES = Path(pod.DIRECTORIES_DIR, "bazel")  # a folder for each container; all of them mount this volume
+_POLL_SECONDS = 0.05
+_SWEEP_SECONDS = 60
+_ANSWER_SECONDS = 600
 
 
 def configure(daemon: Daemon, container: Json, folder: Path) -> None:
@@ -17,14 +30,78 @@ def configure(daemon: Daemon, container: Json, folder: Path) -> None:
     if any(mount["Destination"] in ("/etc", _BAZELRC) for mount in container["Mounts"]):
         return  # the job's own file
     if (existing := daemon.read_file(container["Id"], _BAZELRC)) is not None:
-        text = bazelrc(existing.decode(), (folder / "container.bazelrc").read_text(), container["Image"])
+        pipe = _PIPES / container["Id"] / "rc"
+        pipe.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            os.mkfifo(pipe, 0o644)
+        text = bazelrc(existing.decode(), (folder / "container.bazelrc").read_text(), pipe)
         daemon.write_file(container["Id"], _BAZELRC, text.encode())
 
 
-def bazelrc(existing: str, offered: str, image_id: str) -> str:
+def bazelrc(existing: str, offered: str, pipe: Path) -> str:
     own = existing.partition(f"\n{_BAZEL_MARK}\n")[0]  # a committed container brings an earlier job's lines
-    named = {flag for flag in ("--remote_cache", "--repository_cache") if re.search(rf"^\w.*{flag}[= ]", own, re.M)}
-    lines = [line for line in offered.splitlines() if line and not any(f"{flag}=" in line for flag in named)]
-    if "--remote_cache" not in named:  # Bazel does not hash the compiler, and this goes into every action's key
-        lines.append(f"build --remote_default_exec_properties=warmforge-image={image_id}")
-    return "\n".join([own, _BAZEL_MARK, *lines, ""])
+    lines = [] if re.search(r"^\w.*--repository_cache[= ]", own, re.M) else offered.splitlines()
+    return "\n".join([own, _BAZEL_MARK, *lines, f"try-import {pipe}", ""])
+
+
+async def answer_builds(daemon: Daemon) -> None:
+    """Polls, because waiting for a reader would take a thread for each container."""
+    swept = time.monotonic()
+    while True:
+        for pipe in _PIPES.glob("*/rc"):
+            with contextlib.suppress(OSError):  # it opens only if somebody reads it
+                start_task(_answer(daemon, *_take(pipe)))
+        if time.monotonic() - swept > _SWEEP_SECONDS:
+            swept = time.monotonic()
+            with contextlib.suppress(Exception):
+                await asyncio.to_thread(_remove_unused, daemon)
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+def _take(pipe: Path) -> tuple[int, Path]:
+    """Opens the pipe, and gives it another name, so that the next reader gets a new one."""
+    writer = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    taken = pipe.with_name(f"pipe{time.monotonic_ns()}")
+    try:
+        taken.hardlink_to(pipe)
+        os.mkfifo(fresh := taken.with_suffix(".next"), 0o644)
+        fresh.replace(pipe)
+    except OSError:
+        os.close(writer)
+        raise
+    return writer, taken
+
+
+async def _answer(daemon: Daemon, writer: int, pipe: Path) -> None:
+    try:
+        os.write(writer, await asyncio.to_thread(_run_script, daemon, pipe))
+    except Exception as error:
+        print(f"Bazel gets no settings in container {pipe.parent.name}: {error!r}", file=sys.stderr)
+    finally:
+        os.close(writer)
+    await asyncio.sleep(1)
+    _release(pipe)
+
+
+def _release(pipe: Path) -> None:
+    """For a reader that found the pipe under its old name, and opened it late."""
+    with contextlib.suppress(OSError):
+        os.close(os.open(pipe, os.O_RDWR | os.O_NOFOLLOW))
+        pipe.unlink()
+
+
+def _run_script(daemon: Daemon, pipe: Path) -> bytes:
+    container = daemon.inspect("containers", pipe.parent.name)
+    if container is None:
+        return b""
+    created = f"{datetime.fromisoformat(container['Created']).timestamp():.6f}"
+    script = [f"{pod.TOOLS_DIR}/bazel/answer.sh", str(pipe), str(pipe.parent), created, container["Image"]]
+    # Only a privileged root may look at another user's process.
+    settings = {"User": "0", "Privileged": True, "WorkingDir": "/", "Env": ["BASH_ENV="]}
+    return daemon.run(container["Id"], settings | {"Cmd": ["bash", *script]}, _ANSWER_SECONDS)
+
+
+def _remove_unused(daemon: Daemon) -> None:
+    for folder in _PIPES.iterdir():
+        if daemon.inspect("containers", folder.name) is None:
+            shutil.rmtree(folder)

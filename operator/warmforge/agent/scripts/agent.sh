@@ -4,6 +4,7 @@
 tools_dir=${BASH_SOURCE[0]%/*}
 # shellcheck source=/dev/null
 source "$tools_dir/settings.sh"
+agent_host=127.0.0.1
 
 # ask_agent ROUTE SECONDS [VARIABLE...] posts the named variables, and sets agent_status and agent_answer.
 # It fails unless a whole answer came in time.
@@ -16,7 +17,7 @@ ask_agent() {
     pairs+=("$pair")
     length=$((length + ${#pair} + 1))
   done
-  { exec {connection}<>"/dev/tcp/127.0.0.1/$agent_port"; } 2>/dev/null || return 1
+  { exec {connection}<>"/dev/tcp/$agent_host/$agent_port"; } 2>/dev/null || return 1
   # In a subshell, so that a broken pipe ends only that.
   (
     printf 'POST /agent/%s HTTP/1.1\r\nHost: agent\r\nConnection: close\r\nContent-Length: %d\r\n\r\n' "$route" "$length"

@@ -1,16 +1,67 @@
 # shellcheck shell=bash
-# Points Bazel at the agent.
+# Points Bazel at the agent. The right settings depend on each build's options and on what steps have installed, so
+# ~/.bazelrc imports a pipe. Every version of Bazel reads it, however it is started, and bazel/answer.sh replies.
 
-# With every output on disk, as without a cache, an entry that goes missing mid-build cannot fail the build.
-bazel_settings() {
-  printf 'build --remote_cache=%s/bazel\nbuild --remote_download_outputs=all\n' "$1"
+BAZEL_ANSWER_SECONDS=600
+
+# Ends the wait of whoever still has this pipe open.
+release_pipe() {
+  [[ ! -p $1 ]] || : <>"$1"
 }
 
+# answer_bazel PIPE START, with the pipe open as descriptor 3.
+answer_bazel() {
+  local lines
+  lines=$(timeout -s KILL "$BAZEL_ANSWER_SECONDS" "$BASH" "$tools_dir/bazel/answer.sh" "$PWD/$1" "$PWD" "$2" 3>&-) &&
+    printf '%s\n' "$lines" >&3
+  exec 3>&-
+  sleep 1
+  release_pipe "$1"
+  rm -f "$1"
+}
+
+# Each reader gets a pipe of its own: once `rc` is opened, the next pipe takes that name.
+serve_bazel() {
+  local number=0
+  while mkfifo -m 644 "pipe$((number + 1))" && ln "pipe$((number + 1))" next && exec 3>"pipe$number"; do
+    mv -f next rc || return
+    answer_bazel "pipe$number" "$1" >/dev/null &
+    exec 3>&-
+    number=$((number + 1))
+  done
+}
+
+# Bazel would wait for good at a pipe that nobody serves. The server's end of standard input closes when it ends.
+watch_bazel_server() {
+  local pipe
+  while read -r -t 2 || (($? > 128)); do
+    kill -0 $$ || (: <>"/dev/tcp/127.0.0.1/$agent_port") || break # the pod is gone
+    [[ -p rc ]] || break
+  done
+  rm -f rc next
+  for pipe in pipe*; do release_pipe "$pipe"; done
+  kill "$1"
+}
+
+start_bazel_server() (
+  local start
+  start=$(date +%s.%N) && mkdir "$1" && cd "$1" && mkfifo -m 644 pipe0 || exit
+  trap - TERM INT
+  unset BASH_ENV
+  exec </dev/null >/dev/null 2>&1
+  exec 4< <(serve_bazel "$start")
+  watch_bazel_server $! <&4 &
+  ln pipe0 rc
+)
+
 configure_bazel() {
-  local rc=$HOME/.bazelrc
-  [[ -r $rc && $'\n'$(<"$rc") =~ $'\n'(build|common)[[:blank:]][^$'\n']*--remote_cache[=\ ] ]] && return
-  printf '\n# Added by Warmforge\n%s\n' "$(bazel_settings "$1")" >>"$rc" ||
+  local rc=$HOME/.bazelrc folder=$runner_dir/_bazel
+  if ! start_bazel_server "$folder"; then
+    echo "Warmforge: Could not make a pipe in $folder, so Bazel will not use the cache." >&2
+  elif ! printf '\n# Added by Warmforge: --remote_cache=%s/bazel/..., unless the build has remote settings.\ntry-import %s\n' \
+    "$1" "$folder/rc" >>"$rc"; then
     echo "Warmforge: $rc is not writable, so Bazel will not use the cache." >&2
+  fi
 }
 
 point_bazel_at() {
@@ -26,6 +77,5 @@ describe_bazel_for_containers() {
   while read -r line; do
     [[ $line != *"--repository_cache=$directories_dir/"* ]] || printf '%s\n' "$line"
   done <"$HOME/.bazelrc" >"$docker_dir/container.bazelrc"
-  bazel_settings "$agent_url" >>"$docker_dir/container.bazelrc"
   chmod a+r "$docker_dir/container.bazelrc"
 }

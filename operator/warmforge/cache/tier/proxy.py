@@ -18,6 +18,7 @@ import uvloop
 from granian._granian import RSGIHTTPProtocol
 from granian.rsgi import Scope
 
+from warmforge.cache.bazel_keys import IMAGE, CompleteKeys
 from warmforge.cache.counts import Counts
 from warmforge.cache.directory import StoreUnavailable
 from warmforge.cache.limits import UNTRUSTED_SHARE, Limits
@@ -78,12 +79,13 @@ async def _serve(settings: Settings, on_ready: Callable[[], None]) -> NoReturn:
     tiers.attach(remote)
     counts = Counts()
     wire = Wire(tiers, counts)
+    cache = CompleteKeys(wire, IMAGE)
     access = CacheAccess(repository=settings.repository, read=(TRUSTED,), write=TRUSTED, toolchain=settings.salt)
 
     async def handle(request: Scope, reply: RSGIHTTPProtocol) -> None:
         # A web page can point a name of its own at loopback, and must not get to write this cache.
         if request.headers.get("host", "").partition(":")[0] in (HOST, "localhost"):
-            await wire.handle(request, reply, request.path[1:], access)
+            await cache.handle(request, reply, request.path[1:], access)
         else:
             reply.response_str(403, [], f"Call this proxy {HOST}.\n")
 

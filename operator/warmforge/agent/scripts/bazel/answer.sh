@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Prints the rc lines for the Bazel that is reading a pipe, and tells the agent what the job's log should say.
+# If anything goes wrong it prints nothing, and Bazel runs as it would without Warmforge.
+#
+# Usage: answer.sh PIPE STATE_FOLDER CONTAINER_START [CONTAINER_IMAGE]
+pipe=$1 state_folder=$2 container_start=$3 container_image=$4
+export LC_ALL=C PATH=/usr/bin:/bin:$PATH
+shopt -s nullglob
+# shellcheck source=../agent.sh
+source "${BASH_SOURCE[0]%/*/*}/agent.sh"
+# shellcheck source=options.sh
+source "$tools_dir/bazel/options.sh"
+# shellcheck source=installed.sh
+source "$tools_dir/bazel/installed.sh"
+# shellcheck source=hardware.sh
+source "$tools_dir/bazel/hardware.sh"
+[[ -z $container_image ]] || agent_host=$docker_bridge
+
+digest() {
+  local sum
+  sum=$(sha256sum) && echo "${sum:0:32}"
+}
+
+# conclude OUTCOME [DETAIL], with an outcome of agent/bazel.py.
+conclude() {
+  local outcome=$1 detail=$2
+  ask_agent bazel 2 outcome detail
+  exit 0
+}
+
+# Sets readers, to a folder in /proc for each.
+find_readers() {
+  local descriptor name flags
+  readers=()
+  for descriptor in /proc/[0-9]*/fd/*; do
+    [[ $descriptor -ef $pipe ]] || continue
+    while read -r name flags && [[ $name != flags: ]]; do :; done <"${descriptor/\/fd\///fdinfo/}"
+    [[ $name != flags: ]] || ((8#$flags & 3)) || readers+=("${descriptor%/fd/*}")
+  done
+}
+
+# A reader shows in /proc a moment after the pipe has opened.
+await_reader() {
+  local deadline=$((SECONDS + 2))
+  until find_readers && ((${#readers[@]})); do
+    ((SECONDS < deadline)) || conclude hidden
+    sleep 0.02
+  done
+}
+
+inspect_reader() {
+  local item arguments=()
+  [[ $1/root -ef / && $(readlink "$1/ns/mnt") == "$(readlink /proc/self/ns/mnt)" ]] || conclude hidden
+  while IFS= read -r -d '' item; do arguments+=("$item"); done <"$1/cmdline"
+  while IFS= read -r -d '' item; do [[ $item != [!=]*=* ]] || variables[${item%%=*}]=${item#*=}; done <"$1/environ"
+  split_command_line "${arguments[@]:1}"
+  start_folder=$(readlink -e "$1/cwd") || exit
+  workspace=$start_folder
+  until [[ -f $workspace/MODULE.bazel || -f $workspace/REPO.bazel || -f $workspace/WORKSPACE || -f $workspace/WORKSPACE.bazel ]]; do
+    [[ -n $workspace ]] || exit
+    workspace=${workspace%/*}
+  done
+  workspace=${workspace:-/}
+}
+
+# Without it, a source that changes during its action leaves a wrong result. From 8.3 on, Bazel guards by default.
+guard_option() {
+  local version older='^bazel ([3-7]\.|8\.[0-2]\.)'
+  version=$(timeout -s KILL 10 "$1/exe" --version </dev/null)
+  [[ ! $version =~ $older ]] || echo --experimental_guard_against_concurrent_changes
+}
+
+declare -A variables=()
+await_reader
+((${#readers[@]} == 1)) || conclude together
+inspect_reader "${readers[0]}"
+[[ $command =~ ^(build|test|run|coverage|mobile-install)$ ]] || exit 0
+collect_options || conclude own --bazelrc
+option=$(own_remote_option)
+[[ -z $option ]] || conclude own "$option"
+
+[[ $(find / -maxdepth 0 -newerct @0 -printf ok | xargs -rd '\n' echo) == ok ]] || conclude no-tools
+scratch=$(mktemp -d "$state_folder/scratch.XXXXXX") || conclude failed
+trap 'rm -rf "$scratch"' EXIT
+installed=$(installed_key) && machine=$(machine_key) || conclude failed
+! may_hide_native || machine+=/native
+guard=$(guard_option "${readers[0]}")
+
+find_readers # one answer cannot serve two
+((${#readers[@]} <= 1)) || conclude together
+# With every output on disk, as without a cache, an entry that goes missing mid-build cannot fail the build.
+printf 'build --remote_cache=%s --remote_download_outputs=all %s\n' "$cache_url/bazel/$installed/$machine" "$guard"
+conclude used "$installed"
