@@ -17,7 +17,10 @@ _DAEMON_PACKAGES = (
     *("libudev1", "libip4tc2", "libip6tc2", "libmnl0", "libnetfilter-conntrack3", "libnfnetlink0", "libnftnl11"),
     *("libxtables12", "libbpf1", "libelf1", "libbsd0"),
 )
-_BUILD_PACKAGES = ("bash", "ccache", "coreutils", "dash", "gcc", "grep", "libc6-dev", "make", "ninja-build", "sed")
+_BUILD_PACKAGES = (
+    *("bash", "ccache", "coreutils", "dash", "findutils", "gcc", "grep", "libc-bin", "libc6-dev", "make", "mawk"),
+    *("ninja-build", "sed"),
+)
 
 # Every pod pulls and unpacks the build image, so it loses what compiling C does not need: more than half.
 _UNUSED = (
@@ -49,7 +52,14 @@ def _layer(name: str, fill: Callable[[Path], None], key: object = None) -> oci.L
 
 def load_daemon(cluster: Cluster) -> str:
     """Give the node an image with Debian's dockerd and client, and return its name."""
-    iptables = (cluster.directory / "bin/iptables").readlink().name  # the kind that this kernel has
+    image = daemon_image((cluster.directory / "bin/iptables").readlink().name)
+    if image.name not in cluster.image_names():
+        cluster.load_image(image)
+    return image.name
+
+
+def daemon_image(iptables: str) -> oci.Image:
+    """`iptables` names the program of the kind that this kernel has."""
 
     def fill(root: Path) -> None:
         debian.unpack(_DAEMON_PACKAGES, root)
@@ -60,10 +70,7 @@ def load_daemon(cluster: Cluster) -> str:
         layers.write(root / "usr/local/bin/dockerd", _DOCKERD, 0o755)
         layers.write(root / "usr/bin/nvidia-container-runtime-hook", _GPU_HOOK, 0o755)
 
-    image = layers.image("docker", [layers.system(), _layer("docker", fill, iptables)], Env=[f"PATH={layers.PATH}"])
-    if image.name not in cluster.image_names():
-        cluster.load_image(image)
-    return image.name
+    return layers.image("docker", [layers.system(), _layer("docker", fill, iptables)], Env=[f"PATH={layers.PATH}"])
 
 
 def small_image(*variables: str, command: str = "sh") -> oci.Image:
@@ -93,7 +100,8 @@ def build_image(*variables: str) -> oci.Image:
         jobs.add_bazel(root)
         for path in [path for pattern in _UNUSED for path in root.glob(pattern)]:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
-        (root / "usr/bin/cc").symlink_to("gcc")
+        for link, target in {"cc": "gcc", "awk": "mawk"}.items():
+            (root / "usr/bin" / link).symlink_to(target)
         (root / debian.LIBRARIES / "libstdc++.so").symlink_to("libstdc++.so.6")  # Bazel links C with it too
         layers.write(root / "etc/passwd", f"{layers.USERS}jenkins:x:1000:1000::/var/lib/jenkins:/bin/bash\n")
         layers.write(root / "etc/group", f"{layers.GROUPS}jenkins:x:1000:\n")

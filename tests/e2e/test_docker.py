@@ -67,8 +67,8 @@ def build_twice(release, example, tool):
     return second.log
 
 
-def test_pytorch_builds_from_sccache_in_a_detached_container_of_another_user(release):
-    log = build_twice(release, "pytorch-docker", "sccache")
+def test_pytorch_builds_from_ccache_in_a_detached_container_of_another_user(release):
+    log = build_twice(release, "pytorch-docker", "ccache")
     assert "Login Succeeded" in log
     assert "Building linux-gcc-release as jenkins with 1 of 1 cores" in log
     assert "The neuron gives 12" in log
@@ -94,7 +94,7 @@ def test_tensorflow_builds_from_bazels_cache_until_its_image_changes(release, gi
 def test_rapids_builds_on_cpus_and_tests_on_the_driver_that_each_label_names(release, github, cluster):
     run = start_example(github, "rapids-matrix")
     built = release.finish(run.job("build"))
-    assert built["cache"]["tools"]["sccache"]["misses"] == 2
+    assert built["cache"]["tools"]["ccache"]["misses"] == 2
     tests = [run.job("CUDA 12.2.2, earliest driver"), run.job("CUDA 12.9.1, latest driver")]
     try:
         for job, cuda, driver in zip(tests, ("12.2.2", "12.9.1"), (535, 580), strict=True):
@@ -119,7 +119,7 @@ def test_a_job_container_reaches_its_service_and_the_cache_behind_a_dead_proxy_t
     assert failed == ["More memory than the container may have"], job.log
     assert (record["result"], record["reason"]) == ("Failed", "OutOfMemory")
     assert "One of this job's containers ran out of memory" in job.log
-    assert record["cache"]["tools"]["sccache"]["hits"] == 1
+    assert record["cache"]["tools"]["ccache"]["hits"] == 1
     assert "web service is healthy." in job.log
 
 
@@ -152,5 +152,5 @@ def test_docker_commands_work_only_this_pod_reaches_its_agent_and_a_newer_run_ca
     record = release.finish(job, "cancelled")
     assert (record["result"], newer.conclusion) == ("Cancelled", "success")
     assert {"name": "Stop containers", "conclusion": "success"} in job.steps
-    assert record["cache"]["tools"]["sccache"]["hits"] == 3
+    assert record["cache"]["tools"]["ccache"]["hits"] == 3
     release.assert_nothing_is_left()

@@ -42,7 +42,7 @@ def additions(spec: PoolSpec, installation: Installation) -> Json:
             "initContainers": [
                 {"name": names.AGENT_CONTAINER, "env": bridge},
                 _daemon(spec, installation),
-                _proxy(spec, installation),
+                _proxy(installation),
             ],
             "containers": [runner],
             "volumes": [{"name": mount["name"], "emptyDir": {}} for mount in (_SOCKETS, _TMP, _DATA)],
@@ -59,7 +59,12 @@ def _daemon(spec: PoolSpec, installation: Installation) -> Json:
         "group": str(containers.AGENT_UID),
         "registry-mirrors": docker.registry_mirrors,
     }
-    environment = {layout.ENV_DOCKER_CONFIG: json.dumps(config), **machine.gpu_environment(spec)}
+    environment = {
+        layout.ENV_DOCKER_CONFIG: json.dumps(config),
+        layout.ENV_NANO_CPUS: int(amount(spec.resources.cpu) * 1e9),
+        layout.ENV_MEMORY_BYTES: int(amount(spec.resources.memory)),
+        **machine.gpu_environment(spec),
+    }
     proxies = [variable.to_json() for variable in spec.env if variable.name.lower().endswith("_proxy")]
     return {
         "name": names.DOCKER_CONTAINER,
@@ -67,7 +72,7 @@ def _daemon(spec: PoolSpec, installation: Installation) -> Json:
         "command": ["/bin/sh", "-c", containers.after_tools(f"sh {layout.TOOLS_DIR}/docker-daemon.sh")],
         "restartPolicy": "Always",
         "env": containers.variables(environment) + proxies,
-        # The job's container reserves the machine, and the proxy limits each inner container to that size.
+        # The job's container reserves the machine, and the daemon's script limits its containers to that size.
         "resources": {"requests": {"cpu": "100m", "memory": "128Mi", **gpus}, "limits": gpus},
         "securityContext": {"privileged": True, "runAsUser": 0, "runAsNonRoot": False},
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -75,14 +80,9 @@ def _daemon(spec: PoolSpec, installation: Installation) -> Json:
     }
 
 
-def _proxy(spec: PoolSpec, installation: Installation) -> Json:
+def _proxy(installation: Installation) -> Json:
     """Not a part of the agent, so that a fault in the cache cannot cut off a running `docker exec`."""
-    environment = {
-        layout.ENV_NANO_CPUS: int(amount(spec.resources.cpu) * 1e9),
-        layout.ENV_MEMORY_BYTES: int(amount(spec.resources.memory)),
-    }
     return containers.own_sidecar(names.PROXY_CONTAINER, layout.PROXY_COMMAND, installation) | {
-        "env": containers.variables(environment),
         "resources": {"requests": {"cpu": "20m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}},
-        "volumeMounts": [_SOCKETS],
+        "volumeMounts": [_SOCKETS, DIRECTORIES],
     }

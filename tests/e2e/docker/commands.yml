@@ -31,10 +31,10 @@ jobs:
       - name: A container starts another through the usual socket, and that one gets the cache too
         run: |
           docker run --rm --user 1234 -v /var/run/docker.sock:/var/run/docker.sock -v "$(command -v docker):/bin/docker" \
-            busybox docker run --rm busybox env | grep ^SCCACHE_WEBDAV_ENDPOINT=
+            busybox docker run --rm busybox env | grep ^CCACHE_REMOTE_STORAGE=
       - name: Bazel's settings, in a container that is named like one of Docker's routes
         run: |
-          docker create --name grpc busybox grep -e --remote_cache= /etc/bazel.bazelrc
+          docker create --name grpc busybox grep Warmforge /etc/bazel.bazelrc
           docker start --attach grpc
       - name: Build an image, with each builder
         run: |
@@ -43,6 +43,11 @@ jobs:
             DOCKER_BUILDKIT=$buildkit docker build --tag built .
             test "$(docker run --rm built cat /built)" = $buildkit
           done
+      - name: The pool's limits leave a container's own free
+        run: |
+          docker run --detach --name throttled busybox sleep 600
+          docker update --cpu-quota 50000 throttled
+          docker rm --force throttled
       - name: The private registry wants a login
         run: |
           if docker pull ${{ vars.REGISTRY }}/ci-build:latest 2>error; then exit 1; fi
@@ -52,8 +57,6 @@ jobs:
           compile() { docker run --rm -v "$PWD:/src" -w /src "$@" gcc:12 sccache gcc -c answer.c -o /tmp/answer.o; }
           compile
           compile -e http_proxy=${{ vars.DEAD_PROXY }} -e HTTP_PROXY=${{ vars.DEAD_PROXY }} -e no_proxy=example.com
-          docker run --detach --name neighbour --network host gcc:12 sleep 600
-          docker exec neighbour sccache --start-server # it cannot see the next container's files
           compile --network host
           docker network create own && compile --network own --user 1234
       - name: With no network, compilers still work

@@ -1,41 +1,60 @@
-"""What the Docker proxy adds to a request for a container. The end-to-end tests run it against a real daemon."""
+"""The variables that a container gains. tests/equivalence/test_docker.py runs the proxy before a real daemon."""
 
 import pytest
 
-from warmforge.agent.docker.containers import Offer, as_map, equip, equip_exec
+from warmforge.agent.docker.containers import Offer, additions
 
-VARIABLES = {"CCACHE_REMOTE_STORAGE": "agent", "CCACHE_SECONDARY_STORAGE": "agent", "MAKEFLAGS": "-j30"}
-OFFER = Offer(VARIABLES, "172.17.0.1", 30, 100, 100)
+CCACHE = {"CCACHE_REMOTE_STORAGE": "agent", "CCACHE_NODIRECT": "1"}
+SIZE = {"WARMFORGE_CPUS": "30"}
+
+
+def added(offer, own=None, step=(), network="default", reaches_agent=True, container_id="a1"):
+    container = {"Id": container_id, "Config": {"Env": own}, "HostConfig": {"NetworkMode": network}}
+    return additions(container, step, offer, reaches_agent=reaches_agent)
 
 
 @pytest.mark.parametrize(
-    ("request_", "image", "reaches_agent", "expected"),
+    ("container", "expected"),
     [
-        ({}, None, True, VARIABLES),
-        (
-            {"Env": ["MAKEFLAGS", "CCACHE_REMOTE_STORAGE="]},
-            None,
-            True,
-            {"MAKEFLAGS": "-j30", "CCACHE_REMOTE_STORAGE": ""},
-        ),
-        ({}, ["MAKEFLAGS=-j2", "CCACHE_SECONDARY_STORAGE=own"], True, {}),
-        ({}, None, False, {"MAKEFLAGS": "-j30"}),
-        ({"HostConfig": {"CpusetCpus": "0-1"}}, None, False, {}),
-        ({"HostConfig": {"Memory": 4}}, None, False, {}),
+        ({}, CCACHE | SIZE),
+        ({"own": ["WARMFORGE_CPUS="]}, CCACHE),
+        ({"own": ["WARMFORGE_CPUS=2"], "step": ["WARMFORGE_CPUS"]}, CCACHE | SIZE),
+        ({"own": ["CCACHE_SECONDARY_STORAGE=own"]}, SIZE),
+        ({"step": ["CCACHE_REMOTE_STORAGE="]}, SIZE),
+        ({"own": ["CCACHE_REMOTE_STORAGE=agent"]}, {"CCACHE_NODIRECT": "1"} | SIZE),
+        ({"reaches_agent": False}, SIZE),
     ],
 )
-def test_what_the_command_or_the_image_set_wins(request_, image, reaches_agent, expected):
-    given = as_map(equip(request_, image, OFFER, reaches_agent=reaches_agent)["Env"])
-    assert {name: value for name, value in given.items() if name in VARIABLES} == expected
+def test_what_the_command_or_the_image_set_wins(container, expected):
+    assert added(Offer(CCACHE | SIZE, [], ""), **container) == expected
 
 
-def test_a_containers_own_sizes_and_mounts_stay():
-    host = {"ShmSize": 5, "CpuQuota": 7, "Binds": ["/a:/warmforge/tools"]}
-    expected = host | {"Memory": 100, "Binds": [*host["Binds"], "/warmforge/directories:/warmforge/directories:rw"]}
-    assert equip({"HostConfig": host}, None, OFFER, reaches_agent=True)["HostConfig"] == expected
+@pytest.mark.parametrize(
+    ("own", "step", "expected"),
+    [
+        (["PATH=/a:/ours:"], [], "/ours:/a:"),
+        (["PATH=/a"], ["PATH=/b:/a"], "/ours:/b:/a"),
+        ([], [], "/ours:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"),
+        (["PATH="], [], None),
+        (["PATH"], [], None),
+    ],
+)
+def test_our_tools_come_first_on_any_path(own, step, expected):
+    assert added(Offer({}, ["/ours"], ""), own, step).get("PATH") == expected
 
 
-def test_a_steps_own_no_proxy_gains_the_agent():
-    assert as_map(equip_exec({"Env": ["no_proxy=a"]}, OFFER)["Env"]) == dict.fromkeys(
-        ("no_proxy", "NO_PROXY"), "a,172.17.0.1"
-    )
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ([], {"no_proxy": "agent", "NO_PROXY": "agent"}),
+        (["NO_PROXY=a"], {"NO_PROXY": "a,agent"}),
+        (["no_proxy=*", "NO_PROXY=a,agent"], {}),
+    ],
+)
+def test_no_proxy_gains_the_agent_in_the_spellings_that_are_set(step, expected):
+    assert added(Offer({}, [], "agent"), step=step) == expected
+
+
+def test_containers_that_share_a_loopback_get_an_sccache_port_each():
+    first, again, other = (added(Offer({}, [], ""), network="host", container_id=name) for name in ("a1", "a1", "b2"))
+    assert first == again != other

@@ -1,1 +1,1 @@
-"""A proxy before the Docker daemon, which gives each new container the cache and the pod's size."""
+"""A proxy before the Docker daemon, which gives each container the cache."""

@@ -1,27 +1,25 @@
-"""Edits requests for new containers, commands and networks. If an edit fails, the request goes as it was."""
+"""Acts on requests that start a container or a command, or make a network. If that fails, they go as they were."""
 
 import json
-import os
 import re
 import sys
-from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from urllib.parse import unquote
 
 from warmforge.agent.docker import bazel, containers
 from warmforge.agent.docker.containers import Json, Offer
 from warmforge.agent.docker.daemon import Daemon
+from warmforge.agent.docker.handover import Handover
 from warmforge.protocol import pod
 
-_ROUTE = re.compile(r"(?:/v[0-9.]+)?/(?:(containers|networks)/create|containers/([^/?]+)/(start|exec))(?:\?.*)?")
+_ROUTE = re.compile(r"(?:/v[0-9.]+)?/(?:networks/create|containers/([^?]+)/(start|restart|exec))(?:\?.*)?")
 _MTU = "com.docker.network.driver.mtu"
+_USUAL_MTU = "1500"
 
 
 class Editor:
-    def __init__(self, daemon: Daemon, folder: Path, environment: Mapping[str, str]) -> None:
+    def __init__(self, daemon: Daemon, folder: Path) -> None:
         self._daemon, self._folder = daemon, folder
-        self._nano_cpus = int(environment.get(pod.ENV_NANO_CPUS, 0))
-        self._memory_bytes = int(environment.get(pod.ENV_MEMORY_BYTES, 0))
 
     def concerns(self, method: str, target: str) -> bool:
         return method == "POST" and _ROUTE.fullmatch(target) is not None
@@ -29,56 +27,75 @@ class Editor:
     def edit(self, target: str, body: bytes) -> bytes:
         route = _ROUTE.fullmatch(target)
         assert route is not None
-        created, container, action = route.groups()
+        name, action = route.groups()
         try:
-            if action == "start":
-                self._configure_bazel(unquote(container))
+            if name is None:
+                return self._edit_network(body)
+            if (container := self._daemon.inspect("containers", unquote(name))) is None:
                 return body
-            request = json.loads(body)
             if action == "exec":
-                return json.dumps(containers.equip_exec(request, self._offer())).encode()
-            return json.dumps(self._container(request) if created == "containers" else self._network(request)).encode()
+                return self._edit_exec(container, body)
+            self._prepare(container)
         except Exception as error:
             print(f"Passing {target!r} on unchanged: {error!r}", file=sys.stderr)
+        return body
+
+    def _prepare(self, container: Json) -> None:
+        handover = Handover(self._folder, container["Id"])
+        hides_tools = any(PurePath(pod.TOOLS_DIR).is_relative_to(m["Destination"]) for m in container["Mounts"])
+        if handover.is_complete or hides_tools:
+            return
+        try:
+            if self._reaches_agent(container):
+                bazel.configure(self._daemon, container, self._folder)
+        finally:
+            handover.complete(self._additions(container, []))
+
+    def _edit_exec(self, container: Json, body: bytes) -> bytes:
+        """Docker starts the command with the variables that it knows of, and shows nobody those of the request."""
+        if not Handover(self._folder, container["Id"]).was_taken:
             return body
+        request = json.loads(body)
+        key = _key(request, "Env")
+        own = request.get(key) or []
+        added = self._additions(container, own)
+        kept = [variable for variable in own if variable.partition("=")[0] not in added]
+        return json.dumps(request | {key: kept + [f"{name}={value}" for name, value in added.items()]}).encode()
 
-    def _container(self, request: Json) -> Json:
-        image = self._daemon.inspect("images", request["Image"])
-        if image is None:
-            return request  # the client pulls it, and asks again
-        variables = (image.get("Config") or {}).get("Env")
-        return containers.equip(request, variables, self._offer(), reaches_agent=self._reaches_agent(request))
-
-    def _network(self, request: Json) -> Json:
+    def _edit_network(self, body: bytes) -> bytes:
         """The daemon's own MTU holds only for its default network."""
-        if request.get("Driver") not in (None, "", "bridge"):
-            return request
-        usual = (self._daemon.inspect("networks", "bridge") or {})["Options"][_MTU]
-        return request | {"Options": {_MTU: usual} | (request.get("Options") or {})}
+        request = json.loads(body)
+        mtu = (self._daemon.inspect("networks", "bridge") or {})["Options"][_MTU]
+        driver, template, key = (
+            request.get(_key(request, "Driver")),
+            _key(request, "ConfigFrom"),
+            _key(request, "Options"),
+        )
+        if mtu == _USUAL_MTU or driver not in (None, "", "bridge") or any((request.get(template) or {}).values()):
+            return body
+        return json.dumps(request | {key: {_MTU: mtu} | (request.get(key) or {})}).encode()
 
-    def _configure_bazel(self, name: str) -> None:
-        container = self._daemon.inspect("containers", name)
-        if container is not None and self._reaches_agent(container):
-            bazel.configure(self._daemon, container, self._folder)
+    def _additions(self, container: Json, step: list[str]) -> dict[str, str]:
+        """The entrypoint writes these files, so that containers get what the job's own steps get."""
+        offer = Offer(
+            variables=containers.as_map((self._folder / "container.env").read_text().split("\0")),
+            path=(self._folder / "container.path").read_text().split(),
+            unproxied=(self._folder / "container.unproxied").read_text(),
+        )
+        return containers.additions(container, step, offer, reaches_agent=self._reaches_agent(container))
 
     def _reaches_agent(self, container: Json) -> bool:
-        mode = (container.get("HostConfig") or {}).get("NetworkMode") or "default"
-        if mode.startswith("container:"):
-            other = self._daemon.inspect("containers", mode.partition(":")[2])
+        kind, _, other_name = container["HostConfig"]["NetworkMode"].partition(":")
+        if kind == "container" and other_name:
+            other = self._daemon.inspect("containers", other_name)
             return other is not None and self._reaches_agent(other)
-        if mode == "none" or container.get("NetworkDisabled"):
-            return False
-        return mode in ("default", "bridge", "host") or not (self._daemon.inspect("networks", mode) or {}).get(
-            "Internal"
+        names = container["NetworkSettings"]["Networks"] or ()
+        networks = (self._daemon.inspect("networks", name) or {} for name in names)
+        return not container["Config"].get("NetworkDisabled") and any(
+            network.get("Driver") in ("bridge", "host") and not network["Internal"] for network in networks
         )
 
-    def _offer(self) -> Offer:
-        """The entrypoint writes these files, so that containers get what the job's own steps get."""
-        half_the_node = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-        return Offer(
-            variables=containers.as_map((self._folder / "container.env").read_text().split("\0")),
-            agent_address=(self._folder / "agent-address").read_text(),
-            nano_cpus=self._nano_cpus,
-            memory_bytes=self._memory_bytes,
-            shared_memory_bytes=self._memory_bytes or half_the_node,
-        )
+
+def _key(request: Json, name: str) -> str:
+    """The daemon takes a field's name in any case."""
+    return next((key for key in reversed(request) if key.lower() == name.lower()), name)

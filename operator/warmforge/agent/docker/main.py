@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+import resource
 import signal
 import socket
 from functools import partial
 from pathlib import Path
 
+from warmforge.agent.docker.bazel import answer_builds
 from warmforge.agent.docker.daemon import Daemon
 from warmforge.agent.docker.editor import Editor
 from warmforge.agent.docker.oom import report_first_kill
@@ -17,15 +19,18 @@ from warmforge.tasks import serve_unix
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # process 1 ignores any signal that it does not handle
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each client takes two
     asyncio.run(_serve(Path(pod.DOCKER_DIR)))
 
 
 async def _serve(folder: Path) -> None:
-    editor = Editor(Daemon(pod.DAEMON_SOCKET), folder, os.environ)
+    daemon = Daemon(pod.DAEMON_SOCKET, folder)
+    editor = Editor(daemon, folder)
     os.umask(0)  # for any user of a container that mounts the socket
     (folder / "docker.sock").unlink(missing_ok=True)  # from before a restart
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(str(folder / "docker.sock"))
     server = await serve_unix(partial(relay, pod.DAEMON_SOCKET, editor), listener)
     witnesses = (folder / pod.OUT_OF_MEMORY, Path("/dev/termination-log"))  # for the job's log, and for the operator
-    await asyncio.gather(server.serve_forever(), report_first_kill(pod.DAEMON_SOCKET, witnesses))
+    await asyncio.gather(server.serve_forever(), report_first_kill(pod.DAEMON_SOCKET, witnesses), answer_builds(daemon))

@@ -5,7 +5,10 @@
 . "${0%/*}/settings.sh"
 # shellcheck source=gpus.sh
 . "${0%/*}/gpus.sh"
+# shellcheck source=docker-limits.sh
+. "${0%/*}/docker-limits.sh"
 config=/etc/warmforge-daemon.json
+wrappers=/run/warmforge-bin
 
 lend_client() {
   [ ! -e "$docker_dir/bin" ] || return 0 # the container was restarted
@@ -14,6 +17,16 @@ lend_client() {
   cp /usr/libexec/docker/cli-plugins/* /usr/local/libexec/docker/cli-plugins/* "$docker_dir/new/cli-plugins" 2>/dev/null
   chmod -R a+rX "$docker_dir/new"
   mv "$docker_dir/new" "$docker_dir/bin"
+}
+
+# containerd, BuildKit and NVIDIA's runtime all look for runc on PATH.
+wrap_runc() {
+  real=$(command -v runc) && ln -sf "$real" "$wrappers/real/runc" && ln -sf "${0%/*}/docker-runc.sh" "$wrappers/runc"
+  PATH=$wrappers:$PATH
+}
+
+is_configured() {
+  grep -q "\"$1\"" "$config"
 }
 
 prepare_gpus() {
@@ -74,16 +87,22 @@ for program in dockerd docker; do
 done
 printf '%s\n' "$WARMFORGE_DOCKER_CONFIG" >"$config"
 chmod 1777 /tmp
+mkdir -p "$wrappers/real"
+is_configured cgroup-parent || limit_containers /sys/fs/cgroup "$wrappers/most-quota" ||
+  echo "Could not write to /sys/fs/cgroup, so containers are not held to the pool's CPU and memory." >&2
 shut_out_other_pods
 open_directories_on_request &
 lend_client
 prepare_gpus
+wrap_runc
 ln -sf "$docker_dir/docker.sock" /var/run/docker.sock # jobs mount this path into their containers
 rm -f /var/run/docker.pid
 
 set -- dockerd --config-file="$config"
+is_configured cgroup-parent || set -- "$@" --cgroup-parent="/$CGROUP"
+is_configured default-shm-size || set -- "$@" --default-shm-size="$(shared_memory_bytes)"
 # With Docker's own 1500, large packets vanish on networks such as GKE's.
-if ! grep -q '"mtu"' "$config" && read -r mtu </sys/class/net/eth0/mtu; then
+if ! is_configured mtu && read -r mtu </sys/class/net/eth0/mtu; then
   set -- "$@" --mtu="$mtu"
 fi
 # The official image's script nests cgroups and picks an iptables backend.

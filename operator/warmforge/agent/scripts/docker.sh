@@ -15,15 +15,19 @@ open_directories() {
   [[ -z $docker_bridge ]] || timeout 120 cat "$docker_dir/open-directories"
 }
 
-# What the proxy gives each new container. The tools' base folders are left out, because its paths differ.
+# What the proxy gives each new container.
 describe_containers() {
-  local name
+  local name folder folders
+  IFS=: read -r -a folders <<<"$PATH"
+  for folder in "${folders[@]}"; do
+    [[ $folder != "$tools_dir"/* ]] || printf '%s\n' "$folder"
+  done >"$docker_dir/container.path"
   for name in "${container_variables[@]}"; do
     [[ -z ${!name+set} ]] || printf '%s=%s\0' "$name" "${!name}"
   done >"$docker_dir/container.env"
   describe_bazel_for_containers
-  printf '%s' "$docker_bridge" >"$docker_dir/agent-address"
-  chmod a+r "$docker_dir"/{container.env,agent-address}
+  { [[ $compiler_cache != sccache ]] || printf '%s' "$docker_bridge"; } >"$docker_dir/container.unproxied"
+  chmod a+r "$docker_dir"/container.{env,path,unproxied}
 }
 
 agent_listens_on_bridge() {
