@@ -27,6 +27,7 @@ BENCHMARKS = {
     "cuda-ccache": "cmake_builds:cuda_with_ccache",
     "same-cmake-cuda": "same_outputs:sundials",
     "same-meson": "same_outputs:pixman",
+    "same-bazel": "bazel_builds:same_outputs",
     "actions": "bazel_builds:many_actions",
     "memory": "memory:run",
     "entries": "entries:run",

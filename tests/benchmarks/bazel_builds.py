@@ -1,19 +1,21 @@
 """Bazel's builds. A warm one lasts too long for rounds to even out a busy machine, so they run in turns."""
 
 import contextlib
+import hashlib
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from sandbox import tools
+from sandbox.commands import run
 from tests.benchmarks import projects
-from tests.benchmarks.bench import Bench
-from tests.benchmarks.builds import NGINX, SHARED, VOLUME, Counts, Results, step
+from tests.benchmarks.bench import Bench, require
+from tests.benchmarks.builds import LEAST_HIT_RATE, NGINX, SHARED, VOLUME, Counts, Results, step
 from tests.benchmarks.jobs import Jobs
-from tests.benchmarks.rows import Row
+from tests.benchmarks.rows import Row, Target
 from tests.benchmarks.servers import Nginx, SharedCache
 from tests.benchmarks.turns import take_turns
 from tests.integration.agent_harness import Pod
@@ -23,12 +25,59 @@ def abseil(bench: Bench) -> Iterator[Row]:
     packages = bench.size("//absl/...", "//absl/numeric/...")
 
     def arguments(pod: Pod) -> list[str]:
-        query = f"kind(cc_library,{packages})-attr(testonly,1,{packages})"
-        libraries = re.findall(r"^//\S+$", step(pod, *bazel(pod, "query", query)), re.MULTILINE)
-        shutil.rmtree(pod.folder / "out")
-        return ["-c", "opt", "--cxxopt=-std=c++17", *libraries]
+        return abseil_libraries(pod.folder, packages, partial(step, pod))
 
     return compare(bench, "Abseil", projects.abseil, arguments)
+
+
+def abseil_libraries(folder: Path, packages: str, run_step: Callable[..., str]) -> list[str]:
+    """The arguments that build them."""
+    query = f"kind(cc_library,{packages})-attr(testonly,1,{packages})"
+    libraries = re.findall(r"^//\S+$", run_step(*bazel(folder, "query", query)), re.MULTILINE)
+    shutil.rmtree(folder / "out")
+    return ["-c", "opt", "--cxxopt=-std=c++17", *libraries]
+
+
+def same_outputs(bench: Bench) -> Iterator[Row]:
+    """A part of Abseil, twice without Warmforge, then cold and warm, all at one path."""
+    parts = bench.size(("base", "hash", "numeric", "strings", "time"), ("numeric",))
+    jobs, checkout, folder = Jobs(bench), bench.folder / "checkout", bench.folder / "pod"
+    workspace, plain_environment = folder / "runner/_work/app/app", {**image(), "HOME": str(folder / "home")}
+    projects.abseil(checkout)
+    arguments = abseil_libraries(
+        folder,
+        "+".join(f"//absl/{part}/..." for part in parts),
+        lambda *command: run(*command, env=plain_environment, cwd=checkout).stdout,
+    )
+
+    def build(environment: Mapping[str, str]) -> tuple[dict[str, str], float, Counts]:
+        shutil.copytree(checkout, workspace, dirs_exist_ok=True)
+        started = time.perf_counter()
+        output = run(*bazel(folder, "build", *arguments), env=environment, cwd=workspace).stderr
+        seconds, top = time.perf_counter() - started, workspace / "bazel-bin"
+        # Bazel writes a parameter file only for an action that it runs.
+        paths = [path for path in top.rglob("*") if path.is_file() and path.suffix != ".params"]
+        files = {str(path.relative_to(top)): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+        return files, seconds, counts(output)
+
+    def plain() -> tuple[dict[str, str], float, Counts]:
+        try:
+            return build(plain_environment)
+        finally:
+            shutil.rmtree(folder)
+
+    (first, first_seconds, _), (second, second_seconds, _) = plain(), plain()
+    stable = [path for path in first if first[path] == second.get(path)]
+    for label in ("cold", "warm"):
+        with jobs.running(bench.folder / "volume", **image()) as pod:
+            files, seconds, (hits, misses) = build(pod.job_environment)
+        require(files.keys() == first.keys(), f"The {label} build left other files: {files.keys() ^ first.keys()}")
+        different = [path for path in stable if files[path] != first[path]]
+        note = f"{len(stable)} byte for byte, of {len(first)}" + "".join(f"; {path} differs" for path in different[:3])
+        equal, all_of_them = len(stable) - len(different), Target("ratio", "at least", 1)
+        yield Row(f"Abseil, equal files, {label}", "files", equal, len(stable), "plain", all_of_them, note)
+        yield Row(f"Abseil, {label}", "s", seconds, min(first_seconds, second_seconds), "plain")
+    yield Row("Abseil, warm hits", "hits", hits, hits + misses, "actions", Target("ratio", "at least", LEAST_HIT_RATE))
 
 
 def many_actions(bench: Bench) -> Iterator[Row]:
@@ -41,13 +90,12 @@ def compare(
     bench: Bench, project: str, write: Callable[[Path], None], choose_arguments: Callable[[Pod], Sequence[str]]
 ) -> Iterator[Row]:
     jobs, nginx, shared = Jobs(bench), Nginx(bench), SharedCache(bench)
-    checkout, volume, prefix = bench.folder / "checkout", bench.folder / "volume", tools.conda_env("toolchain")
+    checkout, volume = bench.folder / "checkout", bench.folder / "volume"
     write(checkout)
 
     @contextlib.contextmanager
     def job(name: str, volume: Path, port: int = 0) -> Iterator[Pod]:
-        image = {"PATH": f"/usr/bin:/bin:{prefix}/bin", "JAVA_HOME": f"{prefix}/lib/jvm"}
-        with jobs.running(volume, shared, name=name, port=port, **image) as pod:
+        with jobs.running(volume, shared, name=name, port=port, **image()) as pod:
             shutil.copytree(checkout, pod.workspace, dirs_exist_ok=True)
             yield pod
 
@@ -55,11 +103,16 @@ def compare(
         # PATH is part of an action's key, and here, unlike in a cluster, it differs between pods.
         build = ["build", "--incompatible_strict_action_env", *choose_arguments(pod)]
         started = time.perf_counter()
-        output = step(pod, *bazel(pod, *build))
+        output = step(pod, *bazel(pod.folder, *build, "--announce_rc"))
         results = Results(f"{project}, Bazel", time.perf_counter() - started, counts(output))
 
+    # A build that names a cache gets no settings from Warmforge.
+    path, on_its_own = (
+        re.search(r"--remote_cache=http://[^/]+(\S+)", output)[1],
+        [*build, "--remote_download_outputs=all"],
+    )
     with job("copy", volume, nginx.origin_port) as pod:
-        output = step(pod, *bazel(pod, *build, f"--remote_cache={nginx.copying_url}/bazel"))
+        output = step(pod, *bazel(pod.folder, *on_its_own, f"--remote_cache={nginx.copying_url}{path}"))
         results.require_warm("the volume, through nginx", counts(output))
 
     with (
@@ -68,9 +121,9 @@ def compare(
         job("nginx-pod", bench.folder / "unused") as on_nginx,
     ):
         commands = {
-            VOLUME: (on_volume, bazel(on_volume, *build)),
-            SHARED: (on_empty, bazel(on_empty, *build)),
-            NGINX: (on_nginx, bazel(on_nginx, *build, f"--remote_cache={nginx.url}/bazel")),
+            VOLUME: (on_volume, bazel(on_volume.folder, *build)),
+            SHARED: (on_empty, bazel(on_empty.folder, *build)),
+            NGINX: (on_nginx, bazel(on_nginx.folder, *on_its_own, f"--remote_cache={nginx.url}{path}")),
         }
         warm = dict(zip(commands, take_turns(list(commands.values())), strict=True))
         for source, contender in warm.items():
@@ -78,12 +131,17 @@ def compare(
     yield from results.rows({source: contender.seconds for source, contender in warm.items()})
 
 
-def bazel(pod: Pod, *arguments: str) -> list[str]:
+def image() -> dict[str, str]:
+    prefix = tools.conda_env("toolchain")
+    return {"PATH": f"/usr/bin:/bin:{prefix}/bin", "JAVA_HOME": f"{prefix}/lib/jvm"}
+
+
+def bazel(folder: Path, *arguments: str) -> list[str]:
     """A new JVM and an empty output base for every build, as in a new pod."""
     return [
         "bazel",
         "--batch",
-        f"--output_base={pod.folder}/out",
+        f"--output_base={folder}/out",
         "--host_jvm_args=-XX:TieredStopAtLevel=1",
         *arguments,
     ]

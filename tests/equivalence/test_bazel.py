@@ -59,12 +59,10 @@ run(name = "scripted", cmd = "sh tune.sh >$OUT", srcs = ["tune.sh"])""",
             changed=exactly(1, 1),
         ),
         "the project's remote executor": case(
-            """bazel build --config=rbe //... || echo "exit $?"; grep -o 'UNAVAILABLE\\|Cannot combine' "$LOG" | head -1""",
+            "bazel build --config=rbe //... || echo exit $?; grep -o UNAVAILABLE $LOG | uniq",
             'run(name = "made", cmd = "touch $OUT")',
-            {
-                "ci.bazelrc": "build:rbe --config=far\nbuild:far --remote_executor unix:missing.sock --remote_retries=0\n"
-            },
-            rc="try-import %workspace%/ci.bazelrc\n",
+            {"ci.bazelrc": "build:rbe --config=far\nbuild:far --remote_executor unix:missing.sock\n"},
+            rc="try-import %workspace%/ci.bazelrc\nbuild --remote_retries=0\n",
             warm=none_hit,
         ),
         # bazelbuild/bazel#9296: a new system header leaves the key as it was.

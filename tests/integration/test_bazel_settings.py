@@ -4,9 +4,11 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 
 import pytest
 
+from sandbox.store import cache_home
 from tests.integration import agent_harness
 from tests.integration.agent_harness import BASH, wait_for
 
@@ -20,7 +22,10 @@ pipe=$(sed -n 's/^try-import //p' ~/.bazelrc)
 
 @pytest.fixture
 def pod(new_pod):
-    pod = new_pod().begin_job()
+    return in_workspace(new_pod().begin_job())
+
+
+def in_workspace(pod):
     (pod.workspace / "MODULE.bazel").touch()
     (pod.home / "client").write_text(CLIENT)
     return pod
@@ -70,7 +75,7 @@ def test_the_projects_remote_settings_stand_whole_or_ours_apply_and_the_log_says
         assert told(pod, arguments).strip() == "", rc
     log = pod.hook("COMPLETED")
     assert set(re.findall(r"it sets (\S+), so the project's own", log)) == {option for *_, option in OWN}
-    assert "Bazel used" not in log and "secret" not in log
+    assert not re.search("Bazel used|secret", log)
     for rc, arguments in OURS:
         (pod.workspace / ".bazelrc").write_text(rc)
         assert "--remote_download_outputs=all" in told(pod, arguments, "mkdir -p sub; cd sub"), rc
@@ -103,6 +108,17 @@ def test_each_way_to_install_a_tool_changes_its_key_and_installing_the_same_agai
         program("an-edited-script", ""),
     ]
     assert keys(pod, path + "".join(noise)) == found[-1]
+
+
+def test_the_images_own_tools_count_only_once_a_step_replaces_or_removes_one(new_pod):
+    with tempfile.TemporaryDirectory(dir=cache_home()) as image:  # what lies in /tmp is never taken for the image's
+        subprocess.run([BASH, "-ec", program(f"{image}/bin/a", "1") + program(f"{image}/bin/b", "1")], check=True)
+        pod = in_workspace(new_pod().begin_job(PATH=f"/usr/bin:/bin:{image}/bin"))
+        steps = ["", program(f"{image}/bin/__pycache__/a.pyc", ""), f"rm -r {image}/bin/{{a,__pycache__}}"]
+        steps.append(f"echo 2 >>{image}/bin/b; touch -d 2001-01-01 {image}/bin/b")
+        untouched, compiled, removed, replaced = (keys(pod, step)[0] for step in steps)
+    assert untouched == compiled == "image"
+    assert len({untouched, removed, replaced}) == 3
 
 
 def test_the_machines_key_holds_the_gpus_model_count_and_driver_but_not_their_serial_numbers(pod, tmp_path):

@@ -1,4 +1,4 @@
-"""Where a Bazel action's result may be reused, going by the messages of the Remote Execution API v2 that come with it."""
+"""Where a Bazel action's result may be reused, going by the Remote Execution API v2's messages about it."""
 
 import re
 from collections.abc import Iterator

@@ -48,14 +48,19 @@ async def answer_builds(daemon: Daemon) -> None:
     """Polls, because waiting for a reader would take a thread for each container."""
     swept = time.monotonic()
     while True:
-        for pipe in _PIPES.glob("*/rc"):
-            with contextlib.suppress(OSError):  # it opens only if somebody reads it
-                start_task(_answer(daemon, *_take(pipe)))
+        _answer_readers(daemon)
         if time.monotonic() - swept > _SWEEP_SECONDS:
             swept = time.monotonic()
             with contextlib.suppress(Exception):
                 await asyncio.to_thread(_remove_unused, daemon)
         await asyncio.sleep(_POLL_SECONDS)
+
+
+def _answer_readers(daemon: Daemon) -> None:
+    with contextlib.suppress(OSError):
+        for pipe in _PIPES.glob("*/rc"):
+            with contextlib.suppress(OSError):  # it opens only if somebody reads it
+                start_task(_answer(daemon, *_take(pipe)))
 
 
 def _take(pipe: Path) -> tuple[int, Path]:
@@ -96,9 +101,15 @@ def _run_script(daemon: Daemon, pipe: Path) -> bytes:
         return b""
     created = f"{datetime.fromisoformat(container['Created']).timestamp():.6f}"
     script = [f"{pod.TOOLS_DIR}/bazel/answer.sh", str(pipe), str(pipe.parent), created, container["Image"]]
-    # Only a privileged root may look at another user's process.
-    settings = {"User": "0", "Privileged": True, "WorkingDir": "/", "Env": ["BASH_ENV="]}
-    return daemon.run(container["Id"], settings | {"Cmd": ["bash", *script]}, _ANSWER_SECONDS)
+    # Only its own user may look at a process, and nothing says whose is reading.
+    users = _run(daemon, container, "0", ["-c", "stat -c %u:%g /proc/[0-9]* | sort -u"]) or b""
+    answers = (_run(daemon, container, user, script) for user in users.decode().split())
+    return next((answer for answer in answers if answer is not None), b"")
+
+
+def _run(daemon: Daemon, container: Json, user: str, arguments: list[str]) -> bytes | None:
+    settings = {"Cmd": ["bash", *arguments], "User": user, "WorkingDir": "/", "Env": ["BASH_ENV="]}
+    return daemon.run(container["Id"], settings, _ANSWER_SECONDS)
 
 
 def _remove_unused(daemon: Daemon) -> None:

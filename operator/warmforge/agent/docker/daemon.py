@@ -33,15 +33,15 @@ class Daemon:
         own, attributes = self._file(container, path)
         Handover(self._folder, container).add_file(path, content, own or b"", attributes)
 
-    def run(self, container: str, settings: dict[str, Any], seconds: float) -> bytes:
-        """The standard output of a `docker exec`, or nothing if it fails."""
+    def run(self, container: str, settings: dict[str, Any], seconds: float) -> bytes | None:
+        """The standard output of a `docker exec`, or None if it fails."""
         created = self._call("POST", f"/containers/{container}/exec", settings | {"AttachStdout": True})
         name = json.loads(created or b"{}")["Id"]
         frames, output = self._call("POST", f"/exec/{name}/start", {}, seconds) or b"", b""
         while frames:  # each starts with eight bytes, of which the last four are its length
             end = 8 + int.from_bytes(frames[4:8])
             output, frames = output + frames[8:end], frames[end:]
-        return b"" if json.loads(self._get(f"/exec/{name}/json") or b"{}")["ExitCode"] else output
+        return None if json.loads(self._get(f"/exec/{name}/json") or b"{}")["ExitCode"] else output
 
     def _file(self, container: str, path: str) -> tuple[bytes | None, tarfile.TarInfo]:
         archive = self._get(f"/containers/{container}/archive?path={quote(path)}")

@@ -43,6 +43,7 @@ find_readers() {
 await_reader() {
   local deadline=$((SECONDS + 2))
   until find_readers && ((${#readers[@]})); do
+    [[ -z $container_image ]] || exit 1 # that moment is over, and the proxy tries the next user
     ((SECONDS < deadline)) || conclude hidden
     sleep 0.02
   done
@@ -54,10 +55,10 @@ inspect_reader() {
   while IFS= read -r -d '' item; do arguments+=("$item"); done <"$1/cmdline"
   while IFS= read -r -d '' item; do [[ $item != [!=]*=* ]] || variables[${item%%=*}]=${item#*=}; done <"$1/environ"
   split_command_line "${arguments[@]:1}"
-  start_folder=$(readlink -e "$1/cwd") || exit
+  start_folder=$(readlink -e "$1/cwd") || conclude hidden
   workspace=$start_folder
   until [[ -f $workspace/MODULE.bazel || -f $workspace/REPO.bazel || -f $workspace/WORKSPACE || -f $workspace/WORKSPACE.bazel ]]; do
-    [[ -n $workspace ]] || exit
+    [[ -n $workspace ]] || exit 0
     workspace=${workspace%/*}
   done
   workspace=${workspace:-/}
