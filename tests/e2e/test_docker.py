@@ -57,7 +57,8 @@ def repositories(release, site, cluster):
 def build_twice(release, example, tool):
     """Returns the second pod's log, having checked that it compiled nothing."""
     (first,) = start_example(release.github, example).jobs
-    cold = release.finish(first)["cache"]["tools"][tool]
+    cold = release.finish(first)["cache"]["tools"].get(tool)
+    assert cold, first.log
     (second,) = start_example(release.github, example).jobs
     warm = release.finish(second)["cache"]["tools"][tool]
     assert first.runner_name != second.runner_name

@@ -33,6 +33,7 @@ CASES = {
     ),
     "limits that are set later": (
         """start
+        docker update --cpu-period 50000 --cpu-quota 25000 one
         docker update --cpu-quota 50000 one; docker update --cpu-quota 300000 one
         docker update --memory 1g --memory-swap 1g one""",
         "one\none\none",
@@ -55,6 +56,12 @@ CASES = {
         """docker run --name one build sh -c 'echo "build -s" >>/etc/bazel.bazelrc'
         quiet docker commit one added; outside docker run --rm added cat /etc/bazel.bazelrc""",
         "build -s",
+    ),
+    "the owner and mode of Bazel's settings": (
+        """docker run --name one build sh -c 'chown 1234:5 /etc/bazel.bazelrc; chmod 640 /etc/bazel.bazelrc'
+        quiet docker commit one owned
+        docker run --rm --user 1234 owned sh -c 'stat -c "%u:%g %a" /etc/bazel.bazelrc; echo >>/etc/bazel.bazelrc'""",
+        "1234:5 640",
     ),
     "compiles that pauses interrupt": (
         """echo 'int a = A;' >a.c
@@ -94,9 +101,9 @@ CASES = {
         docker exec --env PATH=/bin one ls /own""",
         "own\nls",
     ),
-    # Docker's reference for `run`, on exit codes 125, 126 and 127.
+    # Docker's reference for `run`, on exit codes 125, 126 and 127. The client's own log lines come and go.
     "commands that cannot start": (
-        """for command in missing /etc/passwd; do status docker run --rm small $command 2>&1 | grep -v ERRO; done
+        """for command in missing /etc/passwd; do status docker run --rm small $command 2>&1 | grep -v ^time=; done
         status docker run --rm --memory 1k small true; status docker exec nobody true; status docker start nobody""",
         "status 127",
     ),
@@ -151,7 +158,8 @@ CASES = {
     # The values of `--build-arg` travel in the request's first line.
     "a request with a very long first line": (
         """printf 'FROM small\\nARG LONG\\nRUN echo ${#LONG}\\n' >Dockerfile
-        docker build --no-cache --build-arg "LONG=$(printf '%0100000d' 0)" . | grep -x '[0-9]*'""",
+        export LONG=$(printf '%0100000d' 0) DOCKER_BUILDKIT=0
+        docker build --no-cache --build-arg LONG . | grep -x '[0-9]*'""",
         "100000",
     ),
     # A second `up` must find its container as it made it.
@@ -198,7 +206,8 @@ def test_the_proxy_changes_no_result(name, step):
 def test_a_container_and_its_commands_get_the_cache_and_the_pools_size(step):
     probe = "echo ${PATH%%:*} $(nproc) $CMAKE_C_COMPILER_LAUNCHER $(grep -c Warmforge /etc/bazel.bazelrc)"
     script = f"""
-        docker run --name two build sh -c '{probe}'; docker start --attach two
+        docker run --name two --env "LONG=$(printf '%0120000d' 0)" build sh -c '{probe}'
+        docker start --attach two
         start build; docker exec --env PATH=/usr/bin one sh -c '{probe}'
     """
     expected = f"{layout.TOOLS_DIR}/bin {docker_pod.CPUS} {layout.TOOLS_DIR}/compiler-launcher 1"
@@ -223,6 +232,17 @@ def test_networks_get_the_pods_mtu_and_containers_its_shared_memory(step):
     """
     mtu, blocks, block_bytes = map(int, step(script).split())
     assert (mtu, blocks * block_bytes) == (docker_pod.MTU, docker_pod.MEMORY_BYTES)
+
+
+def test_a_containers_cgroup_shows_its_own_limits_or_else_the_pools(step):
+    script = """
+        show='cd /sys/fs/cgroup; cat cpu.max memory.max cpu/*cfs_[qp]*_us memory/memory.limit_* | sort -n | xargs'
+        docker run --rm small sh -c "$show" 2>/dev/null
+        start --cpus 0.5 --memory 64m small; docker exec one sh -c "$show" 2>/dev/null
+        quiet docker update --cpus 0.25 one; docker exec one sh -c "$show" 2>/dev/null
+    """
+    pools = f"{docker_pod.CPUS * 100000} 100000 {docker_pod.MEMORY_BYTES}"
+    assert step(script).splitlines() == [pools, f"50000 100000 {64 << 20}", f"25000 100000 {64 << 20}"]
 
 
 def test_the_pools_memory_holds_for_containers_together_and_for_builds(step):

@@ -25,4 +25,4 @@ def test_the_parent_cgroup_gets_the_pools_size(pool, cpu, memory, tmp_path):
     written = {file.name: file.read_text().strip() for file in (tmp_path / "warmforge-docker").iterdir()}
     assert written == {"cpu.max": cpu, "memory.max": memory}
     assert (tmp_path / "cgroup.subtree_control").read_text() == "+cpu +memory\n"
-    assert not (tmp_path / "note").exists()
+    assert (tmp_path / "note").read_text().split() == [limit.replace("max", "0") for limit in (cpu.split()[0], memory)]

@@ -5,6 +5,7 @@ Docker itself never learns of these additions, so it neither shows them nor comm
 
 import hashlib
 import json
+import stat
 import tarfile
 import tempfile
 from collections.abc import Mapping
@@ -33,7 +34,8 @@ class Handover:
         name = f"file-{hashlib.sha256(path.encode()).hexdigest()}"
         self._write(f"{name}.ours", content)
         self._write(f"{name}.own", own)
-        self._write(f"{name}.place", f"{attributes.uid}:{attributes.gid} {attributes.mode:o} {path}\n".encode())
+        place = f"{attributes.uid}:{attributes.gid} {stat.S_IMODE(attributes.mode):o} {path}\n"
+        self._write(f"{name}.place", place.encode())
 
     def complete(self, variables: Mapping[str, str]) -> None:
         """The script has no JSON parser, so it gets pieces that fit into the lists in runc's config.json."""

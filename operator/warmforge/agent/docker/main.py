@@ -14,7 +14,7 @@ from warmforge.agent.docker.editor import Editor
 from warmforge.agent.docker.oom import report_first_kill
 from warmforge.agent.docker.relay import relay
 from warmforge.protocol import pod
-from warmforge.tasks import serve_unix
+from warmforge.tasks import serve_unix, start_task
 
 
 def main() -> None:
@@ -33,4 +33,7 @@ async def _serve(folder: Path) -> None:
     listener.bind(str(folder / "docker.sock"))
     server = await serve_unix(partial(relay, pod.DAEMON_SOCKET, editor), listener)
     witnesses = (folder / pod.OUT_OF_MEMORY, Path("/dev/termination-log"))  # for the job's log, and for the operator
-    await asyncio.gather(server.serve_forever(), report_first_kill(pod.DAEMON_SOCKET, witnesses), answer_builds(daemon))
+    # Neither may end the proxy: a client that is cut off during `docker exec` exits 0.
+    for duty in (report_first_kill(pod.DAEMON_SOCKET, witnesses), answer_builds(daemon)):
+        start_task(duty)
+    await server.serve_forever()

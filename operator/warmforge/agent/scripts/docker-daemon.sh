@@ -88,7 +88,7 @@ done
 printf '%s\n' "$WARMFORGE_DOCKER_CONFIG" >"$config"
 chmod 1777 /tmp
 mkdir -p "$wrappers/real"
-is_configured cgroup-parent || limit_containers /sys/fs/cgroup "$wrappers/most-quota" ||
+is_configured cgroup-parent || limit_containers /sys/fs/cgroup "$wrappers/size" ||
   echo "Could not write to /sys/fs/cgroup, so containers are not held to the pool's CPU and memory." >&2
 shut_out_other_pods
 open_directories_on_request &

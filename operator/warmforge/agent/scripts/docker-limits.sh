@@ -4,19 +4,19 @@
 CGROUP=warmforge-docker # tools look for "docker" in /proc/self/cgroup, to tell that they are in a container
 CPU_PERIOD=100000
 
-# limit_containers ROOT NOTE takes where the cgroups are mounted. Under v1 it writes the CPU quota to the file NOTE too.
+# limit_containers ROOT NOTE takes where the cgroups are mounted. It writes the limits to the file NOTE too.
 # The cgroup may be left from an earlier pod on this node, so "no limit" is written as well.
 limit_containers() {
   quota=${WARMFORGE_NANO_CPUS:+$((WARMFORGE_NANO_CPUS / (1000000000 / CPU_PERIOD)))}
   [ "${quota:-1000}" -ge 1000 ] || quota=1000 # the least that the kernel takes
-  if [ -e "$1/cgroup.controllers" ]; then limit_with_v2 "$1"; else limit_with_v1 "$@"; fi
+  if [ -e "$1/cgroup.controllers" ]; then limit_with_v2 "$1"; else limit_with_v1 "$1"; fi &&
+    echo "${quota:-0} ${WARMFORGE_MEMORY_BYTES:-0}" >"$2"
 }
 
 limit_with_v1() {
   mkdir -p "$1/cpu/$CGROUP" "$1/memory/$CGROUP" &&
     echo "${WARMFORGE_MEMORY_BYTES:--1}" >"$1/memory/$CGROUP/memory.limit_in_bytes" &&
-    echo "${quota:--1}" >"$1/cpu/$CGROUP/cpu.cfs_quota_us" &&
-    echo "${quota:--1}" >"$2"
+    echo "${quota:--1}" >"$1/cpu/$CGROUP/cpu.cfs_quota_us"
 }
 
 limit_with_v2() {

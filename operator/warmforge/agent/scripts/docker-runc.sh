@@ -5,19 +5,30 @@
 tools_dir=$(readlink -f "$0") tools_dir=${tools_dir%/*}
 # shellcheck source=/dev/null
 . "$tools_dir/settings.sh"
-real=${0%/*}/real/runc
+# shellcheck source=docker-limits.sh
+. "$tools_dir/docker-limits.sh"
+real=${0%/*}/real/runc size_note=${0%/*}/size
 SCRATCH=tmp/warmforge-compile # the compiler launcher's
 MOUNT_POINTS="$tools_dir $directories_dir"
 
-# Under cgroup v1 the kernel refuses a CPU quota above the parent's, which would hold anyway.
-fit_quota() {
-  awk -v most="$most_quota" '
-    most > 0 && match($0, /"quota":[0-9]+/) {
-      before = substr($0, 1, RSTART + 7); quota = substr($0, RSTART + 8, RLENGTH - 8); after = substr($0, RSTART + RLENGTH)
-      period = match(after, /"period":[1-9][0-9]*/) ? substr(after, RSTART + 9, RLENGTH - 9) : 100000
-      if (quota / period > most / 100000) $0 = before sprintf("%d", most * period / 100000) after
+# The parent cgroup enforces the pool's size, but Java, Ninja and others size themselves by their own cgroup. So that
+# gets the pool's limits too, ahead of any of its own, which win. Under v1 the kernel refuses a quota above the parent's.
+# The argument is the CPU period that holds if the input names none.
+fit_to_pool() {
+  read -r most_quota most_memory <"$size_note"
+  awk -v most="$most_quota" -v memory="$most_memory" -v current="$1" '
+    function number_after(key) {
+      return match($0, "\"" key "\":[1-9][0-9]*") ? substr($0, RSTART + length(key) + 3, RLENGTH - length(key) - 3) + 0 : 0
     }
-    { print }'
+    {
+      period = number_after("period"); quota = number_after("quota")
+      allowed = sprintf("%d", most * (period ? period : current) / 100000)
+      if (most > 0 && quota > allowed + 0) sub(/"quota":[0-9]+/, "\"quota\":" allowed)
+      limits = most > 0 && !period ? "\"cpu\":{\"quota\":" most ",\"period\":100000}," : ""
+      if (memory > 0) limits = limits "\"memory\":{\"limit\":" memory "},"
+      sub(/"resources":[{]"/, "\"resources\":{" limits "\"")
+      print
+    }'
 }
 
 # Of two variables with one name the later counts, and of two mounts too.
@@ -59,7 +70,7 @@ each_file() {
 }
 
 put_file() {
-  cp "$file.ours" "$base$path" && chown "$owner" "$base$path" && chmod "$mode" "$base$path"
+  cp "$file.ours" "$base$path" && chown "$owner" "$base$path" && chmod "$mode" "$base$path" || remove_file
 }
 
 remove_file() {
@@ -105,7 +116,7 @@ unequip() {
   rmdir "$upper$tools_dir" && rmdir "$upper$directories_dir" "$upper${tools_dir%/*}"
 }
 
-verb='' bundle='' id='' most_quota=0
+verb='' bundle='' id=''
 for word; do
   case $word in create | delete | pause | resume | update) verb=${verb:-$word} ;; esac
   [ "$id" != --bundle ] || bundle=$word
@@ -117,7 +128,7 @@ handover=$docker_dir/containers/$id config=$bundle/config.json
   umask 022
   case $verb in
   create)
-    read -r most_quota <"${0%/*}/most-quota" && fit_quota <"$config" >"$config.new" && mv "$config.new" "$config"
+    [ -e "$size_note" ] && fit_to_pool 100000 <"$config" >"$config.new" && mv "$config.new" "$config"
     [ ! -e "$handover/variables" ] || equip
     ;;
   delete | pause | resume)
@@ -127,8 +138,9 @@ handover=$docker_dir/containers/$id config=$bundle/config.json
   esac
 ) </dev/null >/dev/null 2>&1 # these are the container's own streams
 
-if [ "$verb" = update ] && [ -e "${0%/*}/most-quota" ] && read -r most_quota <"${0%/*}/most-quota"; then
-  fit_quota | "$real" "$@"
+v1_period=/sys/fs/cgroup/cpu/$CGROUP/$id/cpu.cfs_period_us
+if [ "$verb" = update ] && [ -e "$size_note" ] && [ -e "$v1_period" ]; then
+  fit_to_pool "$(cat "$v1_period")" | "$real" "$@"
   exit
 fi
 exec "$real" "$@"
