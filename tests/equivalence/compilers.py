@@ -42,13 +42,13 @@ def clang():
     return {"$SYSTEM/bin/clang": Link(str(tools.conda_env("clang") / "bin/clang-23"))}
 
 
+def ninja():
+    return {"$SYSTEM/bin/ninja": Link(str(tools.debian_root("bench") / "usr/bin/ninja"))}
+
+
 def meson():
-    return {
-        "$SYSTEM/bin/meson": wrapper(
-            f"env PYTHONPATH={tools.unpacked_wheel(tools.MESON)} {sys.executable} -m mesonbuild.mesonmain"
-        ),
-        "$SYSTEM/bin/ninja": Link(str(tools.debian_root("bench") / "usr/bin/ninja")),
-    }
+    command = f"env PYTHONPATH={tools.unpacked_wheel(tools.MESON)} {sys.executable} -m mesonbuild.mesonmain"
+    return ninja() | {"$SYSTEM/bin/meson": wrapper(command)}
 
 
 def nvcc():

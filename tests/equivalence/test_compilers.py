@@ -11,6 +11,7 @@ from tests.equivalence.compilers import (
     build_and_run,
     clang,
     cmake_lists,
+    ninja,
     on_cpu,
     printing,
     wrapper,
@@ -26,6 +27,14 @@ __attribute__((constructor)) static void note(int count, char **words) {
   if (strstr(words[0], "/cc1")) fputs("cc1 ran\\n", fopen("seen", "a"));
 }
 """
+GENERATED_HEADER = {
+    "CMakeLists.txt": cmake_lists(
+        "add_custom_command(OUTPUT v.h COMMAND cp ../v.in v.h DEPENDS v.in)\n"
+        "add_executable(app main.c v.h)\ntarget_include_directories(app PRIVATE ${CMAKE_BINARY_DIR})"
+    ),
+    "main.c": printing("V", '#include "v.h"'),
+    "v.in": "#define V 1\n",
+}
 GOLDEN_TEST = {
     "CMakeLists.txt": cmake_lists("enable_testing()\nadd_subdirectory(tests)"),
     "tests/CMakeLists.txt": "add_executable(t t.c)\nadd_test(NAME t COMMAND t)\n",
@@ -68,7 +77,11 @@ test_case = each(
         "a wrapper that checks the source after compiling it": Case(
             build_and_run("", f"{LAUNCH} cc"),
             ONE
-            | {"$SYSTEM/bin/cc": '#!/bin/sh\ngcc "$@"\n[ ! -e main.o ] || ! grep -f banned main.c\n', "banned": "gets"},
+            | {"$SYSTEM/bin/cc": wrapper("$SYSTEM/bin/checking-cc")}
+            | {
+                "$SYSTEM/bin/checking-cc": '#!/bin/sh\ngcc "$@"\n[ ! -e main.o ] || ! grep -f banned main.c\n',
+                "banned": "gets",
+            },
             {"banned": "printf"},
             warm=none_hit,
             changed=none_hit,
@@ -201,6 +214,22 @@ test_case = each(
             pool={layout.ENV_COMPILER_CACHE: "none"},
             warm=none_hit,
             exits=(1, 1),
+        ),
+        "a further output, in a pool that chose sccache": Case(
+            build_and_run("-fstack-usage"),
+            ONE,
+            outputs=("main.*",),
+            pool={layout.ENV_COMPILER_CACHE: "sccache"},
+            warm=none_hit,
+        ),
+        "Ninja and a generated header, in a relocatable pool": lambda: Case(
+            f"{CMAKE_BUILD}; build/app; echo '#define V 2' >v.in; touch -d '1 minute' v.in; {CMAKE_BUILD}; build/app",
+            GENERATED_HEADER | ninja(),
+            env={"CMAKE_GENERATOR": "Ninja"},
+            pool={layout.ENV_RELOCATABLE: "1"},
+        ),
+        "a setting that only older versions of ccache accept": Case(
+            build_and_run(), ONE, env={"CCACHE_COMPRESS": "false"}
         ),
         "a new header, in a pool that chose sccache": Case(
             build_and_run("-Ifirst -Isecond"),

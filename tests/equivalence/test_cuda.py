@@ -23,11 +23,11 @@ def compile_with(options, source, change=None, files=None, **case):
     )
 
 
-def edit_under(condition, code):
+def edit_under(condition, code, options=""):
     def source(value):
         return f"#if {condition}\n#define V {value}\n#else\n#define V 0\n#endif\n{code}"
 
-    return compile_with(TWO_ARCHITECTURES, source(1), {"k.cu": source(2)})
+    return compile_with(f"{TWO_ARCHITECTURES} {options}", source(1), {"k.cu": source(2)})
 
 
 def cmake_project(toolkit, line=""):
@@ -57,7 +57,7 @@ def native_on_another_gpu():
 test_case = each(
     {
         "an edit that only the host's pass sees": edit_under("!defined __CUDA_ARCH__", "int f() { return V; }\n"),
-        "an edit that only one architecture's pass sees": edit_under("__CUDA_ARCH__ == 800", KERNEL),
+        "an edit that only one architecture's pass sees": edit_under("__CUDA_ARCH__ == 800", KERNEL, "--threads 2"),
         "a new header that only the device's pass includes": compile_with(
             "-Ifirst -Isecond",
             f'#ifdef __CUDA_ARCH__\n#include "v.h"\n#else\n#define V 0\n#endif\n{KERNEL}',

@@ -3,12 +3,16 @@
 import pytest
 
 from tests.equivalence.comparison import Case, Link, all_hit, each, exactly, none_hit
-from tests.equivalence.compilers import LAUNCH, build_and_run, clang, printing
+from tests.equivalence.compilers import CMAKE_BUILD, LAUNCH, build_and_run, clang, cmake_lists, printing
 
 MAIN = printing("V", '#include "v.h"')
 SECOND = {"main.c": MAIN, "first/keep": "", "second/v.h": "#define V 1\n"}
 TWO = "#define V 2\n"
 ASSEMBLY = 'extern const char data[];\n__asm__(".data\\n.globl data\\ndata:\\n{}\\n.byte 0\\n.text");'
+EDITING_COMPILER = """#!/bin/sh
+case "$*" in *-###* | *-E*) ;; *) [ -z "$EDIT" ] || echo "$EDIT" >v.h ;; esac
+exec gcc "$@"
+"""
 
 
 def asking(condition, before=""):
@@ -50,6 +54,44 @@ test_case = each(
             build_and_run(),
             {"main.c": asking('HAVE("option.h")', "#define HAVE(name) __has_include(name)")},
             {"option.h": ""},
+        ),
+        "__has_include after a byte order mark": Case(
+            build_and_run(), {"main.c": "\ufeff" + asking('__has_include("option.h")').lstrip()}, {"option.h": ""}
+        ),
+        "a removed folder under -Wmissing-include-dirs": Case(
+            build_and_run("-Ifirst -Isecond -Wmissing-include-dirs -Werror"),
+            SECOND,
+            {"first/keep": None},
+            changed=none_hit,
+            exits=(0, 1),
+        ),
+        "a copy of a header with #pragma once": Case(
+            f"touch -d 2020-01-01 v.h; cp $KEEP_TIME v.h copy.h; {build_and_run()}",
+            {"main.c": printing(1, '#include "v.h"\n#include "copy.h"'), "v.h": "#pragma once\nstruct s { int n; };\n"},
+            env={"KEEP_TIME": "-p"},
+            env_change={"KEEP_TIME": ""},
+            changed=none_hit,
+            exits=(0, 1),
+        ),
+        "a header that is edited during the compile": Case(
+            f"{build_and_run('-Wall', f'{LAUNCH} cc')}",
+            {
+                "main.c": printing("V", '#include "v.h"\nstatic int unused;'),
+                "v.h": "#define V 1\n",
+                "$SYSTEM/bin/cc": EDITING_COMPILER,
+            },
+            env={"EDIT": "#define V 2"},
+            env_change={"EDIT": ""},
+            warm=none_hit,
+        ),
+        "CMake's precompiled headers": Case(
+            f"{CMAKE_BUILD}; build/app",
+            {
+                "CMakeLists.txt": cmake_lists("add_executable(app main.c)\ntarget_precompile_headers(app PRIVATE v.h)"),
+                "main.c": printing("V"),
+                "v.h": "#warning shown once\n#define V 1\n",
+            },
+            {"v.h": TWO},
         ),
         "a link that points at another header": Case(
             build_and_run(),

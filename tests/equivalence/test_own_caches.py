@@ -61,6 +61,16 @@ test_case = each(
             f"export CCACHE_BASEDIR=$PWD; {build_and_run('', 'ccache gcc', '$PWD/main.c')}",
             ccache() | {"main.c": printing("__FILE__", form="%s")},
         ),
+        "ccache with a prefix command in its configuration": lambda: Case(
+            f"ccache --set-config prefix_command=$PWD/define; {build_and_run('', 'ccache gcc')}",
+            ccache() | {"main.c": printing("V"), "define": '#!/bin/sh\nexec "$@" -DV=2\n'},
+        ),
+        # Cargo names such a variable after each program of a package.
+        "a variable with a hyphen, for rustc through sccache": Case(
+            "env CARGO_BIN_EXE_my-app=here $(command -v sccache) rustc CARGO_BIN_EXE_my-app",
+            {"$SYSTEM/bin/rustc": Link("/usr/bin/printenv")},
+            warm=none_hit,
+        ),
         "ccache's own commands": lambda: Case(
             f"ccache -M 1G >$LOG; ccache -z >$LOG; {build_and_run('', 'ccache gcc')}; "
             "ccache -s >$LOG; ccache -k max_size",

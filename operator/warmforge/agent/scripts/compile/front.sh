@@ -28,6 +28,17 @@ launch_in_place_of() {
   launch "$role" "$compiler" "$@"
 }
 
+# run_with_all_variables PROGRAM ARGUMENT... is exec, with the variables that sh drops, such as CARGO_BIN_EXE_my-app.
+run_with_all_variables() {
+  dropped=$(grep -zE '^[A-Za-z_][^=[:cntrl:]]*[-.][^=[:cntrl:]]*=[^[:cntrl:]]*$' "/proc/$$/environ" 2>/dev/null | tr '\0' '\n')
+  [ -n "$dropped" ] || exec "$@"
+  IFS='
+'
+  set -f
+  # shellcheck disable=SC2086
+  exec env $dropped "$@"
+}
+
 # find_own NAME prints the first program of that name on PATH that is not one of ours.
 find_own() (
   IFS=:

@@ -15,7 +15,7 @@ source "$compile_dir/plan.sh"
 # shellcheck source=record.sh
 source "$compile_dir/record.sh"
 
-checkout=''
+checkout='' output_file=''
 uses_agent=0
 [[ $CCACHE_REMOTE_STORAGE != "$cache_url/ccache" ]] || uses_agent=1
 

@@ -8,10 +8,11 @@ source "${BASH_SOURCE[0]%/*}/key.sh"
 role=$1
 shift
 typed=("$@")
+base='' dependencies=''
 
 # Rewrites paths inside the checkout as relative ones, so that a checkout elsewhere has the same command.
 relocate() {
-  local root=${WARMFORGE_CHECKOUT:-$GITHUB_WORKSPACE} inside up=. index option
+  local root=${WARMFORGE_CHECKOUT:-$GITHUB_WORKSPACE} inside up=. index option given=" ${typed[*]}"
   root=${root%/} inside=${PWD#"$root"}
   [[ $root == /* && $PWD/ == "$root"/* ]] || return
   inside=${inside//[^\/]/}
@@ -22,19 +23,35 @@ relocate() {
       [[ ${typed[index]}/ != "$option$root"/* ]] || typed[index]=$option$up${typed[index]#"$option$root"}
     done
   done
-  checkout=$root
+  # Ninja knows a generated header by one name only, so a list of dependencies gets back the paths that were typed.
+  [[ $up == . || $given == *[\ I=]../* || ! $given =~ \ -MF\ ([^\ ]+) ]] || dependencies=${BASH_REMATCH[1]}
+  checkout=$root way_up=$up
+}
+
+restore_dependencies() {
+  local text root=${checkout// /\\ }
+  [[ -f $dependencies ]] && text=$(<"$dependencies") || return
+  text=${text//" $way_up/"/" $root/"}
+  echo "${text//$'\n'"$way_up/"/$'\n'"$root/"}" >"$dependencies"
+}
+
+# The project's own ccache has settings that change what is run, or what that makes.
+read_own_settings() {
+  local settings
+  settings=$("$programs/ccache" --show-config 2>/dev/null)
+  # The variables that guard a ccache which is called by path hold for this one too.
+  [[ ! $settings =~ \)\ (prefix_command|compiler|path)\ =\ [[:graph:]] ]] || exec "$programs/ccache" "${typed[@]}"
+  [[ ! $settings =~ \)\ base_dir\ =\ ([^$'\n']+) ]] || base=${BASH_REMATCH[1]}
 }
 
 with_ccache() {
-  local argument arguments=() base='' failed='' status
+  local argument arguments=() outcome='' status
   local settings=(
     "prefix_command=$compile_dir/run-compiler" prefix_command_cpp=true depend_mode=false "direct_mode=$has_record"
     'sloppiness=pch_defines,time_macros' hash_dir=false hard_link=false file_clone=false inode_cache=false
     ignore_options= compiler= "compiler_type=$family" "temporary_dir=$scratch_dir"
   )
-  if [[ $role == ccache ]]; then
-    base=$("$programs/ccache" --get-config base_dir 2>/dev/null) # it changes the outputs, as the project intends
-  else
+  if [[ $role != ccache ]]; then
     settings+=(remote_only=true umask=000)
     [[ -n $CCACHE_DIR ]] || has_own_ccache || settings+=("cache_dir=$scratch_dir")
   fi
@@ -47,11 +64,25 @@ with_ccache() {
   local command=''
   [[ -n $base ]] || printf -v command '%q ' "${typed[@]}"
   exec {WARMFORGE_COMPILE}<<<"$command$SECTION$record" || return
-  trap 'failed=1' USR1 # from run-compiler, to tell the compiler's failure from ccache's
-  "$programs/ccache" "${settings[@]}" "base_dir=$base" "compiler_check=string:$key $base" "${arguments[@]}"
+  # From run-compiler, when ccache is about to report a failure that is not its own.
+  trap 'outcome=failed' USR1
+  trap 'outcome=compiled' USR2
+  (
+    [[ $role == ccache ]] || forget_ccache_settings
+    exec "$programs/ccache" "${settings[@]}" "base_dir=$base" "compiler_check=string:$key $base" "${arguments[@]}"
+  )
   status=$?
-  ((status != 0)) && [[ -z $failed ]] || exit "$status"
+  [[ $outcome != compiled ]] || exit 0
+  ((status != 0)) && [[ -z $outcome ]] || exit "$status"
   exec {WARMFORGE_COMPILE}<&-
+}
+
+# They were meant for another version of ccache, if for any.
+forget_ccache_settings() {
+  local name
+  for name in "${!CCACHE_@}"; do
+    case ${name#CCACHE_} in DIR | LOGFILE | NAMESPACE | READONLY | RECACHE | *_STORAGE | STATSLOG) ;; *) unset "$name" ;; esac
+  done
 }
 
 has_own_ccache() {
@@ -65,6 +96,9 @@ has_own_ccache() {
 # sccache runs a compile in steps of its own, and some of those fail where the compiler would not.
 with_sccache() {
   local agent=${cache_url#*//} hosts=${NO_PROXY:-$no_proxy} messages
+  # It would lose these outputs on a hit, and write such a list of dependencies wrongly.
+  [[ ! $plan =~ -fstack-usage|-stack-usage-file|-fcallgraph-info ]] || return
+  [[ ! $(printf '%q\n' "${typed[@]}") =~ -M[TQ].*-M[TQ]|(-o|-M[TQ]).[^$'\n']*\\ ]] || return
   # A workflow's own no_proxy replaces the one that names the agent.
   local -x NO_PROXY=${hosts:+$hosts,}${agent%:*} SCCACHE_C_CUSTOM_CACHE_BUSTER=$key CCACHE_DISABLE=1
   { messages=$("$programs/sccache" "${typed[@]}" 2>&1 >&"$output" {output}>&- && echo .); } {output}>&1 || return
@@ -72,7 +106,9 @@ with_sccache() {
   exit 0
 }
 
+[[ $role != ccache ]] || read_own_settings
 ((!relocatable)) || relocate
+[[ -z $dependencies ]] || trap restore_dependencies EXIT
 engine=with_ccache
 [[ $compiler_cache != sccache || $role == ccache ]] || engine=with_sccache
 case $CCACHE_DISABLE in
@@ -81,4 +117,5 @@ case $CCACHE_DISABLE in
     { find_key "${typed[@]}" 2>/dev/null && unset CCACHE_DISABLE && "$engine"; }
   ;;
 esac
-exec "${typed[@]}"
+[[ -n $dependencies ]] || exec "${typed[@]}"
+"${typed[@]}"

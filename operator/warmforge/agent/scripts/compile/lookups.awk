@@ -79,6 +79,7 @@ input == "directives" && /^#(include|include_next|import|__include_macros) / && 
 # in macros of their own, such as _CCCL_HAS_INCLUDE, whose uses count too.
 input == "source" {
   sub(/\r$/, "")
+  if (FNR == 1) sub(/^\357\273\277/, "")
   line = continued $0
   continued = sub(/\\$/, "", line) ? line : ""
   if (continued != "" || tolower(line) !~ /has_include/) next

@@ -8,7 +8,7 @@
 UNSAFE_OPTIONS='-f(dump-|opt-info[^ ]*=|plugin|pass-plugin|module|prebuilt-module|deps-|profile-(use|note)|auto-profile'
 UNSAFE_OPTIONS+='|branch-probabilities|diagnostics-(add-output|set-output|format=[a-z]*-file)|time-trace|device-time-trace'
 UNSAFE_OPTIONS+='|save-optimization-record|syntax-only|compare-debug|analyzer)|--?save-temps|-aux-info|-opt-record-file|-stats-file'
-UNSAFE_OPTIONS+="|-emit-pch|-ivfsoverlay|-wrapper|(-load|-MJ|--MD)[\"' ]"
+UNSAFE_OPTIONS+="|-emit-pch|-fthin-link-bitcode|-ivfsoverlay|-wrapper|(-load|-MJ|--MD)[\"' ]"
 # ccache keeps the extra outputs of these, but only if it sees the option. On the left is how a plan shows it.
 EXTRA_OUTPUTS=(
   '-ftest-coverage|-fprofile-arcs|-coverage-notes-file' '-?-coverage|-ftest-coverage|-fprofile-arcs'
@@ -25,15 +25,20 @@ COMPILER_VARIABLES=(
   LANGUAGE GCC_COLORS GCC_URLS TERM_URLS GCC_EXTRA_DIAGNOSTIC_OUTPUT
 )
 
-# read_command COMPILER ARGUMENT... fails unless the command makes one object file.
+# read_command COMPILER ARGUMENT... sets output_file, and fails unless the command makes one object file.
 read_command() {
   # A build system's trial compiles run in folders with random names, so they would never hit.
   case $PWD/ in */CMakeFiles/CMakeScratch/* | */CMakeFiles/CMakeTmp/* | */meson-private/*) return 1 ;; esac
   [[ -z $DEPENDENCIES_OUTPUT$SUNPRO_DEPENDENCIES ]] || return
   # CodeQL, Bear and others watch for the compiler this way, and would not see it run. An allocator does no harm.
   [[ -z $LD_PRELOAD || $LD_PRELOAD =~ ^[^\ :]*malloc[^\ :/]*$ ]] || return
-  local argument compiles=0
+  local argument previous='' compiles=0
   for argument in "${@:2}"; do
+    case $previous in
+    -o) output_file=$argument ;;
+    -Xptxas | --ptxas-options | -Xfatbin | -Xcudafe) argument='' ;; # not an option of the compiler's own
+    esac
+    previous=$argument
     case $argument in
     -c | --compile | -dc | --device-c) compiles=1 ;;
     -E | -S | -M | -MM | -P | -v | -\#\#\# | -dryrun | --dryrun | --version | --help* | -print-* | - | /dev/[!n]* | conftest.*) return 1 ;;
@@ -56,7 +61,7 @@ read_plan() {
   *) read_host_plan "$@" ;;
   esac || return
   [[ $start == '#!' || ${plan_programs[0]} -ef $driver ]] || is_known_wrapper "${plan_programs[0]}" || return
-  while [[ $plan =~ $scratch_dir[^\ \"\']*|tmpxft_[0-9a-f]+_[0-9a-f]+ ]]; do
+  while [[ $plan =~ ${scratch_dir}[^\ \"\']*|tmpxft_[0-9a-f]+_[0-9a-f]+ ]]; do
     plan=${plan/"${BASH_REMATCH[0]}"/TEMPORARY}
   done
   is_safe_plan "${@:2}" || return
@@ -74,7 +79,7 @@ read_plan() {
 # A wrapper may do more than compile, as scan-build's does, and a hit would skip that. So a script must end in `exec`, or
 # be one command. What it does before `exec` still happens, because asking for the plan runs it.
 ends_by_running_compiler() {
-  local line last='' count=0 simple='[^;&|>]*$'
+  local line last='' next count=0 simple='[^;&|>]*$'
   # shellcheck disable=SC2162 # to join continued lines
   while read line || [[ -n $line ]]; do
     case $line in
@@ -82,7 +87,12 @@ ends_by_running_compiler() {
     *) last=$line count=$((count + 1)) ;;
     esac
   done <"$1"
-  [[ $last =~ (^|[\;\&\)]\ *)exec\ $simple ]] || { ((count == 1)) && [[ $last =~ ^$simple ]]; }
+  [[ $last =~ (^|[\;\&\)]\ *)exec\ +($simple) ]] || { ((count == 1)) && [[ $last =~ (^)($simple) ]]; } || return
+  # What it runs may be another script.
+  next=${BASH_REMATCH[2]%% *} next=${next//[\"\'\{\}]/}
+  [[ ! $next =~ ^\$([A-Za-z_][A-Za-z0-9_]*)(.*) ]] || next=${!BASH_REMATCH[1]}${BASH_REMATCH[2]}
+  [[ -n $next ]] && program=$(type -P -- "$next") && [[ $program != "$1" ]] && read -r -n 2 line <"$program" || return 0
+  [[ $line != '#!' ]] || { ((${2:-0} < 8)) && ends_by_running_compiler "$program" $((${2:-0} + 1)); }
 }
 
 is_known_wrapper() {
@@ -135,6 +145,9 @@ read_host_plan() {
 read_nvcc_plan() {
   local text line lines words host=() here CICC_PATH NVVMIR_LIBRARY_DIR PATH=$PATH
   text=$("$@" --dryrun 2>&1 </dev/null) || return
+  if [[ $text == *_stderr* ]]; then # with --threads, the commands come in any order
+    text=$(NVCC_APPEND_FLAGS="$NVCC_APPEND_FLAGS --threads 1" "$@" --dryrun 2>&1 </dev/null) || return
+  fi
   # shellcheck disable=SC2206
   IFS=$'\n' eval 'lines=($text)'
   for line in "${lines[@]}"; do

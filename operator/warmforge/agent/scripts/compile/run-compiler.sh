@@ -14,5 +14,7 @@ exec {WARMFORGE_COMPILE}<&-
   kill -USR1 "$WARMFORGE_LAUNCHER"
   exit "$status"
 }
-# If not, the output may not belong to the key. Then ccache stores nothing, and the launcher compiles again.
-[[ -z $record ]] || record_holds 2>/dev/null
+[[ -z $record ]] || record_holds 2>/dev/null || {
+  kill -USR2 "$WARMFORGE_LAUNCHER"
+  exit 1 # so that ccache stores nothing, since the output may not belong to the key
+}

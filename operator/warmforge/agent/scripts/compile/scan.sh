@@ -31,11 +31,11 @@ scan_in() {
   (($? == 1)) || return
 
   grep -aE '^#|^ *#pragma' "$folder/output" >"$folder/directives"
-  # shellcheck disable=SC2207
+  # shellcheck disable=SC2206
   text=$(awk -f "$compile_dir/sources.awk" "$folder/directives") && sources=($text) || return
   # shellcheck disable=SC2207
   probing=($(grep -ailF has_include -- "${sources[@]}"))
-  if [[ $plan =~ $VOLATILE_SOURCE|has_include ]] || grep -aqE "$VOLATILE_SOURCE" -- "${sources[@]}"; then
+  if [[ $plan =~ $VOLATILE_SOURCE|has_include|-Wmissing-include-dirs|-Werror=missing-include-dirs|-Weverything ]] || grep -aqE "$VOLATILE_SOURCE" -- "${sources[@]}"; then
     has_record=false
   fi
 
@@ -50,6 +50,7 @@ scan_in() {
   # shellcheck disable=SC2207
   files=($(sort -u <<<"${files[*]}"))
   checksums=$("$programs/xxhsum" -q -H2 -- "${files[@]}") || return
+  [[ $plan == *'"-cc1"'* ]] || ! has_twin_headers "$checksums" || has_record=false
 
   key=$(
     set -o pipefail
@@ -106,7 +107,9 @@ look_up() {
 }
 
 look_for() {
-  if [[ -f $1 ]]; then
+  if [[ $1 == *.gch && ${1##*/} == "${output_file##*/}" ]]; then
+    return 0 # this compile makes it
+  elif [[ -f $1 ]]; then
     files+=("$1")
   elif [[ $1 != *.gch ]]; then
     absent_files+=("$1")
@@ -114,6 +117,18 @@ look_for() {
     absent_files+=("$1") absent_folders+=("$1")
     [[ ! -d $1 ]]
   fi
+}
+
+# GCC takes two equal files with `#pragma once` for one, but only if their times are equal too.
+has_twin_headers() {
+  local -A first=()
+  local line path
+  for line in $1; do
+    path=${line#*  }
+    : "${first[${line%% *}]:=$path}"
+    [[ $path -ef ${first[${line%% *}]} ]] || ! grep -aq 'pragma.*once' -- "$path" || return 0
+  done
+  return 1
 }
 
 # plan_without_macros CHECKSUMS DIRECTIVES. A macro that the source never uses, such as the commit's hash on every
