@@ -42,7 +42,7 @@ CASES = {
     "limits above the pool's": ("docker run --rm --cpu-quota 400000 --memory 2g small echo ran", "ran"),
     # docker/cli#169: a commit cannot remove a variable. moby/moby#30466: it keeps mount points.
     "a commit after a compile, of a running and a stopped container": (
-        """start build; docker exec one rm /usr/bin/ccache
+        """start build
         docker exec one sh -ec 'echo "int a;" >/a.c; $CMAKE_C_COMPILER_LAUNCHER cc -c /a.c -o /a.o'
         quiet docker commit one running; quiet docker kill one; quiet docker commit one stopped
         for image in running stopped; do

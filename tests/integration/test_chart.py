@@ -3,7 +3,6 @@ import shutil
 import subprocess
 import tomllib
 from ipaddress import ip_address, ip_network
-from pathlib import Path
 
 import pytest
 import yaml

@@ -51,10 +51,7 @@ with_ccache() {
     'sloppiness=pch_defines,time_macros' hash_dir=false hard_link=false file_clone=false inode_cache=false
     ignore_options= compiler= "compiler_type=$family" "temporary_dir=$scratch_dir"
   )
-  if [[ $role != ccache ]]; then
-    settings+=(remote_only=true umask=000)
-    [[ -n $CCACHE_DIR ]] || has_own_ccache || settings+=("cache_dir=$scratch_dir")
-  fi
+  [[ $role == ccache ]] || settings+=(remote_only=true umask=000 "cache_dir=${CCACHE_DIR:-$scratch_dir}")
   ((!uses_agent)) || settings+=("remote_storage=$cache_url/ccache/checked")
   for argument in "${typed[@]}"; do # ccache takes the option after nvcc's -G for its value
     [[ $family == nvcc && $argument == -G && -z $base ]] || arguments+=("$argument")
@@ -81,16 +78,8 @@ with_ccache() {
 forget_ccache_settings() {
   local name
   for name in "${!CCACHE_@}"; do
-    case ${name#CCACHE_} in DIR | LOGFILE | NAMESPACE | READONLY | RECACHE | *_STORAGE | STATSLOG) ;; *) unset "$name" ;; esac
+    case ${name#CCACHE_} in LOGFILE | NAMESPACE | READONLY | RECACHE | *_STORAGE | STATSLOG) ;; *) unset "$name" ;; esac
   done
-}
-
-has_own_ccache() {
-  local IFS=: folder
-  for folder in $PATH; do
-    [[ ! -x $folder/ccache || $folder/ccache -ef $tools_dir/bin/ccache ]] || return 0
-  done
-  return 1
 }
 
 # sccache runs a compile in steps of its own, and some of those fail where the compiler would not.
