@@ -71,7 +71,8 @@ def same_outputs(bench: Bench) -> Iterator[Row]:
     for label in ("cold", "warm"):
         with jobs.running(bench.folder / "volume", **image()) as pod:
             files, seconds, (hits, misses) = build(pod.job_environment)
-        require(files.keys() == first.keys(), f"The {label} build left other files: {files.keys() ^ first.keys()}")
+        odd = sorted(files.keys() ^ first.keys())
+        require(not odd, f"{len(odd)} files are in only the plain or the {label} build, such as {odd[:3]}.")
         different = [path for path in stable if files[path] != first[path]]
         note = f"{len(stable)} byte for byte, of {len(first)}" + "".join(f"; {path} differs" for path in different[:3])
         equal, all_of_them = len(stable) - len(different), Target("ratio", "at least", 1)

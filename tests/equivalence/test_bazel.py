@@ -43,6 +43,7 @@ run(name = "listed", cmd = "gpu $1 >$OUT", flags = ["-arch=native"])
 run(name = "scripted", cmd = "sh tune.sh >$OUT", srcs = ["tune.sh"])""",
             DRIVER | NEW_DRIVER | {"a.c": "int a;\n", "tune.sh": "gpu -march=native\n"},
             change=dict.fromkeys(NEW_DRIVER),
+            outputs=("bazel-bin/_objs/shared/*",),  # with the .d file
             changed=exactly(1, 4),  # the compile, but not its archive, which has a parameter file
         ),
         "a step replaces a tool between two builds of one server": case(

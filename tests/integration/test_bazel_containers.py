@@ -8,13 +8,12 @@ step = test_docker.step
 
 def test_bazel_in_a_container_is_keyed_by_its_tools_and_keeps_its_own_remote_settings(step):
     script = """
-        touch WORKSPACE; echo 'read -r line <"$PIPE"; echo "$line."' >client
+        touch WORKSPACE; echo 'read -r line <"$(sed -n "s/^try-import //p" /etc/bazel.bazelrc)"; echo "$line."' >client
         for version in 1 1 2; do
           start --volume "$PWD:/w" --workdir /w build
           docker exec one sh -c "echo $version >/usr/local/bin/tool"
-          export PIPE=$(docker exec one sed -n 's/^try-import //p' /etc/bazel.bazelrc)
-          docker exec --env PIPE --user jenkins one bash client build
-          [ $version = 1 ] || docker exec --env PIPE one bash client build --remote_executor=grpc://own
+          docker exec --user jenkins one bash client build
+          [ $version = 1 ] || docker exec one bash client build --remote_executor=grpc://own
           quiet docker rm --force one
         done
     """

@@ -64,31 +64,38 @@ inspect_reader() {
   workspace=${workspace:-/}
 }
 
-# Without it, a source that changes during its action leaves a wrong result. From 8.3 on, Bazel guards by default.
-guard_option() {
-  local version older='^bazel ([3-7]\.|8\.[0-2]\.)'
+# An option that this version lacks would be fatal.
+options_for_version() {
+  local version guards_by_choice='^bazel ([5-7]\.|8\.[0-2]\.)' known='^bazel [5-9]\.'
   version=$(timeout -s KILL 10 "$1/exe" --version </dev/null)
-  [[ ! $version =~ $older ]] || echo --experimental_guard_against_concurrent_changes
+  # Or a source that changes during its action leaves a wrong result.
+  [[ ! $version =~ $guards_by_choice ]] || echo build --experimental_guard_against_concurrent_changes
+  # Or a hit leaves no .d and .jdeps files.
+  [[ ! $version =~ $known ]] || echo build --noexperimental_inmemory_{dotd,jdeps}_files
 }
 
 declare -A variables=()
 await_reader
 ((${#readers[@]} == 1)) || conclude together
 inspect_reader "${readers[0]}"
-[[ $command =~ ^(build|test|run|coverage|mobile-install)$ ]] || exit 0
-collect_options || conclude own --bazelrc
-option=$(own_remote_option)
-[[ -z $option ]] || conclude own "$option"
+[[ -n $command ]] || exit 0
+if collect_options; then own=$(own_remote_option); else own=--bazelrc; fi
+[[ -n $own ]] || lines=$(options_for_version "${readers[0]}")
+if [[ ! $command =~ ^(build|test|run|coverage|mobile-install)$ ]]; then
+  # With other options than a build's, a command such as cquery would discard that build's analysis.
+  [[ -n $own ]] || echo "$lines"
+  exit 0
+fi
+[[ -z $own ]] || conclude own "$own"
 
 [[ $(find / -maxdepth 0 -newerct @0 -printf ok | xargs -rd '\n' echo) == ok ]] || conclude no-tools
 scratch=$(mktemp -d "$state_folder/scratch.XXXXXX") || conclude failed
 trap 'rm -rf "$scratch"' EXIT
 installed=$(installed_key) && machine=$(machine_key) || conclude failed
 ! may_hide_native || machine+=/native
-guard=$(guard_option "${readers[0]}")
 
 find_readers # one answer cannot serve two
 ((${#readers[@]} <= 1)) || conclude together
 # With every output on disk, as without a cache, an entry that goes missing mid-build cannot fail the build.
-printf 'build --remote_cache=%s --remote_download_outputs=all %s\n' "$cache_url/bazel/$installed/$machine" "$guard"
+printf 'build --remote_cache=%s --remote_download_outputs=all\n%s\n' "$cache_url/bazel/$installed/$machine" "$lines"
 conclude used "$installed"

@@ -8,9 +8,10 @@ SYSTEM_FOLDERS=(/usr /opt /etc /bin /sbin /lib /lib64)
 DRIVER_NAMES=('libcuda.so*' 'libcudadebugger.so*' 'libnvidia-*' 'libnvcuvid.so*' 'libnvoptix.so*' 'lib*_nvidia.so*'
   nvidia-{smi,debugdump,persistenced,powerd,'imex*','cuda-mps-*'} nv-fabricmanager nvidia_drv.so nvoptix.bin 'gsp_*.bin'
   '*nvidia*.json' '*nvidia*.conf' '*nvcr*.conf' '00-compat-*.conf' nvidia.icd 'nvidia-application-profiles*')
-# Bazel itself, and what differs between two installations of the same package.
-IGNORED_NAMES=(bazel bazelisk 'bazel-[0-9]*' 'bazelisk-*' '_bazel_*' execroot __pycache__ .git .cache conda-meta pkgs
-  '*.log' '*.jsa' .uuid .global-cache docker-init)
+# Bazel itself. A folder with such a name may hold other tools.
+BAZEL_NAMES=(bazel bazelisk bazel-real 'bazel-[0-9]*' 'bazelisk-*')
+# What differs between two installations of the same package.
+IGNORED_NAMES=('_bazel_*' execroot __pycache__ .git .cache conda-meta '*.log' '*.jsa' .uuid .global-cache docker-init)
 IGNORED_PATHS=(/usr/share/{doc,info,man} '*/.local/state' '*/.cargo/registry' '*/.cargo/git' '/etc/*shadow*' '/etc/*-'
   /etc/{.pwd.lock,apt,bazel.bazelrc,hostname,hosts,ld.so.cache,machine-id,mtab,pki,resolv.conf,ssh,ssl})
 
@@ -57,7 +58,7 @@ add_places() {
 }
 
 add_places_from_options() {
-  local option name value
+  local option name value part parts
   for option in "${options[@]}"; do
     value=${option#*=} name=${value%%=*}
     case $option in
@@ -67,18 +68,24 @@ add_places_from_options() {
       add_places "$value"
       [[ $name != PYTHONPATH || :$value: != *":$workspace:"* ]] || add_root "$workspace"
       ;;
-    --*opt=*/* | --python_path=* | --define=*=/* | --run_under=/*) add_place "/${value#*/}" ;;
+    --*opt=*/* | --python_path=* | --define=*=/* | --run_under=/* | --[@/]*=/[!/]*)
+      add_place "/${value#*/}"
+      IFS=',:= ' read -r -a parts <<<"$value" # as in -Wl,-rpath,/a,-L/b
+      for part in "${parts[@]}"; do [[ $part != */?* ]] || add_place "/${part#*/}"; done
+      ;;
     esac
   done
 }
 
-# Programs that a rule calls by their whole path.
+# Programs and libraries that a rule names by their whole path, and the folders of its -I and -L flags.
 add_places_from_rules() {
   local path
   while read -r path; do
-    [[ ! -f /${path#*/} || ! -x /${path#*/} ]] || add_place "/${path#*/}"
+    if [[ $path == -* || $path =~ \.(a|so[.0-9]*)$ || (-f /${path#*/} && -x /${path#*/}) ]]; then
+      add_place "/${path#*/}"
+    fi
   done < <(grep -rohsE --include=BUILD --include='*.bazel' --include='*.bzl' --exclude-dir=.git \
-    "[\"' =]/[[:alnum:]_][[:alnum:]_./+-]*" "$workspace" | sort -u)
+    "([\"' =]|-[IL] ?|-isystem ?)/[[:alnum:]_][[:alnum:]_./+-]*" "$workspace" | sort -u)
 }
 
 prepare_search() {
@@ -86,6 +93,8 @@ prepare_search() {
   home=$(readlink -e "${variables[HOME]}") || home=/nonexistent
   skipped=("$tools_dir" "$docker_dir" "$runner_dir"/_{bin,shells} "${variables[WARMFORGE_DRIVER_DIR]:-/usr/local/nvidia}")
   for name in "${DRIVER_NAMES[@]}" "${IGNORED_NAMES[@]}"; do ignored+=(-name "$name" -o); done
+  for name in "${BAZEL_NAMES[@]}"; do ignored+=(-name "$name" ! -type d -o); done
+  ignored+=(-name pkgs -exec test -e {}/urls.txt -o -e {}/../conda-meta \; -o) # conda's downloads
   for path in "${IGNORED_PATHS[@]}" "${skipped[@]}"; do ignored+=(-path "$path" -o); done
   for option in "${options[@]}"; do
     [[ ! $option =~ ^--(output_base|output_user_root|disk_cache|repository_cache)=(.*[^/]) ]] ||
@@ -182,7 +191,7 @@ hash_contents() {
 installed_key() {
   local path name searches=0 contents
   prepare_search
-  for path in "${SYSTEM_FOLDERS[@]}" "$home/.local" "$home/.rustup"; do
+  for path in "${SYSTEM_FOLDERS[@]}" "$home"/{.local,.rustup,include,lib,lib64,libexec,share}; do
     [[ ! -d $path || -L $path ]] || add_root "$path"
   done
   for name in PATH LD_LIBRARY_PATH CC CXX JAVA_HOME; do add_places "${variables[$name]}"; done

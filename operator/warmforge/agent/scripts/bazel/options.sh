@@ -3,7 +3,7 @@
 
 BAZEL_COMMANDS='^(analyze-profile|aquery|build|canonicalize-flags|clean|config|coverage|cquery|dump|fetch|help|info|license|mobile-install|mod|print_action|query|run|shutdown|sync|test|vendor|version)$'
 VALUED_STARTUP_OPTIONS='^--(bazelrc|output_base|output_user_root|install_base|digest_function|invocation_policy)$'
-VALUED_OPTIONS='^--(config|remote_(cache|http_cache|executor|proxy)|(action|host_action|repo|test)_env)$'
+VALUED_OPTIONS='^--(config|remote_(cache|http_cache|executor|proxy)|(action|host_action|repo|test)_env|[a-z_]+opt|define|python_path|run_under|repository_cache)$'
 
 command='' options=() typed_startup=() typed_options=() rc_words=() rc_sections=()
 declare -A read_files=() used_sections=()
@@ -111,12 +111,19 @@ use_sections() {
   done
 }
 
-# Sets options, in no particular order.
+# A container has no such file: its /etc/bazel.bazelrc has the lines.
+offer_repository_cache() {
+  [[ ! -f $state_folder/downloads || " ${options[*]}" =~ \ --(experimental_)?repository_cache= ]] ||
+    cat "$state_folder/downloads"
+}
+
+# Sets options, in no particular order, and prints our repository cache if they name none.
 collect_options() {
   local option
   read_rc_files || return
   use_sections ''
   for option in "${typed_startup[@]}" "${typed_options[@]}"; do use_option "$option"; done
+  offer_repository_cache
 }
 
 # Prints the name of an option that ours would override, or that does not go with a plain HTTP cache.
