@@ -58,7 +58,15 @@ OWN = [
     ("startup --digest_function=blake3", "build", "--digest_function"),
     ("build --google_default_credentials", "build", "--google_default_credentials"),
 ]
+CLASHING = [
+    ("", "build --remote_download_outputs toplevel", "--remote_download_outputs"),
+    ("build --config=ci\nbuild:ci --remote_download_minimal", "build --config=ci", "--remote_download_minimal"),
+    ("test --remote_download_toplevel", "test", "--remote_download_toplevel"),
+    ("common --credential_helper=tools/helper", "build", "--credential_helper"),
+]
 OURS = [
+    ("build --config=ci\nbuild:ci --remote_download_minimal", "build --remote_download_outputs=all"),
+    ("common --credential_helper=*.example.com=tools/helper", "build"),
     ("build:rbe --remote_executor=grpc://e\n# build --remote_cache=c", "build"),
     ("build --copt='-DA=a --remote_cache=c' # --remote_cache=c", "build"),
     ("test --remote_cache=c\nbuild --remote_executor= --remote_upload_local_results", "build"),
@@ -81,6 +89,13 @@ def test_the_projects_remote_settings_stand_whole_or_ours_apply_and_the_log_says
         assert "--remote_download_outputs=all" in told(pod, arguments, "mkdir -p sub; cd sub"), rc
     assert "Bazel used Warmforge's cache" in pod.hook("COMPLETED")
     assert not list(pod.folder.rglob("ran"))
+
+
+def test_a_build_gets_no_cache_if_that_would_leave_outputs_off_the_disk_or_ask_a_credential_helper(pod):
+    for rc, arguments, option in CLASHING:
+        (pod.workspace / ".bazelrc").write_text(rc)
+        assert told(pod, arguments).strip() == "", rc
+        assert f"it sets {option}," in pod.hook("COMPLETED")
 
 
 def test_each_way_to_install_a_tool_changes_its_key_and_installing_the_same_again_does_not(pod, tmp_path):
@@ -108,6 +123,43 @@ def test_each_way_to_install_a_tool_changes_its_key_and_installing_the_same_agai
         program("an-edited-script", ""),
     ]
     assert keys(pod, path + "".join(noise)) == found[-1]
+
+
+@pytest.mark.parametrize(
+    ("before", "arguments", "file"),
+    [
+        ("PATH=$PATH:$T/bazel/bin", "", "$T/bazel/bin/tool"),
+        ("PATH=$PATH:$T/env/bin; mkdir -p $T/env/bin", "", "$T/env/lib/pkgs/tool.py"),
+        ("", "--copt -I$T/include", "$T/include/v.h"),
+        ("", "--define SDK=$T/sdk", "$T/sdk/v.h"),
+        ("", "--linkopt=-Wl,-rpath,$T/lib,-z,now", "$T/lib/libv.so"),
+        ("", "--@sdk//:path=$T/sdk", "$T/sdk/v.h"),
+        ("""echo "linkopts = ['-L$T/lib']" >BUILD""", "", "$T/lib/libv.a"),
+        ("""echo "linkopts = ['$T/lib/libv.a']" >BUILD""", "", "$T/lib/libv.a"),
+        ("", "", "~/lib/tool.py"),
+    ],
+)
+def test_a_file_counts_wherever_the_build_names_its_folder(pod, tmp_path, before, arguments, file):
+    write = f"T={tmp_path}/installed; {before}\nmkdir -p $(dirname {file}); echo >{file}"
+    assert keys(pod, f"{write} 1", f"build {arguments}") != keys(pod, f"{write} 2", f"build {arguments}")
+
+
+def test_condas_downloads_do_not_count(pod, tmp_path):
+    write = f"C={tmp_path}/conda; PATH=$PATH:$C/bin; mkdir -p $C/{{bin,pkgs}}; echo >$C/pkgs/urls.txt"
+    assert keys(pod, f"{write} 1") == keys(pod, f"{write} 2")
+
+
+def test_the_next_step_has_the_cache_after_one_wrote_the_home_rc_anew_as_setup_bazel_does(pod, tmp_path):
+    def step(script):
+        (tmp_path / "step.sh").write_text(script)
+        variables = {"RUNNER_TEMP": str(tmp_path), "GITHUB_WORKSPACE": str(pod.workspace)}
+        return pod.step(f"{pod.runner_dir}/_shells/bash", "-e", f"{tmp_path}/step.sh", **variables)
+
+    step("printf 'build --color=no' >~/.bazelrc")
+    assert "--remote_cache" in step("bash ~/client build")
+    assert step("head -n 1 ~/.bazelrc; grep -c try-import ~/.bazelrc") == "build --color=no\n1\n"
+    step("echo own >ci.bazelrc; ln -sf $PWD/ci.bazelrc ~/.bazelrc")
+    assert step("cat ci.bazelrc") == "own\n"
 
 
 def test_the_images_own_tools_count_only_once_a_step_replaces_or_removes_one(new_pod):

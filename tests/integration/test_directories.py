@@ -262,13 +262,11 @@ def test_the_image_keeps_its_files_and_its_settings(prepare):
     write(pod, {"deep/baked": b"baked"})
     (pod.home / "data/deep").chmod(0o700)
     (pod.home / "a-file").write_text("kept")
-    (pod.home / ".bazelrc").write_text("common --repository_cache=/elsewhere\n")
     pod.begin_job(PIP_CACHE_DIR="/elsewhere")
 
     assert (pod.home / "data").resolve() == pod.directories_dir / "0"
     assert read(pod) == {"deep/baked": b"baked"}
     assert [(pod.home / name).stat().st_mode & 0o777 for name in ("data", "data/deep")] == [0o777, 0o777]
-    assert (pod.home / ".bazelrc").read_text().count("--repository_cache") == 1
     assert pod.job_environment["PIP_CACHE_DIR"] == "/elsewhere"
     assert (pod.home / "a-file").read_text() == "kept"
     assert pod.opening.count("is not cached") == 2

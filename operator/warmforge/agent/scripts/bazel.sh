@@ -59,23 +59,19 @@ configure_bazel() {
   if ! start_bazel_server "$folder"; then
     echo "Warmforge: Could not make a pipe in $folder, so Bazel will not use the cache." >&2
   elif ! printf '\n# Added by Warmforge: --remote_cache=%s/bazel/..., unless the build has remote settings.\ntry-import %s\n' \
-    "$1" "$folder/rc" >>"$rc"; then
+    "$1" "$folder/rc" >"$folder/import" || ! cat "$folder/import" >>"$rc"; then
     echo "Warmforge: $rc is not writable, so Bazel will not use the cache." >&2
+  else
+    ln -s "$rc" "$folder/bazelrc" # for step.sh
   fi
 }
 
+# These lines go through the pipe, because in ~/.bazelrc they would win over the project's own.
 point_bazel_at() {
-  local rc
-  for rc in /etc/bazel.bazelrc "$HOME/.bazelrc"; do
-    [[ -r $rc && $'\n'$(<"$rc") =~ $'\n'(build|common)[[:blank:]][^$'\n']*--repository_cache[=\ ] ]] && return
-  done
-  printf '%s --repository_cache=%s\n' build "$1" fetch "$1" query "$1" >>"$HOME/.bazelrc"
+  printf '%s --repository_cache=%s\n' build "$1" fetch "$1" query "$1" >"$runner_dir/_bazel/downloads"
 }
 
 describe_bazel_for_containers() {
-  local line
-  while read -r line; do
-    [[ $line != *"--repository_cache=$directories_dir/"* ]] || printf '%s\n' "$line"
-  done <"$HOME/.bazelrc" >"$docker_dir/container.bazelrc"
+  cat "$runner_dir/_bazel/downloads" >"$docker_dir/container.bazelrc" 2>/dev/null
   chmod a+r "$docker_dir/container.bazelrc"
 }

@@ -33,10 +33,21 @@ watch_workspace() {
   }
 }
 
+# setup-bazel, and many a step, write ~/.bazelrc anew. The folder has a link to that file, and our lines in it.
+restore_bazel_import() {
+  local rc lines
+  [[ -f $1/bazelrc && -w $1/bazelrc ]] && lines=$(<"$1/import") || return
+  [[ $(<"$1/bazelrc") != *"${lines##*$'\n'}"* ]] && rc=$(command -p readlink "$1/bazelrc") || return
+  [[ -L $rc ]] || printf '%s\n' "$lines" >>"$rc" # a link may lead into the checkout
+}
+
 step_shell=$(PATH=$1 type -P "$2") || step_shell=$2
 shift 2
 [[ -n $GITHUB_WORKSPACE ]] || hand_over "$step_shell" "$@" # one of the runner's own scripts
 PATH=:$PATH: PATH=${PATH//":${0%/*}:"/:} PATH=${PATH#:} PATH=${PATH%:}
 # A step's script lies in RUNNER_TEMP, and a hook's does not.
-[[ -z $RUNNER_TEMP || $* != *"$RUNNER_TEMP"/* ]] || watch_workspace "${0%/*}/.no-workspace"
+if [[ -n $RUNNER_TEMP && $* == *"$RUNNER_TEMP"/* ]]; then
+  watch_workspace "${0%/*}/.no-workspace"
+  restore_bazel_import "${0%/*/*}/_bazel" 2>/dev/null
+fi
 hand_over "$step_shell" "$@"

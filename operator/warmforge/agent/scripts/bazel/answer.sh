@@ -74,12 +74,19 @@ options_for_version() {
   [[ ! $version =~ $known ]] || echo build --noexperimental_inmemory_{dotd,jdeps}_files
 }
 
+# A container has no such file: its /etc/bazel.bazelrc has the lines.
+offer_repository_cache() {
+  [[ ! -f $state_folder/downloads || " ${options[*]}" =~ \ --(experimental_)?repository_cache= ]] ||
+    cat "$state_folder/downloads"
+}
+
 declare -A variables=()
 await_reader
 ((${#readers[@]} == 1)) || conclude together
 inspect_reader "${readers[0]}"
 [[ -n $command ]] || exit 0
 if collect_options; then own=$(own_remote_option); else own=--bazelrc; fi
+[[ $own == --bazelrc ]] || offer_repository_cache
 [[ -n $own ]] || lines=$(options_for_version "${readers[0]}")
 if [[ ! $command =~ ^(build|test|run|coverage|mobile-install)$ ]]; then
   # With other options than a build's, a command such as cquery would discard that build's analysis.

@@ -3,9 +3,10 @@
 
 BAZEL_COMMANDS='^(analyze-profile|aquery|build|canonicalize-flags|clean|config|coverage|cquery|dump|fetch|help|info|license|mobile-install|mod|print_action|query|run|shutdown|sync|test|vendor|version)$'
 VALUED_STARTUP_OPTIONS='^--(bazelrc|output_base|output_user_root|install_base|digest_function|invocation_policy)$'
-VALUED_OPTIONS='^--(config|remote_(cache|http_cache|executor|proxy)|(action|host_action|repo|test)_env|[a-z_]+opt|define|python_path|run_under|repository_cache)$'
+VALUED_OPTIONS='^--(config|remote_(cache|http_cache|executor|proxy|download_outputs)|credential_helper|(action|host_action|repo|test)_env'
+VALUED_OPTIONS+='|[a-z_]+opt|define|python_path|run_under|repository_cache)$'
 
-command='' options=() typed_startup=() typed_options=() rc_words=() rc_sections=()
+command='' options=() typed_startup=() typed_options=() rc_words=() rc_sections=() words_before_ours=0 before_ours=''
 declare -A read_files=() used_sections=()
 
 # Sets command, typed_startup and typed_options. An option and its value become one word.
@@ -81,6 +82,7 @@ read_rc_files() {
   local option file files
   [[ " ${typed_startup[*]} " == *' --nosystem_rc '* ]] || read_rc /etc/bazel.bazelrc
   [[ " ${typed_startup[*]} " == *' --noworkspace_rc '* ]] || read_rc "$workspace/.bazelrc"
+  words_before_ours=${#rc_words[@]}
   [[ " ${typed_startup[*]} " == *' --nohome_rc '* ]] || read_rc "${variables[HOME]}/.bazelrc"
   IFS=, read -r -a files <<<"${variables[BAZELRC]}"
   for option in "${typed_startup[@]}"; do
@@ -94,6 +96,7 @@ read_rc_files() {
 }
 
 use_option() {
+  [[ -z $before_ours || $1 != --remote_download_* ]] || return 0 # ours replaces it
   options+=("$1")
   [[ $1 != --config=* ]] || use_sections ":${1#*=}"
   [[ $1 != --enable_platform_specific_config* ]] || use_sections :linux
@@ -102,28 +105,26 @@ use_option() {
 # use_sections SUFFIX takes the lines that hold for this command: the plain ones, or those of one config.
 use_sections() {
   local index applying=" always$1 common$1 build$1 $command$1 "
-  [[ -z ${used_sections[.$1]} ]] || return 0
-  used_sections[.$1]=1
+  [[ -z ${used_sections[$before_ours.$1]} ]] || return 0
+  used_sections[$before_ours.$1]=1
   [[ $command != coverage ]] || applying+="test$1 "
   [[ -n $1 ]] || applying+='startup '
   for index in "${!rc_sections[@]}"; do
-    [[ $applying != *" ${rc_sections[index]} "* ]] || use_option "${rc_words[index]}"
+    [[ $applying == *" ${rc_sections[index]} "* ]] || continue
+    if [[ -z $1 && ${rc_sections[index]} =~ ^(always|common|build)$ ]] && ((index < words_before_ours)); then
+      before_ours=1 use_option "${rc_words[index]}"
+    else
+      use_option "${rc_words[index]}"
+    fi
   done
 }
 
-# A container has no such file: its /etc/bazel.bazelrc has the lines.
-offer_repository_cache() {
-  [[ ! -f $state_folder/downloads || " ${options[*]}" =~ \ --(experimental_)?repository_cache= ]] ||
-    cat "$state_folder/downloads"
-}
-
-# Sets options, in no particular order, and prints our repository cache if they name none.
+# Sets options, in no particular order.
 collect_options() {
   local option
   read_rc_files || return
   use_sections ''
   for option in "${typed_startup[@]}" "${typed_options[@]}"; do use_option "$option"; done
-  offer_repository_cache
 }
 
 # Prints the name of an option that ours would override, or that does not go with a plain HTTP cache.
@@ -134,6 +135,9 @@ own_remote_option() {
     case ${option/#--experimental_/--} in
     --digest_function=sha256 | --digest_function=sha-256) continue ;;
     --google_default_credentials=[0fn]* | --remote_require_cached=[0fn]*) continue ;;
+    --remote_download_outputs=all | --credential_helper=*=*) continue ;;
+    # A hit would leave outputs off the disk, and a helper for every host would be asked about ours.
+    --remote_download_minimal | --remote_download_toplevel | --remote_download_outputs=* | --credential_helper=?*) ;;
     --remote_cache=* | --remote_http_cache=* | --remote_executor=?* | --remote_proxy=?* | --remote_downloader*) ;;
     --noremote_upload_local_results | --remote_upload_local_results=[0fn]*) ;;
     --noremote_accept_cached | --remote_accept_cached=[0fn]* | --remote_require_cached*) ;;
