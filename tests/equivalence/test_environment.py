@@ -60,6 +60,12 @@ CASES = {
     "a step installs a newer ninja": uncached(
         'cp newer "$SYSTEM/bin/ninja"; ninja --version', {"newer": "#!/bin/sh\necho 9.9.9\n"}
     ),
+    "a step puts scripts around ninja and nproc": uncached(
+        """for tool in ninja nproc; do
+          printf '#!/bin/sh\\necho around; exec %s "$@"\\n' "$(command -v $tool)" >script
+          install script "$SYSTEM/bin/$tool"; hash -r; timeout 20 $tool --version
+        done""",
+    ),
     # Bash's manual, "Bash Variables": an exported SHELLOPTS sets the options of every bash below.
     "exported shell options and BASH_ENV reach ninja's commands": uncached(
         "set -o pipefail; export SHELLOPTS; ninja",
