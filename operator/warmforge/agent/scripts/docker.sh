@@ -7,8 +7,28 @@ DOCKER_START_SECONDS=180
 share_home() {
   [[ -n $docker_bridge && $HOME != "$runner_dir/_home" ]] || return 0
   mkdir -p "$runner_dir/_home"
-  [[ $HOME == / ]] || cp -RP "$HOME"/.[!.]* "$runner_dir/_home" 2>/dev/null
+  [[ $HOME != /?* ]] || carry_home_to "$runner_dir/_home" 2>/dev/null
   export HOME=$runner_dir/_home
+}
+
+carry_home_to() {
+  local entry folders path=''
+  cp -RP "$HOME"/.[!.]* "$1"
+  # The rest may be large, such as a conda installation.
+  for entry in "$HOME"/*; do
+    if [[ -d $entry && -z $(ls -A "$entry") ]]; then
+      mkdir "$1/${entry##*/}"
+    elif [[ -e $entry ]]; then
+      ln -s "$entry" "$1/"
+    fi
+  done
+  # What `pip install --user` or `cargo install` adds must be found, as in the image's own home.
+  IFS=: read -r -a folders <<<"$PATH:"
+  for entry in "${folders[@]}"; do
+    [[ $entry != "$HOME"/* ]] || path+=:$1${entry#"$HOME"}
+    path+=:$entry
+  done
+  PATH=${path#:}
 }
 
 open_directories() {
@@ -45,13 +65,14 @@ configure_docker() {
     sleep 0.1
   done
   mkdir -p "$HOME/.docker"
-  [[ -e $HOME/.docker/cli-plugins ]] || { mkdir "$HOME/.docker/cli-plugins" && link_docker_plugins; }
+  [[ -e $HOME/.docker/cli-plugins ]] || { mkdir "$HOME/.docker/cli-plugins" && copy_docker_plugins; }
   open_directories
 }
 
-link_docker_plugins() {
+# Not links, because workflows download their own Compose or Buildx over these files.
+copy_docker_plugins() {
   local plugin
   for plugin in "$docker_dir"/bin/cli-plugins/*; do
-    [[ ! -f $plugin ]] || ln -s "$plugin" "$HOME/.docker/cli-plugins/"
+    [[ ! -f $plugin ]] || cp "$plugin" "$HOME/.docker/cli-plugins/"
   done
 }
