@@ -39,7 +39,14 @@ def decide(report: JobReport, run: RunFacts, toolchain: str, trust: Trust) -> Ve
     reads = "reads the trusted cache" if doubt else "reads"
     if _write_only(report, run, trust):
         read, reads = (), "is write-only: it reads nothing"
-    access = CacheAccess(repository=run.repository, read=read, write=scope, toolchain=toolchain)
+    access = CacheAccess(
+        repository=run.repository,
+        read=read,
+        write=scope,
+        toolchain=toolchain,
+        fork=run.from_fork or not _agree(report, run),
+        shares_downloads=run.from_fork and run.event == "pull_request" and _agree(report, run),
+    )
     return Verdict(access=access, explanation=f"This job {reads} and {writes}.")
 
 

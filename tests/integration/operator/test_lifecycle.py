@@ -18,7 +18,7 @@ def test_a_job_runs_is_recorded_and_leaves_nothing(rig, namespace, github):
     pod.register()
     assert pod.state == "idle"
     access = {"repository": "acme/app", "read": ["trusted"], "write": "trusted", "toolchain": DIGEST}
-    assert pod.start_job()["access"] == access
+    assert pod.start_job()["access"].items() >= (access | {"fork": False}).items()
     assert pod.state == "busy"
     rig.clock.advance(90)
     pod.finish("failure", tools={"sccache": {"hits": 199, "misses": 1}})

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from warmforge.agent.directories import bazel_cache, pip_cache
+from warmforge.agent.directories import bazel_cache, credentials, pip_cache
 from warmforge.agent.directories.folder import Content, Folder, Stamp
 from warmforge.agent.summary import counted
 from warmforge.cache.downloads.manifest import File, Manifest
@@ -39,7 +39,7 @@ class Directory:
 
     def files(self) -> Iterator[tuple[str, Stamp | None]]:
         """What might be saved, by its name in a manifest, and with None what could not be looked into."""
-        files = self.folder.files(self._only)
+        files = (item for item in self.folder.files(self._only) if not self._is_secret(item[0]))
         for path, stamp in bazel_cache.with_canonical_id(files) if self.name == _BAZEL else files:
             if stamp is None or not self.is_pips(path):
                 yield path, stamp
@@ -48,6 +48,7 @@ class Directory:
 
     def restorable(self, listed: Manifest) -> Manifest:
         """By the same rules. An answer of pip's that is listed as two files appears as one, with its body."""
+        listed = {path: file for path, file in listed.items() if not self._is_secret(path)}
         if self.name == _BAZEL:
             return dict(bazel_cache.with_canonical_id(sorted(listed.items())))
         files = {}
@@ -75,6 +76,9 @@ class Directory:
     def is_pips(self, path: str) -> bool:
         """In whichever folder it lies, since a pool may list one that holds pip's."""
         return pip_cache.is_pips(f"{self.name}/{path}")
+
+    def _is_secret(self, path: str) -> bool:
+        return credentials.holds_credentials(f"{self.name}/{path}")
 
     def _answer_name(self, path: str) -> str | None:
         ending = pip_cache.stored_ending(f"{self.name}/{path}")

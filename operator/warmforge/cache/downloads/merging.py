@@ -20,10 +20,18 @@ async def add_to_manifest(backend: Backend, access: CacheAccess, key: str, addit
     await backend.put(access, key, len(content), chunks_of(content))
 
 
-def _merged(stored: Entry | None, additions: bytes) -> bytes:
-    manifest: Manifest = {}
+async def read_manifest(backend: Backend, access: CacheAccess, scope: str, key: str) -> Manifest:
+    return await asyncio.to_thread(_decoded, await backend.get(access.model_copy(update={"read": (scope,)}), key))
+
+
+def _decoded(stored: Entry | None) -> Manifest:
     if stored is not None:
         with contextlib.suppress(BadManifest):  # another version has another key, so this is damage
-            manifest = decode(read_start(stored, MAX_TEXT_BYTES))
+            return decode(read_start(stored, MAX_TEXT_BYTES))
+    return {}
+
+
+def _merged(stored: Entry | None, additions: bytes) -> bytes:
+    manifest = _decoded(stored)
     merge(manifest, decode(additions))
     return encode(pruned(manifest, time.time()))

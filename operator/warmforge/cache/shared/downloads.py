@@ -6,9 +6,9 @@ import re
 from granian._granian import RSGIHTTPProtocol
 from granian.rsgi import Scope
 
-from warmforge.cache.backend import Backend
+from warmforge.cache.backend import Backend, Entry
 from warmforge.cache.body import BadBody, Body
-from warmforge.cache.downloads import manifest
+from warmforge.cache.downloads import forks, manifest
 from warmforge.cache.downloads.merging import add_to_manifest
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.wire import content_length, send_entry
@@ -24,6 +24,7 @@ class Downloads:
         self._backend = backend
         self._faults = faults
         self._merging = asyncio.Lock()  # one for all keys, which also bounds the memory that merges take
+        self._screening = asyncio.Lock()  # the same for the lists that forks read
 
     async def handle(self, request: Scope, reply: RSGIHTTPProtocol, key: str, access: CacheAccess) -> None:
         match = _KEY.fullmatch(key)
@@ -31,9 +32,9 @@ class Downloads:
             if match is None:
                 reply.response_empty(404, [])
             elif request.method == "GET":
-                send_entry(reply, await self._backend.get(access, key))
+                send_entry(reply, await self._get(access, key, match["piece"]))
             elif request.method == "HEAD":
-                reply.response_empty(200 if await self._backend.has(access, key) else 404, [])
+                reply.response_empty(200 if await self._backend.has(forks.for_known_pieces(access), key) else 404, [])
             elif request.method == "PUT":
                 reply.response_empty(await self._put(request, reply, key, match["piece"], access), [])
             else:
@@ -43,6 +44,13 @@ class Downloads:
         except Exception as error:
             self._faults.note(error)
             reply.response_empty(507 if request.method == "PUT" else 404, [])
+
+    async def _get(self, access: CacheAccess, key: str, piece: str | None) -> Entry | None:
+        if piece or not forks.is_screened(access, key):
+            return await self._backend.get(forks.for_pieces(access) if piece else access, key)
+        async with self._screening:
+            files = await forks.public_files(self._backend, access, key)
+            return await asyncio.to_thread(manifest.encode, files) if files else None
 
     async def _put(
         self, request: Scope, reply: RSGIHTTPProtocol, key: str, piece: str | None, access: CacheAccess
@@ -55,11 +63,13 @@ class Downloads:
         body = Body(aiter(reply), size, piece)
         if piece:
             try:
-                await self._backend.put(access, key, size, body)
+                await self._backend.put(forks.for_pieces(access), key, size, body)
             finally:
                 await body.drain()
         else:
             additions = await body.read()
             async with self._merging:
                 await add_to_manifest(self._backend, access, key, additions)
+                if access.shares_downloads:
+                    await forks.share(self._backend, access, key, await asyncio.to_thread(manifest.decode, additions))
         return 201

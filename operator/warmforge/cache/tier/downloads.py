@@ -11,7 +11,7 @@ import sqlite3
 from collections.abc import Iterator
 
 from warmforge.cache.backend import read_start
-from warmforge.cache.downloads import manifest
+from warmforge.cache.downloads import forks, manifest
 from warmforge.cache.downloads.manifest import BadManifest, Manifest, manifest_key, piece_key
 from warmforge.cache.downloads.merging import add_to_manifest
 from warmforge.cache.tier.connections import Chunks
@@ -27,6 +27,7 @@ _CHEAP_TO_HASH = 64 << 10
 class DownloadStore:
     def __init__(self, tiers: Tiered, access: CacheAccess) -> None:
         self.access = access
+        self._for_pieces = forks.for_pieces(access)
         self.problem: str | None = None
         self._volume = tiers.local
         self._remote = tiers.remote
@@ -41,19 +42,18 @@ class DownloadStore:
     async def manifests(self, directory: str, scope: str) -> tuple[Manifest, Manifest]:
         """That of the volume, and that of the shared cache."""
         key = manifest_key(directory, scope)
-        local = await self._read_volume(self.access.model_copy(update={"read": (scope,)}), key, manifest.MAX_TEXT_BYTES)
-        shared = await self._read_shared(key, manifest.MAX_TEXT_BYTES)
-        return await self._decode(local), await self._decode(shared)
+        local = await self._volumes_manifest(key, scope)
+        return local, await self._decode(await self._read_shared(key, manifest.MAX_TEXT_BYTES))
 
     async def piece(self, digest: bytes) -> bytes | None:
         key = piece_key(digest)
-        content = await self._read_volume(self.access, key, manifest.PIECE_BYTES)
+        content = await self._read_volume(self._for_pieces, key, manifest.PIECE_BYTES)
         if content is not None and await _sha256(content) == digest:
             return content
         content = await self._read_shared(key, manifest.PIECE_BYTES)
         if content is None or await _sha256(content) != digest:
             return None
-        if may_keep(self.access):
+        if may_keep(self._for_pieces):
             await self._write_volume(key, content)
         return content
 
@@ -61,7 +61,7 @@ class DownloadStore:
         """Whether the shared cache has it now."""
         key = piece_key(digest)
         with self._noting_faults():
-            if self._volume is not None and not await self._volume.has(self.access, key):
+            if self._volume is not None and not await self._volume.has(forks.for_known_pieces(self.access), key):
                 await self._write_volume(key, content)
         if len(content) > _WORTH_ASKING_BYTES and await self.is_shared(digest):
             return True
@@ -95,11 +95,22 @@ class DownloadStore:
             with self._noting_faults():
                 await add_to_manifest(self._volume, self.access, key, await asyncio.to_thread(manifest.encode, files))
                 added = True
+                if self.access.shares_downloads:
+                    await forks.share(self._volume, self.access, key, files)
         if self._remote is not None and shared:
             with self._uploading():
                 await self._remote.put(key, await asyncio.to_thread(manifest.encode, shared))
                 added = True
         return added
+
+    async def _volumes_manifest(self, key: str, scope: str) -> Manifest:
+        if not forks.is_screened(self.access, key):
+            access = self.access.model_copy(update={"read": (scope,)})
+            return await self._decode(await self._read_volume(access, key, manifest.MAX_TEXT_BYTES))
+        with self._noting_faults():
+            if self._volume is not None:
+                return await forks.public_files(self._volume, self.access, key)
+        return {}
 
     async def _decode(self, content: bytes | None) -> Manifest:
         if content is not None:
@@ -127,7 +138,7 @@ class DownloadStore:
     async def _write_volume(self, key: str, content: bytes) -> None:
         if self._volume is not None and self._writes_volume:
             with self._noting_faults():
-                await self._volume.put(self.access, key, len(content), chunks_of(content))
+                await self._volume.put(self._for_pieces, key, len(content), chunks_of(content))
                 return
             self._writes_volume = False
 
