@@ -144,6 +144,18 @@ def test_a_file_counts_wherever_the_build_names_its_folder(pod, tmp_path, before
     assert keys(pod, f"{write} 1", f"build {arguments}") != keys(pod, f"{write} 2", f"build {arguments}")
 
 
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "mkdir -p .venv/{bin,lib}; echo $PWD/src >.venv/lib/__editable__.tool.pth; PATH=$PWD/.venv/bin:$PATH",
+        "export CUDA_PATH=$PWD/src",
+    ],
+)
+def test_an_editable_package_and_a_toolkit_that_a_variable_names_count(pod, setup):
+    edit = f"mkdir -p src; {setup}; echo >src/tool.py"
+    assert keys(pod, f"{edit} 1") == keys(pod, f"{edit} 1") != keys(pod, f"{edit} 2")
+
+
 def test_condas_downloads_do_not_count(pod, tmp_path):
     write = f"C={tmp_path}/conda; PATH=$PATH:$C/bin; mkdir -p $C/{{bin,pkgs}}; echo >$C/pkgs/urls.txt"
     assert keys(pod, f"{write} 1") == keys(pod, f"{write} 2")

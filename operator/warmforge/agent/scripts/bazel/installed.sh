@@ -135,7 +135,7 @@ search_root() {
   fi
 }
 
-# A root can lead to more: a volume below it, or a new link's target.
+# A root can lead to more: a volume below it, a new link's target, or the source of an editable Python package.
 search_roots() {
   local index path searched=0 first
   while first=$searched searched=${#roots[@]} && ((first < searched)); do
@@ -150,6 +150,10 @@ search_roots() {
     while IFS= read -r -d '' path; do
       is_within "$path" "${roots[@]}" /var || add_place "$path"
     done < <(cat /dev/null "$scratch"/*.links | xargs -0r readlink -ez | sort -zu)
+    while read -r path; do
+      if [[ $path -ef $workspace ]]; then add_root "$workspace"; else add_place "$path"; fi
+    done < <(cat /dev/null "$scratch"/*.files | grep -zE '\.(pth|egg-link)$|/__editable__[^/]*\.py$' |
+      xargs -0r grep -hIoE "^/.+|'/[^']+'" | tr -d "'" | sort -u)
   done
 }
 
@@ -194,7 +198,7 @@ installed_key() {
   for path in "${SYSTEM_FOLDERS[@]}" "$home"/{.local,.rustup,include,lib,lib64,libexec,share}; do
     [[ ! -d $path || -L $path ]] || add_root "$path"
   done
-  for name in PATH LD_LIBRARY_PATH CC CXX JAVA_HOME; do add_places "${variables[$name]}"; done
+  for name in PATH LD_LIBRARY_PATH CC CXX JAVA_HOME {CUDA,CUDNN,ROCM}_{PATH,HOME} CUDA_TOOLKIT_PATH; do add_places "${variables[$name]}"; done
   add_places_from_options
   add_places_from_rules
   search_roots || return
