@@ -182,7 +182,10 @@ class Views:
                 "committer": author,
             },
             "repository": self.repository_summary(run.repository),
-            "head_repository": self.repository_summary(trigger.head_repository),
+            "head_repository": self.repository_summary(
+                # As reported of the live service: a review's run names the base, also for a fork's pull request.
+                run.repository if trigger.event.startswith("pull_request_review") else trigger.head_repository
+            ),
         }
 
     def job(self, job: Job) -> Json:

@@ -19,6 +19,7 @@ from warmforge.protocol.messages import JOB_PATH, REGISTER_PATH
 
 operator, new_pod = agent_harness.operator, agent_harness.new_pod
 REQUIRED = {layout.ENV_REQUIRE_VERDICT: "1", "WARMFORGE_AGENT_HOOK_WAIT_SECONDS": "1"}
+PATH = f"{Path(sys.executable).parent}:/usr/bin:/bin"
 CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
@@ -30,14 +31,15 @@ def github():
 
 
 @contextlib.contextmanager
-def running(github, operator, pod):
+def running(github, operator, pod, step=None, trigger=None, **image_environment):
     """Gives the pod a job whose only step would run after a failure too. On leaving, shuts the runner down."""
     runner_layout.install(pod.runner_dir, time_scale=0.02, system_libraries=())
     operator.answers[REGISTER_PATH] = (200, {"jit_config": Client(github, github.add_token()).register()})
-    step = {"if": "always()", "run": f"touch {pod.folder}/ran"}
-    taken = github.start_run("acme/app", workflow(build=job(steps=[step]))).jobs[0]
-    path = f"{Path(sys.executable).parent}:/usr/bin:/bin"
-    runner = pod.start().entrypoint(PATH=path, DOTNET_SYSTEM_GLOBALIZATION_INVARIANT="1")
+    step = {"if": "always()", "run": f"touch {pod.folder}/ran"} | (step or {})
+    taken = github.start_run("acme/app", workflow(build=job(steps=[step])), **trigger or {}).jobs[0]
+    if not pod.agent:
+        pod.start()
+    runner = pod.entrypoint(PATH=PATH, DOTNET_SYSTEM_GLOBALIZATION_INVARIANT="1", **image_environment)
     try:
         yield taken
     finally:
@@ -70,6 +72,77 @@ def test_a_refused_job_runs_no_step_whatever_signal_or_cancellation_comes(new_po
         assert pod.start().request("POST", "/agent/job-started", b"")[0] == 403
         assert hook_processes(pod) == [hook]
     assert not (pod.folder / "ran").exists()
+    assert "received a shutdown signal" in taken.log
+
+
+@pytest.mark.parametrize(
+    "env_file",
+    [
+        b"ACTIONS_RUNNER_HOOK_JOB_STARTED=/bin/true\n",
+        f"A=1\rACTIONS_RUNNER_HOOK_JOB_STARTED=\r\nPATH={PATH}".encode("utf-16"),
+        b"BASH_ENV=../../../quit.sh\nSHELLOPTS=noexec\n",
+    ],
+    ids=["another hook", "no hook, in UTF-16", "a bash that runs nothing"],
+)
+def test_no_env_file_of_the_runner_image_turns_the_hook_off(new_pod, operator, github, env_file):
+    operator.grant(MAIN, refused=True, explanation="Not here.")
+    pod = new_pod(**REQUIRED)
+    (pod.runner_dir / ".env").write_bytes(env_file)
+    (pod.runner_dir / "quit.sh").write_text("exit 0")
+    with running(github, operator, pod, {"shell": f"{BASH} -p {{0}}"}) as taken:
+        wait_for(lambda: "Not here." in taken.log or taken.conclusion)
+    assert not (pod.folder / "ran").exists()
+    assert operator.calls[JOB_PATH][0]["repository"] == "acme/app"
+
+
+def test_an_allowed_job_gets_the_hooks_and_variables_of_the_env_file(new_pod, operator, github):
+    pod = new_pod()
+    (pod.folder / "own.sh").write_text('echo "own hook: $FROM_FILE $FROM_BASH_ENV"')
+    (pod.folder / "profile.sh").write_text("FROM_BASH_ENV=too")
+    lines = [f"ACTIONS_RUNNER_HOOK_JOB_{stage}={pod.folder}/own.sh" for stage in ("STARTED", "COMPLETED")]
+    lines += ["FROM_FILE=a=$b", f"PATH=/opt/own:{PATH}", f"BASH_ENV={pod.folder}/profile.sh"]
+    (pod.runner_dir / ".env").write_text("\n".join(lines), "utf-8-sig")
+    with running(github, operator, pod, {"run": "echo $PATH"}) as taken:
+        wait_for(lambda: taken.conclusion)
+    assert (taken.conclusion, taken.log.count("own hook: a=$b too")) == ("success", 2)
+    assert f":/opt/own:{PATH}" in taken.log
+    assert "The operator has decided." in taken.log
+
+
+def test_an_image_without_bash_on_its_path_never_registers(new_pod, operator):
+    pod = new_pod().start()
+    (pod.runner_dir / ".env").write_text("PATH=/nowhere")
+    assert pod.entrypoint().wait(30) == 78
+    assert "bash is not on PATH" in (pod.folder / "runner.message").read_text()
+    assert not operator.calls
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_a_step_asks_for_itself_if_the_hook_cannot_start(new_pod, operator, github, allowed):
+    operator.grant(MAIN, refused=not allowed)
+    pod = new_pod(**REQUIRED).start()
+    (pod.tools_dir / "job-started.sh").unlink()
+    with running(github, operator, pod) as taken:
+        wait_for(lambda: taken.conclusion)
+    assert (pod.folder / "ran").exists() == allowed
+    assert [report["repository"] for report in operator.calls[JOB_PATH]] == [""]  # which no job is trusted for
+
+
+def test_a_refused_job_is_ended_if_its_hook_is_killed(new_pod, operator, github):
+    operator.grant(MAIN, refused=True, explanation="Not here.")
+    pod = new_pod(**REQUIRED)
+    with running(github, operator, pod, {"shell": f"{BASH} {{0}}", "run": "sleep 600"}) as taken:
+        wait_for(lambda: "Not here." in taken.log)
+        for hook in hook_processes(pod):
+            os.kill(hook, signal.SIGKILL)
+        assert wait_for(lambda: taken.conclusion) == "failure"
+
+
+@pytest.mark.parametrize("fork", ["mallory/app", None])
+def test_the_report_says_whether_the_event_names_a_fork(new_pod, operator, github, fork):
+    trigger = {"event": "pull_request_review", "pull_request": 7, "fork": fork}
+    with running(github, operator, new_pod(), trigger=trigger):
+        assert wait_for(lambda: operator.calls[JOB_PATH])[0]["from_fork"] is bool(fork)
 
 
 @pytest.mark.parametrize("allowed", [True, False])

@@ -237,7 +237,11 @@ class PlayedPod:
         self.job = self.runner.take_job()
 
     def true_report(self):
-        return {name: self.runner.environment[f"GITHUB_{name.upper()}"] for name in messages.JobReport.model_fields}
+        variables = {
+            name: self.runner.environment.get(f"GITHUB_{name.upper()}") for name in messages.JobReport.model_fields
+        }
+        from_fork = self.job.run.trigger.head_repository is not self.job.run.repository
+        return {name: value for name, value in variables.items() if value} | {"from_fork": from_fork}
 
     def report(self, **forged):
         return self.insist(messages.JOB_PATH, self.true_report() | forged)

@@ -91,7 +91,7 @@ class Job:
                 return
             believable = self._keep_awaiting_report()
             report = await receive()
-            self._report = report if believable else JobReport()
+            self._report = report if believable else JobReport(from_fork=report.from_fork or None)
             try:
                 await asyncio.to_thread(self._state.save, _REPORT, self._report)
             except OSError as error:

@@ -1,17 +1,31 @@
 """Reads what the scripts send: `NAME=value` pairs, each ended by a zero byte, which no value can hold."""
 
+from pathlib import Path
+
 from pydantic import ValidationError
 
+from warmforge.agent import event
 from warmforge.protocol.messages import GpuProbe, JobReport, RegisterRequest
 
 MAX_REPORT_BYTES = 16 << 10
+_FROM_VARIABLES = ("repository", "run_id", "run_attempt", "event_name", "ref", "sha", "workflow_ref")
+
+
+def read_report(body: bytes, runner_dir: Path) -> JobReport:
+    """With what the job's event shows, even if the rest identifies no job."""
+    try:
+        named = _variables(body.decode()).get("GITHUB_EVENT_PATH")
+    except ValueError:
+        named = None
+    from_fork = event.shows_fork(runner_dir / (named or event.USUAL_PATH))
+    return parse_report(body).model_copy(update={"from_fork": from_fork})
 
 
 def parse_report(body: bytes) -> JobReport:
     """Anything doubtful gives the empty report, which identifies no job."""
     try:
         variables = _variables(body.decode())
-        fields = {name: variables.get(f"GITHUB_{name.upper()}") for name in JobReport.model_fields}
+        fields = {name: variables.get(f"GITHUB_{name.upper()}") for name in _FROM_VARIABLES}
         return JobReport.model_validate({name: value for name, value in fields.items() if value})
     except (ValueError, ValidationError):
         return JobReport()

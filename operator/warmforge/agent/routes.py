@@ -11,7 +11,7 @@ from warmforge.agent.client import Refused
 from warmforge.agent.directories.caches import DownloadCaches
 from warmforge.agent.hold import wait_out_hold
 from warmforge.agent.job import Job
-from warmforge.agent.report import MAX_REPORT_BYTES, parse_bazel_note, parse_registration, parse_report
+from warmforge.agent.report import MAX_REPORT_BYTES, parse_bazel_note, parse_registration, read_report
 from warmforge.agent.settings import Settings
 from warmforge.agent.shared import SharedCache
 from warmforge.agent.summary import closing_sentence, log_lines
@@ -56,7 +56,7 @@ class Routes:
             case "/agent/register":
                 status, text = await self._register(parse_registration(await _receive(request, reply)))
             case "/agent/job-started":
-                await self._job.accept_report(lambda: _receive_report(request, reply))
+                await self._job.accept_report(lambda: self._receive_report(request, reply))
                 status, text = await self._opening_lines()
             case "/agent/job-completed":
                 status, text = 200, await self._closing_lines()
@@ -76,6 +76,9 @@ class Routes:
             return 200, await self._job.register(request)
         except Refused as refusal:
             return 410, str(refusal)
+
+    async def _receive_report(self, request: Scope, reply: RSGIHTTPProtocol) -> JobReport:
+        return await asyncio.to_thread(read_report, await _receive(request, reply), self._settings.runner_dir)
 
     async def _opening_lines(self) -> tuple[int, str]:
         try:
@@ -109,10 +112,6 @@ class Routes:
         work, began = self._settings.runner_dir / "_work", time.time() - seconds_running
         tools, caches_compiles = self._job.counts.tools(), self._settings.compiler_cache != "none"
         return await asyncio.to_thread(explain_uncached, work, began, tools, caches_compiles=caches_compiles)
-
-
-async def _receive_report(request: Scope, reply: RSGIHTTPProtocol) -> JobReport:
-    return parse_report(await _receive(request, reply))
 
 
 async def _receive(request: Scope, reply: RSGIHTTPProtocol) -> bytes:

@@ -14,6 +14,7 @@ from warmforge.protocol.messages import JobReport
 from warmforge.tasks import start_task
 
 FACT_LIFE = 60.0  # the jobs of a matrix start together, and share one run and one repository
+_REVIEW_EVENTS = ("pull_request_review", "pull_request_review_comment")
 _REPOSITORY = re.compile(r"[a-z0-9_][a-z0-9_-]{0,99}/(?!\.\.?$)[a-z0-9._-]{1,100}")
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ class Identifier:
             event=run.event,
             head_branch=run.head_branch,
             head_sha=run.head_sha,
-            from_fork=run.from_fork,
+            from_fork=run.from_fork or _event_may_show_fork(report, run.event),
             workflow_path=run.workflow_path,
             default_branch=repository.default_branch,
         )
@@ -63,3 +64,8 @@ class Identifier:
             self._facts.pop(key, None)
             raise
         return fact
+
+
+def _event_may_show_fork(report: JobReport, event: str) -> bool:
+    """GitHub's record of a review's run can name the base as the head, so only the event's file can clear it."""
+    return event in _REVIEW_EVENTS if report.from_fork is None else report.from_fork

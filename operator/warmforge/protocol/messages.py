@@ -45,6 +45,7 @@ class JobReport(BaseModel):
     ref: str = Field(default="", max_length=1024)
     sha: str = Field(default="", max_length=64)
     workflow_ref: str = Field(default="", max_length=2048)
+    from_fork: bool | None = None  # what the event's file shows; None if the agent did not read it
 
 
 class Grant(BaseModel):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import glob
 import json
 import os
@@ -47,8 +48,8 @@ class Host:
         self._log_path = f"{home}/_diag/{log_name}_{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-utc.log"
         self.trace(f"Version: {self.version}")
 
-    def trace(self, message: str) -> None:
-        entry = f"{timestamp()} INFO {self._log_name}] {message}"
+    def trace(self, message: str, source: str = "") -> None:
+        entry = f"{timestamp()} INFO {source or self._log_name}] {message}"
         with open(self._log_path, "a", encoding="utf-8") as file:
             file.write(f"[{entry}\n")
         if is_true(self.environment.get("ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT")):
@@ -57,13 +58,16 @@ class Host:
     def _load_env_file(self) -> None:
         if not os.path.exists(f"{self.home}/.env"):
             return
-        with open(f"{self.home}/.env", encoding="utf-8") as file:
-            for line in file.read().splitlines():
-                name, separator, value = line.partition("=")
-                if name and value:
-                    self.environment[name] = value
-                elif separator:
-                    self.environment.pop(name, None)
+        with open(f"{self.home}/.env", "rb") as file:
+            content = file.read()
+        # As .NET reads a file: a byte order mark chooses the encoding, and CR ends a line too.
+        encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        for line in content.decode(encoding, errors="replace").replace("\r", "\n").split("\n"):
+            name, separator, value = line.partition("=")
+            if name and value:
+                self.environment[name] = value
+            elif separator:
+                self.environment.pop(name, None)
 
     def _require_icu(self, program: str, system_libraries: list[str]) -> None:
         """Abort as .NET 8 does. Each program has its own runtimeconfig.json, which outranks the environment."""

@@ -20,6 +20,7 @@ from .service import Service
 from .steps import Steps
 
 _EXIT_CODES = {"success": 100, "failure": 102, "cancelled": 103}
+_SET_UP = "Set up job"
 
 
 def main(home: str, arguments: list[str]) -> int:
@@ -56,7 +57,7 @@ class Worker:
         self._log.write(f"Current runner version: '{self._host.version}'")
         self._log.write(f"Runner name: '{self._service.settings['AgentName']}'")
         outputs = {}
-        if self._attempt("Set up job", self._steps.set_up) == "success":
+        if self._attempt(_SET_UP, self._steps.set_up) == "success":
             self._run_hook("started", "Set up runner")
             stop_containers = self._start_containers()
             for step in self._job["steps"]:
@@ -137,7 +138,8 @@ class Worker:
     def _attempt(self, name: str, work: Callable[[], None], tolerant: bool = False) -> str:
         # The real log repeats each script. Here that would let a test find text that no step printed.
         self._log.write(f"##[step]{'Run' if name.startswith('Run ') else name}")
-        self._host.trace(f"Processing step: DisplayName='{name}'")
+        source = "JobExtension" if name == _SET_UP else "StepsRunner"
+        self._host.trace(f"Processing step: DisplayName='{name}'", source)
         try:
             work()
             outcome = "success"
@@ -147,6 +149,7 @@ class Worker:
         except StepCancelled:
             self._log.error("The operation was canceled.")
             outcome = "cancelled"
+        self._host.trace(f"Step result: {outcome}", source)
         conclusion = "success" if tolerant and outcome == "failure" else outcome
         self._failed |= conclusion == "failure"
         self._records.append({"name": name, "conclusion": conclusion})

@@ -1,8 +1,10 @@
 # shellcheck shell=bash
 # The command of the job's container: checks the image, sets up the environment, registers, and runs the runner.
 set +eu
-# shellcheck source=agent.sh
-source "${BASH_SOURCE[0]%/*}/agent.sh"
+# shellcheck source=watchdog.sh
+source "${BASH_SOURCE[0]%/*}/watchdog.sh"
+# shellcheck source=env-file.sh
+source "$tools_dir/env-file.sh"
 # shellcheck source=image.sh
 source "$tools_dir/image.sh"
 # shellcheck source=caches.sh
@@ -64,11 +66,11 @@ configure_user() {
   id -un >/dev/null 2>&1 || preset USER runner # Bazel refuses a user without a name
 }
 
-# The runner finds these in place of the shells; step.sh says why.
+# The runner finds these in place of the shells; gate.sh and step.sh say why.
 wrap_step_shells() {
   local name folder=$runner_dir/_shells
   for name in bash sh python pwsh; do
-    ! type -P "$name" >/dev/null || write_wrapper "$folder/$name" step.sh "$PATH" "$name"
+    ! type -P "$name" >/dev/null || write_wrapper "$folder/$name" gate.sh "$PATH" "$name" || return
   done
   PATH=$folder:$PATH
 }
@@ -79,15 +81,23 @@ run_runner() {
   ACTIONS_RUNNER_INPUT_JITCONFIG=$1 "$runner_dir/run.sh" &
   local runner=$!
   set +m
-  trap 'stopped=1; kill -TERM $runner' TERM
-  trap 'stopped=1; kill -INT $runner' INT
+  watch_admission "$runner" &
+  local watchdog=$!
+  # A runner that is shut down starts no more steps, and should be left to send its log.
+  trap 'stopped=1; kill -TERM $runner; kill $watchdog 2>/dev/null' TERM
+  trap 'stopped=1; kill -INT $runner; kill $watchdog 2>/dev/null' INT
   until wait "$runner"; runner_status=$?; ! kill -0 "$runner" 2>/dev/null; do :; done
   trap 'exit $runner_status' TERM INT
+  kill "$watchdog" 2>/dev/null
 }
 
 trap 'exit 143' TERM # process 1 ignores any signal that it does not handle
 trap 'exit 130' INT
 
+adopt_env_file "$runner_dir/.env" || give_up "$EXIT_UNFIT_IMAGE" \
+  "User $EUID cannot read or replace $runner_dir/.env, which could turn Warmforge's hooks off. Make it readable in the runner image."
+type -P bash >/dev/null || give_up "$EXIT_UNFIT_IMAGE" \
+  "bash is not on PATH, so the runner could not start Warmforge's hooks. Check PATH in the pool's env and the runner image's .env."
 problems=$(image_problems)
 [[ -z $problems ]] || give_up "$EXIT_UNFIT_IMAGE" "$problems"
 [[ -x $runner_dir/run.sh ]] || give_up "$EXIT_UNFIT_IMAGE" \
@@ -106,6 +116,8 @@ configure_docker
 export -p >"$runner_dir/_environment.sh" # for `warmforge shell`
 # shellcheck disable=SC2034
 if [[ -n $docker_bridge ]]; then gpu_probe=$(<"$docker_dir/gpu-probe"); else gpu_probe=$(probe_gpus "$runner_dir"); fi
+command -p rm -f "$admitted"
+wrap_step_shells || give_up 1 "Cannot write to $runner_dir/_shells, so the runner could not start Warmforge's hooks. Check the node's disk."
 
 # The operator sets the deadline for this wait, and removes the pod when it has passed.
 until ask_agent register 86400 gpu_probe; do
@@ -115,7 +127,6 @@ done
 
 cd "$runner_dir" || exit 1
 stopped=''
-wrap_step_shells
 run_runner "$agent_answer"
 [[ -n $stopped ]] || ask_agent hold $((25 * 3600))
 exit "$runner_status"
