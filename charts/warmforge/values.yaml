@@ -19,6 +19,10 @@ runnerImage: ghcr.io/actions/actions-runner:latest
 # The daemon of Docker pools that name no image of their own. It cannot pass GPUs on.
 dockerImage: docker:29-dind
 
+# Lets privileged runners share a node with the operator and the shared cache, whose keys a job can then take.
+# Only for a test cluster of one node.
+dockerSharesNodes: false
+
 # RunnerPools by name. Each value is a RunnerPool's spec:
 #
 #   pools:

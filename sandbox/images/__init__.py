@@ -23,9 +23,10 @@ class Images:
 
     @property
     def chart_values(self) -> dict[str, Any]:
-        """What makes the chart use these images."""
+        """What makes the chart use these images, on a cluster of one node."""
         repository, _, tag = self.warmforge.rpartition(":")
-        return {"image": {"repository": repository, "tag": tag, "pullPolicy": "Never"}, "runnerImage": self.runner}
+        image = {"repository": repository, "tag": tag, "pullPolicy": "Never"}
+        return {"image": image, "runnerImage": self.runner, "dockerSharesNodes": True}
 
     @property
     def toolchain_pod_template(self) -> dict[str, Any]:

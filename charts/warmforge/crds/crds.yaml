@@ -471,6 +471,11 @@ spec:
                     type: boolean
                     description: 'Whether pull requests from forks may run. A refused job fails before its first step. Default:
                       true, and false in a Docker pool.'
+                  refuseUntrusted:
+                    default: false
+                    description: Whether only trusted jobs may run, whatever `allowForks` says. A Docker pool writes the trusted
+                      scope only with this.
+                    type: boolean
                   writeOnly:
                     properties:
                       refs:
@@ -503,7 +508,8 @@ spec:
                   enabled:
                     default: false
                     description: 'Whether jobs get a Docker daemon. It is privileged, so a job can take over its node: each
-                      runner gets a node to itself, and forks are refused unless `trust.allowForks` is true.'
+                      runner gets a node to itself, forks are refused unless `trust.allowForks` is true, and the pool writes
+                      the trusted scope only with `trust.refuseUntrusted`.'
                     type: boolean
                   image:
                     maxLength: 512
@@ -670,7 +676,7 @@ spec:
                 type: array
               conditions:
                 description: '`Ready`: the pool can start runners. `GitHubConnected`: its credential works. `JobsWaiting`:
-                  what queued jobs wait for.'
+                  what queued jobs wait for. `Exposed`: an untrusted privileged job may have had its nodes or volumes.'
                 items:
                   properties:
                     type:

@@ -34,6 +34,14 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* Privileged runners keep away from pods with these labels and a component, unless shares-node is among them. */}}
+{{- define "warmforge.podLabels" -}}
+{{ include "warmforge.labels" . }}
+{{- if .Values.dockerSharesNodes }}
+warmforge.dev/shares-node: "true"
+{{- end }}
+{{- end }}
+
 {{/* Takes the map with nodeSelector and tolerations as `placement`, and the chart's context as `root`. */}}
 {{- define "warmforge.podSettings" -}}
 enableServiceLinks: false
@@ -71,6 +79,10 @@ spec:
   backoffLimit: 2
   ttlSecondsAfterFinished: 86400
   template:
+    metadata:
+      labels:
+        {{- include "warmforge.podLabels" .root | nindent 8 }}
+        app.kubernetes.io/component: hook
     spec:
       restartPolicy: Never
       serviceAccountName: {{ .account }}

@@ -50,7 +50,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "warmforge.labels" . | nindent 8 }}
+        {{- include "warmforge.podLabels" . | nindent 8 }}
         app.kubernetes.io/component: cache
       {{- if $bucket.url }}
       annotations:

@@ -14,7 +14,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "warmforge.labels" . | nindent 8 }}
+        {{- include "warmforge.podLabels" . | nindent 8 }}
         app.kubernetes.io/component: operator
     spec:
       serviceAccountName: {{ $name }}

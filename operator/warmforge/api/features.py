@@ -20,7 +20,7 @@ DriverVersion = Annotated[
 
 class Docker(Model):
     enabled: bool = False
-    """Whether jobs get a Docker daemon. It is privileged, so a job can take over its node: each runner gets a node to itself, and forks are refused unless `trust.allowForks` is true."""
+    """Whether jobs get a Docker daemon. It is privileged, so a job can take over its node: each runner gets a node to itself, forks are refused unless `trust.allowForks` is true, and the pool writes the trusted scope only with `trust.refuseUntrusted`."""
     image: Image | None = None
     """The daemon's image, which also lends jobs its `docker` client. For GPUs it needs the NVIDIA Container Toolkit. Default: the chart's `dockerImage`."""
     registry_mirrors: list[Mirror] = Field(default_factory=list, max_length=8)

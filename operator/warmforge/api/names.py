@@ -16,6 +16,9 @@ DEFAULT_DOCKER_IMAGE = "docker:29-dind"
 POOL = f"{GROUP}/pool"
 STATE = f"{GROUP}/state"
 LEADER = f"{GROUP}/leader"
+SHARES_NODE = f"{GROUP}/shares-node"  # on the chart's own pods: privileged runners may run beside them
+
+EXPOSED = "warmforge-exposed"  # a ConfigMap of the nodes and volumes that an untrusted privileged job may have had
 
 # On a pool.
 FINALIZER = f"{GROUP}/drain"

@@ -1,7 +1,7 @@
 """The RunnerPool resource. Docstrings here become the CRD's descriptions and the reference page."""
 
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -159,12 +159,14 @@ class Trust(Model):
     """Patterns of trusted tags. Whoever can push such a tag can write the trusted scope."""
     allow_forks: bool | None = None
     """Whether pull requests from forks may run. A refused job fails before its first step. Default: true, and false in a Docker pool."""
+    refuse_untrusted: bool = False
+    """Whether only trusted jobs may run, whatever `allowForks` says. A Docker pool writes the trusted scope only with this."""
     write_only: WriteOnly = Field(default_factory=WriteOnly)
     """Builds that read nothing from the cache and still fill it, such as releases and nightlies."""
 
     @property
     def refuses_forks(self) -> bool:
-        return self.allow_forks is False
+        return self.allow_forks is False or self.refuse_untrusted
 
 
 class EnvVar(Model):
@@ -179,6 +181,15 @@ class EnvVar(Model):
 class PullSecret(Model):
     name: ObjectName
     """A Secret of type `kubernetes.io/dockerconfigjson` in this namespace."""
+
+
+def has_privileged_container(pod_spec: Any) -> bool:
+    """Takes a pod's spec, or a template's."""
+    try:
+        containers = [*(pod_spec.get("initContainers") or ()), *(pod_spec.get("containers") or ())]
+        return any((container.get("securityContext") or {}).get("privileged") for container in containers)
+    except (AttributeError, TypeError):
+        return False  # there is none, or it is malformed and makes no pod
 
 
 class PoolSpec(Model):
@@ -244,12 +255,20 @@ class PoolSpec(Model):
 
     @property
     def trust_with_docker(self) -> Trust:
-        """A fork that has had the node may still be there, so no later job on it is trusted."""
-        return self.trust.model_copy(update={"events": []} if self.trust.allow_forks else {"allow_forks": False})
+        return self.trust.model_copy(update={"allow_forks": bool(self.trust.allow_forks)})
+
+    @property
+    def privileged(self) -> bool:
+        return self.docker.enabled or has_privileged_container((self.pod_template or {}).get("spec"))
+
+    @property
+    def exposes_nodes(self) -> bool:
+        """Whether an untrusted job can take over the nodes of its pods."""
+        return self.privileged and not self.trust.refuse_untrusted
 
     @property
     def effective_volume(self) -> CacheVolume:
-        exposed = self.docker.enabled and self.trust.allow_forks
+        exposed = self.docker.enabled and not self.effective_trust.refuses_forks
         return self.cache.volume.model_copy(update={"enabled": False}) if exposed else self.cache.volume
 
     def own_labels(self, pool_name: str) -> list[str]:
@@ -287,4 +306,4 @@ class PoolStatus(Model):
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
-    """`Ready`: the pool can start runners. `GitHubConnected`: its credential works. `JobsWaiting`: what queued jobs wait for."""
+    """`Ready`: the pool can start runners. `GitHubConnected`: its credential works. `JobsWaiting`: what queued jobs wait for. `Exposed`: an untrusted privileged job may have had its nodes or volumes."""

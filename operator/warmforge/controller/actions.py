@@ -107,6 +107,7 @@ class Actor:
             claim=claim,
             now=now,
             avoided_nodes=history.bad_nodes(now),
+            exposed_nodes=context.exposure.nodes(),
         )
         try:
             await self._submit(pod, history)

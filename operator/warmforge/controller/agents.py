@@ -66,6 +66,7 @@ class Agents:
             checked = await self._check_gpus(pod, pool.owner, pool.spec, request.gpus)
             source = context.source_of(pod)
             self._await_turn(identity.name, source)
+            await context.exposure.admit(pod)  # before the config leaves: a job may start while no operator runs
             try:
                 runner = await self._shares.register(pod, pool.owner, pool.spec, source)
                 notes = {
@@ -128,7 +129,9 @@ class Agents:
 
     async def _pod(self, identity: PodIdentity) -> RunnerPod:
         pods = self._context.store.pods
-        pod = pods.get(identity.name) or await pods.refresh(identity.name)
+        pod = pods.get(identity.name)
+        if pod is None or pod.runner.node is None:  # its agent runs, so the watch is behind
+            pod = await pods.refresh(identity.name)
         if pod is None or pod.uid != identity.uid:
             raise Dismissed("This is not a runner pod.")
         return pod
@@ -152,6 +155,8 @@ class Agents:
 
     def _grant(self, pod: RunnerPod) -> Grant | None:
         """Made anew for each answer, and never stored: whoever can read pods must not learn it."""
+        if self._context.exposure.reason(pod) and not pod.stays_in_pool:
+            return None  # exposed since its verdict, so another job may have the pod's token
         return self._grants.issue(pod) if self._grants else None
 
     async def _admit(self, pod: RunnerPod, report: JobReport) -> Verdict:
@@ -194,11 +199,14 @@ class Agents:
     async def _judge(self, pod: RunnerPod, report: JobReport) -> Verdict:
         context, name = self._context, pod.runner.name
         pool = context.store.pools.get(pod.runner.pool)
-        rules = _UNKNOWN_POOL
+        rules = _UNKNOWN_POOL.model_copy(update={"refuse_untrusted": pod.trusted_only})
         if pool and pool.spec:
             rules = pool.spec.trust_with_docker if pod.has_docker else pool.spec.trust
         if not pod.awaits_verdict and context.clock() - pod.runner.state_since > IDENTITY_DEADLINE:
-            rules = rules.model_copy(update={"allow_forks": True})  # its steps may be running by now
+            # Its steps may be running by now.
+            rules = rules.model_copy(update={"allow_forks": True, "refuse_untrusted": False})
+        why = await context.exposure.admit(pod, untrusted=not rules.refuse_untrusted)
+        exposed = trust.Exposed(pod.runner.pool, why) if why else None
 
         def ask_again_for_a_while(why: str) -> None:
             self._doubted_since = {
@@ -219,7 +227,9 @@ class Agents:
             return trust.unidentified(doubt, rules)
         pod = await self._with_image_id(pod)
         digest = re.search(r"[0-9a-f]{64}$", pod.image_id)
-        verdict = trust.decide(report, run, digest[0] if digest else "", rules)
+        verdict = trust.decide(report, run, digest[0] if digest else "", rules, exposed)
+        if verdict.access and exposed and not pod.knows_pool_scopes:  # its agent would reject the answer for ever
+            return Verdict(access=None, explanation="This job has no cache: its pod is older than the operator.")
         if verdict.access and digest is None:
             ask_again_for_a_while("The kubelet has not reported the digest of the job's image.")
             return Verdict(access=None, explanation="This job has no cache: the digest of its image is unknown.")

@@ -10,6 +10,7 @@ from warmforge.api.target import Target
 from warmforge.cluster.client import Cluster
 from warmforge.controller.background import Background
 from warmforge.controller.events import Events
+from warmforge.controller.exposure import Exposure
 from warmforge.controller.objects import PoolObject
 from warmforge.controller.pods import RunnerPod
 from warmforge.controller.store import Store
@@ -35,6 +36,7 @@ class Context:
         self.sources = Sources(cluster, tasks, self.changed.set, clock)
         self.background = Background(tasks)
         self.events = Events(cluster, self.background, clock)
+        self.exposure = Exposure(cluster, self.store, self.background)
         self.usage, self.metrics = Usage(cluster), Metrics()
         self.snapshot, self.plan = Snapshot(clock(), []), Plan()  # the loop's latest
         self._unreservable: dict[str, float] = {}  # by repository: until when it gets no runners of its own

@@ -32,6 +32,7 @@ class Endings:
     async def settle(self, pod: RunnerPod) -> None:
         """Saves what would be lost with the pod."""
         context, runner = self._context, pod.runner
+        await context.exposure.catch_up(pod)
         reported = pod.final_report is not None
         if self._settled.get(runner.name) in (True, reported):
             return

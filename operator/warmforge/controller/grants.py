@@ -43,7 +43,7 @@ class Grants:
 
     def seal(self, pod: RunnerPod, access: CacheAccess) -> str:
         """A verdict is kept in an annotation, which the pod's node can edit, and a Docker job has its node."""
-        facts = ["verdict", pod.uid, access.repository, access.read, access.write, access.toolchain]
+        facts: list[object] = ["verdict", pod.uid, access.repository, access.read, access.write, access.toolchain]
         if access.fork or access.shares_downloads:  # only then, so that the seals of running jobs outlive an upgrade
             facts += [access.fork, access.shares_downloads]
         return hmac.digest(self._key, json.dumps(facts).encode(), "sha256").hex()

@@ -64,6 +64,7 @@ class Loop:
             await self._actor.apply(planned.actions)
 
             self._endings.tend()
+            context.exposure.tend(context.clock())
             self._sweeper.tend()
             self._reruns.tend()
             self._board.tend()
@@ -119,6 +120,7 @@ class Loop:
             faulty_since=self._faulty_since,
             usage=context.usage.this_month(now),
             cordoned=frozenset(context.store.cordoned),
+            exposed_volumes=frozenset(v.name for v in context.store.volumes if context.exposure.has_volume(v.name)),
         )
 
     def _unlisted(self, pod: RunnerPod) -> bool:

@@ -10,12 +10,14 @@ from pydantic import BaseModel, ValidationError
 
 from warmforge.api import names
 from warmforge.api.features import LONGEST_HOLD
+from warmforge.api.pool import has_privileged_container
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.target import Target
 from warmforge.api.values import Json, moment
 from warmforge.planning.snapshot import Runner, State
+from warmforge.protocol import scopes
 from warmforge.protocol.messages import FinalReport, JobReport, Verdict
-from warmforge.protocol.pod import ENV_GITHUB, ENV_REQUIRE_VERDICT, OUT_OF_MEMORY
+from warmforge.protocol.pod import ENV_GITHUB, ENV_JOBS, ENV_REQUIRE_VERDICT, OUT_OF_MEMORY
 
 OUTDATED_EXIT_CODE = 7
 SIGTERM_EXIT_CODE = 143
@@ -44,10 +46,19 @@ class RunnerPod:
     suspicion: Cause | None  # what seems to have happened; believed only if the pod ends with nothing better
     awaits_verdict: bool  # its job starts no step without one
     has_docker: bool
+    privileged: bool
+    trusted_only: bool  # it was made to refuse every untrusted job
+    knows_pool_scopes: bool
     gpus: str  # as the check saw them
     hold_seconds: int | None
     gpu_count: int
     price_per_hour: float | None
+
+    @property
+    def stays_in_pool(self) -> bool:
+        """Whether its verdict lets it write only a scope that other pools do not read."""
+        scope = self.verdict.access.write if self.verdict and self.verdict.access else None
+        return scope is not None and scopes.stays_in_pool(scope, self.runner.pool)
 
 
 def parse_pod(pod: Json) -> RunnerPod | None:
@@ -132,6 +143,9 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         suspicion=None if "deletionTimestamp" in metadata else _suspicion(conditions, terminated, containers),
         awaits_verdict=ENV_REQUIRE_VERDICT in settings,
         has_docker=any(container["name"] == names.PROXY_CONTAINER for container in spec.get("initContainers", [])),
+        privileged=has_privileged_container(spec),
+        trusted_only=settings.get(ENV_JOBS) == "trusted" and ENV_REQUIRE_VERDICT in settings,
+        knows_pool_scopes=ENV_JOBS in settings,
         gpus=notes.get(names.GPUS, ""),
         hold_seconds=hold_seconds,
         gpu_count=int(notes.get(names.GPU_COUNT, 0)),

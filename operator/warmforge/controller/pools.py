@@ -60,6 +60,10 @@ class PoolKeeper:
         if (ready.type, ready.reason) not in before and ready.reason != Reason.CONNECTING:
             cause = Cause(Reason(ready.reason), ready.message)  # type: ignore[call-arg]
             self._context.events.emit(pool.owner.reference(), cause, warning=cause.reason not in _CALM)
+        for new in status.conditions:
+            if new.reason == Reason.MACHINES_EXPOSED and (new.type, new.reason) not in before:
+                cause = Cause(Reason.MACHINES_EXPOSED, new.message)
+                self._context.events.emit(pool.owner.reference(), cause, warning=True)
         for warning in status.warnings:
             if pool.status is None or warning not in pool.status.warnings:
                 cause = Cause(Reason(warning.reason), warning.message)  # type: ignore[call-arg]
@@ -77,6 +81,7 @@ class PoolKeeper:
         problem = report.problem or broken_link
         connected = Cause(Reason.CONNECTED, f"Watching {github.target.scope} for jobs.")
         ready = Cause(Reason.READY, f"Serves runs-on: {', '.join(pool.spec.own_labels(pool.owner.name))}.")
+        exposure = self._context.exposure.describe(pool)
         return PoolStatus(
             observed_generation=pool.generation,
             queued_jobs=report.queued,
@@ -94,5 +99,6 @@ class PoolKeeper:
                 make(
                     "JobsWaiting", report.waiting is not None, report.waiting or Cause(Reason.NO_JOBS, "No job waits.")
                 ),
+                make("Exposed", exposure.reason is not Reason.NOT_EXPOSED, exposure),
             ],
         )

@@ -6,10 +6,16 @@ from collections.abc import Collection
 from warmforge.api import names
 from warmforge.api.pool import NVIDIA_GPU, PoolSpec, Resources
 from warmforge.api.values import Json, amount
-from warmforge.manifests.merge import REQUIRED, merge
+from warmforge.manifests.merge import PREFERRED, REQUIRED, merge
 from warmforge.protocol import pod as layout
 
 BYTES_PER_COMPILER = 1 << 30
+MOST_SHUNNED_NODES = 200  # each is a line in every pod
+_HOLDS_KEYS = [
+    {"key": "app.kubernetes.io/name", "operator": "In", "values": ["warmforge"]},
+    {"key": "app.kubernetes.io/component", "operator": "In", "values": ["operator", "cache", "hook"]},
+    {"key": names.SHARES_NODE, "operator": "DoesNotExist"},
+]
 
 
 def quantities(wanted: Resources) -> dict[str, str]:
@@ -48,7 +54,7 @@ def shared_memory(wanted: Resources) -> Json:
 def avoiding(pod: Json, nodes: Collection[str]) -> Json:
     if not nodes:
         return pod
-    others = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in sorted(nodes)]
+    others = _other_than(nodes)
     terms = _required(pod, "nodeAffinity").get("nodeSelectorTerms") or [{}]  # alternatives, so each gets the rule
     terms = [term | {"matchFields": [*term.get("matchFields", []), *others]} for term in terms]
     affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
@@ -57,16 +63,29 @@ def avoiding(pod: Json, nodes: Collection[str]) -> Json:
     return changed
 
 
+def preferring_others(pod: Json, nodes: Collection[str]) -> Json:
+    if not nodes:
+        return pod
+    rule = {"weight": 100, "preference": {"matchFields": _other_than(nodes)[:MOST_SHUNNED_NODES]}}
+    rules = [*(pod["spec"].get("affinity", {}).get("nodeAffinity", {}).get(PREFERRED) or ()), rule]
+    changed: Json = merge(pod, {"spec": {"affinity": {"nodeAffinity": {PREFERRED: rules}}}})
+    return changed
+
+
 def alone_on_its_node(pod: Json) -> Json:
-    """The scheduler applies the rule both ways, so other pools' runners keep away too."""
-    any_runner = {
-        "labelSelector": {"matchExpressions": [{"key": names.STATE, "operator": "Exists"}]},
-        "namespaceSelector": {},
-        "topologyKey": "kubernetes.io/hostname",
-    }
-    affinity = {"podAntiAffinity": {REQUIRED: [*_required(pod, "podAntiAffinity"), any_runner]}}
+    """Away from runners, and from pods that hold keys. The scheduler applies that both ways, whichever comes first."""
+    rules = [
+        {"labelSelector": {"matchExpressions": pods}, "namespaceSelector": {}, "topologyKey": "kubernetes.io/hostname"}
+        for pods in ([{"key": names.STATE, "operator": "Exists"}], _HOLDS_KEYS)
+    ]
+    affinity = {"podAntiAffinity": {REQUIRED: [*_required(pod, "podAntiAffinity"), *rules]}}
     changed: Json = merge(pod, {"spec": {"affinity": affinity}})
     return changed
+
+
+def _other_than(nodes: Collection[str]) -> list[Json]:
+    """A rule on a field takes one value."""
+    return [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in sorted(nodes)]
 
 
 def _required(pod: Json, kind: str) -> Json:

@@ -4,7 +4,7 @@ from typing import Any
 
 from warmforge.api import names
 from warmforge.api.values import Json
-from warmforge.protocol.pod import ENV_GITHUB
+from warmforge.protocol.pod import ENV_GITHUB, ENV_JOBS
 
 _MERGE_KEYS = {
     "containers": "name",
@@ -17,6 +17,7 @@ _MERGE_KEYS = {
 _WHOLE_ITEMS = {"env", "volumes"}  # an item has one source, so two cannot be blended
 _APPENDED = {"tolerations"}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 PRIVATE_VOLUMES = (names.CACHE_VOLUME, "warmforge-state", "warmforge-identity")
 
 
@@ -58,8 +59,8 @@ def template_problem(template: Json | None) -> str | None:
         restarts = container.get("restartPolicy", "Never") != "Never" or container.get("restartPolicyRules")
         if container["name"] == names.RUNNER_CONTAINER and restarts:
             return "podTemplate may not restart the container `runner`, which takes one job; remove its restartPolicy"
-        if any(variable["name"] == ENV_GITHUB for variable in container.get("env", [])):
-            return f"podTemplate may not set {ENV_GITHUB}, by which the operator knows its pods; remove it"
+        if ours := sorted({ENV_GITHUB, ENV_JOBS} & {variable["name"] for variable in container.get("env", [])}):
+            return f"podTemplate may not set {ours[0]}, by which the operator knows its pods; remove it"
         private = [mount for mount in container.get("volumeMounts", []) if mount.get("name") in PRIVATE_VOLUMES]
         if private and container["name"] != names.AGENT_CONTAINER:
             return f"podTemplate mounts {private[0]['name']}, which only the agent may see; remove that mount"
@@ -71,9 +72,8 @@ def _is_affinity(affinity: Any) -> bool:
     try:
         nodes, pods = (affinity.get(kind, {}) for kind in ("nodeAffinity", "podAntiAffinity"))
         terms = nodes.get(REQUIRED, {}).get("nodeSelectorTerms", [])
-        return all(
-            isinstance(rules, list) for rules in (pods.get(REQUIRED, []), *(t.get("matchFields", []) for t in terms))
-        )
+        lists = pods.get(REQUIRED, []), nodes.get(PREFERRED) or [], *(term.get("matchFields", []) for term in terms)
+        return all(isinstance(rules, list) for rules in lists)
     except (AttributeError, TypeError):
         return False
 

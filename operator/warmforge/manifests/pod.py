@@ -76,6 +76,7 @@ def runner_pod(
     claim: Claim | None,
     now: float,
     avoided_nodes: Collection[str] = (),
+    exposed_nodes: Collection[str] = (),
     restricted: bool = False,
 ) -> Json:
     secrets = [*installation.image_pull_secrets, *(secret.name for secret in spec.image_pull_secrets)]
@@ -107,8 +108,10 @@ def runner_pod(
     if spec.docker.enabled:
         pod = merge(pod, docker.additions(spec, installation))
     pod = machine.avoiding(merge(pod, spec.pod_template or {}), avoided_nodes)
-    if spec.docker.enabled:
+    if spec.privileged:
         pod = machine.alone_on_its_node(pod)
+    if not spec.exposes_nodes:  # or it would spread over every clean node
+        pod = machine.preferring_others(pod, exposed_nodes)
     if placement:
         pod = merge(pod, {"spec": {"nodeSelector": placement.node_selector, "tolerations": placement.tolerations}})
     annotations = {
@@ -131,6 +134,7 @@ def _agent(spec: PoolSpec, installation: Installation, claim: Claim | None) -> J
         layout.ENV_OPERATOR_CA: installation.operator_certificate,
         layout.ENV_GITHUB: json.dumps(asdict(spec.github.target)),
         layout.ENV_REQUIRE_VERDICT: int(spec.effective_trust.refuses_forks),
+        layout.ENV_JOBS: "trusted" if spec.trust.refuse_untrusted else "any",
         layout.ENV_COMPILER_CACHE: spec.cache.compiler,
         layout.ENV_RELOCATABLE: int(spec.cache.relocatable),
         layout.ENV_CACHE_BYTES: claim and claim.size_bytes,

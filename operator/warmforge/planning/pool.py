@@ -15,6 +15,10 @@ from warmforge.policy.schedule import idle_runners_wanted
 
 IDLE_GRACE = 10  # GitHub hands out a job within seconds, and the queue may not show that job yet
 HANDOVER = 8  # how long a new pod may wait for the warm volume of one that is ending
+_NEEDS_OWN_NODE = (
+    "A privileged pod needs a node with no other runner, no operator and no shared cache. "
+    "Add a node or, on a test cluster, set the chart's dockerSharesNodes. "
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +43,8 @@ class PoolPlanner:
         self._volumes = volumes
         self._overrun = budgets.pool_overrun(pool, snapshot)
         self._spare = idle_runners_wanted(pool.spec, self._now)
-        self._shelf = Shelf(pool.spec.effective_volume, volumes, runners, history, self._now)
+        exposed = () if pool.spec.exposes_nodes else snapshot.exposed_volumes  # such a pool exposes each that it uses
+        self._shelf = Shelf(pool.spec.effective_volume, volumes, runners, history, self._now, exposed)
         unregistered = [r for r in runners if r.state is State.STARTING and r.ended_at is None and r.deleted_at is None]
         self._placements = Placements(pool.spec, unregistered, history, self._now)
         self._bound = {volume.name for volume in volumes if volume.bound}
@@ -176,7 +181,8 @@ class PoolPlanner:
             if runner.fault:
                 return runner.fault
             if runner.unschedulable:
-                return Cause(Reason.UNSCHEDULABLE, f"No node fits pod {runner.name}: {runner.unschedulable}")
+                rule = _NEEDS_OWN_NODE if self._pool.spec.privileged and "anti-affinity" in runner.unschedulable else ""
+                return Cause(Reason.UNSCHEDULABLE, f"{rule}No node fits pod {runner.name}: {runner.unschedulable}")
         limit = self._pool.spec.max_runners
         if queued + self._busy > limit:
             return Cause(Reason.POOL_FULL, f"The pool is at its maxRunners of {limit}; raise that to run more at once.")

@@ -98,6 +98,7 @@ class Snapshot:
     confirmed_idle: frozenset[str] = frozenset()  # retiring runners whose agent saw no job
     unlisted: frozenset[str] = frozenset()  # idle runners that GitHub lacks, or shows offline
     cordoned: frozenset[str] = frozenset()  # nodes
+    exposed_volumes: frozenset[str] = frozenset()  # that an untrusted privileged job may have had
     set_aside: frozenset[int] = frozenset()  # jobs that idle runners did not get
     starved: frozenset[str] = frozenset()  # those runners
     pools_to_try: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # by job that a pool did not get

@@ -1,6 +1,6 @@
 """Which cache volume a new pod gets, and which volumes go. A volume is in use exactly while a pod names it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from warmforge.api.pool import CacheVolume
 from warmforge.api.reasons import Cause, Reason
@@ -20,13 +20,22 @@ class Shelf:
     """A pool's volumes during one round of planning."""
 
     def __init__(
-        self, settings: CacheVolume, volumes: Sequence[Volume], runners: Sequence[Runner], history: History, now: float
+        self,
+        settings: CacheVolume,
+        volumes: Sequence[Volume],
+        runners: Sequence[Runner],
+        history: History,
+        now: float,
+        last_resort: Collection[str] = (),
     ) -> None:
+        """The volumes in `last_resort` are used only when there is no other, and no room for a new one."""
         in_use = {runner.volume for runner in runners}
         kept = [volume for volume in volumes if not volume.deleted]
         self._now = now
         self._history = history
-        self._free = sorted((volume for volume in kept if volume.name not in in_use), key=_warmth)
+        self._last_resort = last_resort
+        free = (volume for volume in kept if volume.name not in in_use)
+        self._free = sorted(free, key=lambda volume: (volume.name not in last_resort, _warmth(volume)))
         self._room = (settings.max_count if settings.enabled else 0) - len(kept)
         self._open = settings.enabled and history.volumes_paused_until <= now
 
@@ -46,6 +55,8 @@ class Shelf:
 
     def take_warmest(self) -> Volume | None:
         for index in reversed(range(len(self._free) if self._open else 0)):
+            if self._free[index].name in self._last_resort and self._room > 0:
+                break
             if not self._suspect(self._free[index]):
                 return self._free.pop(index)
         return None

@@ -18,17 +18,18 @@ def warnings_for(pool: Pool, pools: Sequence[Pool]) -> Iterator[Cause]:
             f"Pull requests from forks run as service account {account}, with any cloud role that it has. "
             "Set trust.allowForks to false, or give forks a pool without it.",
         )
-    if spec.docker.enabled and spec.trust.allow_forks:
+    if spec.docker.enabled and not spec.effective_trust.refuses_forks:
         yield Cause(
             Reason.FORKS_GET_DOCKER,
-            "Pull requests from forks can take over this pool's nodes, so it has no cache volumes and no job on it is "
-            "trusted. Keep its nodes apart from those of other pools.",
+            "Pull requests from forks can take over this pool's nodes, so it has no cache volumes, and they can "
+            "change what its other jobs build. Keep its nodes apart from those of other pools.",
         )
     selectors = [placement.node_selector for placement in spec.placements] or [{}]
-    if spec.docker.enabled and not (all(selectors) or {"nodeSelector", "affinity"} & template.keys()):
+    if spec.privileged and not (all(selectors) or {"nodeSelector", "affinity"} & template.keys()):
         yield Cause(
             Reason.DOCKER_ON_ANY_NODE,
-            "Its jobs can take over any node, the operator's included. Give it placements on tainted nodes of its own.",
+            "Its jobs can take over any free node, and stay until another pool or the operator comes there. "
+            "Give it placements on tainted nodes of its own.",
         )
     budgets = (spec.budget, spec.budget.per_repository)
     priced = spec.placements and all(placement.price_per_hour is not None for placement in spec.placements)

@@ -7,7 +7,15 @@ from typing import get_args
 from warmforge.api.pool import RefEvent, Trust
 from warmforge.policy.patterns import matches
 from warmforge.protocol.messages import JobReport, Verdict
-from warmforge.protocol.scopes import TRUSTED, CacheAccess, pull_request_scope, ref_scope, run_scope
+from warmforge.protocol.scopes import (
+    TRUSTED,
+    CacheAccess,
+    pool_scope,
+    pull_request_scope,
+    ref_scope,
+    run_scope,
+    within_pool,
+)
 
 _PULL_REQUEST_EVENTS = ("pull_request", "pull_request_review", "pull_request_review_comment")
 _REF_EVENTS = get_args(RefEvent)
@@ -27,16 +35,34 @@ class RunFacts:
     default_branch: str
 
 
-def decide(report: JobReport, run: RunFacts, toolchain: str, trust: Trust) -> Verdict:
+@dataclass(frozen=True, slots=True)
+class Exposed:
+    """An untrusted privileged job may control the machine, and use the grant of any job that runs on it."""
+
+    pool: str
+    why: str
+
+
+def decide(report: JobReport, run: RunFacts, toolchain: str, trust: Trust, exposed: Exposed | None = None) -> Verdict:
     if run.from_fork and trust.refuses_forks:
         return Verdict(
             access=None, refused=True, explanation="This pool does not run jobs from forks, so no step runs."
         )
     doubt = _doubt(report, run, trust)
-    scope = _own_scope(report, run) if doubt else TRUSTED
-    writes = f"writes only to its own scope, {scope}, because {doubt}" if doubt else "writes the trusted cache"
-    read: tuple[str, ...] = (scope, TRUSTED) if doubt else (TRUSTED,)
-    reads = "reads the trusted cache" if doubt else "reads"
+    if doubt and trust.refuse_untrusted:
+        explanation = f"This pool runs only trusted jobs, so no step runs. This one is untrusted because {doubt}."
+        return Verdict(access=None, refused=True, explanation=explanation)
+    read: tuple[str, ...] = (TRUSTED,)
+    reads, writes = "reads", "writes the trusted cache"
+    if exposed:
+        read = (pool_scope(exposed.pool), TRUSTED)
+        reads, writes = "reads the trusted cache", f"writes only to its pool's scope, {read[0]}, because {exposed.why}"
+    if doubt:
+        own = within_pool(_own_scope(report, run), exposed.pool) if exposed else _own_scope(report, run)
+        read = (own, *read)
+        reads = "reads its pool's scope and the trusted cache," if exposed else "reads the trusted cache"
+        writes = f"writes only to its own scope, {own}, because {doubt}"
+    scope = read[0]
     if _write_only(report, run, trust):
         read, reads = (), "is write-only: it reads nothing"
     access = CacheAccess(
@@ -45,12 +71,15 @@ def decide(report: JobReport, run: RunFacts, toolchain: str, trust: Trust) -> Ve
         write=scope,
         toolchain=toolchain,
         fork=run.from_fork or not _agree(report, run),
-        shares_downloads=run.from_fork and run.event == "pull_request" and _agree(report, run),
+        shares_downloads=run.from_fork and run.event == "pull_request" and _agree(report, run) and not exposed,
     )
     return Verdict(access=access, explanation=f"This job {reads} and {writes}.")
 
 
 def unidentified(why: str, trust: Trust) -> Verdict:
+    if trust.refuse_untrusted:
+        explanation = f"This pool runs only trusted jobs, and cannot tell which job this is: {why}"
+        return Verdict(access=None, refused=True, explanation=explanation)
     if trust.refuses_forks:
         explanation = f"This pool does not run jobs from forks, and cannot tell where this one is from: {why}"
         return Verdict(access=None, refused=True, explanation=explanation)

@@ -30,6 +30,7 @@ ENV_CACHE_DIRECTORIES = "WARMFORGE_CACHE_DIRECTORIES"  # a JSON list of paths; u
 ENV_COMPILER_CACHE = "WARMFORGE_COMPILER_CACHE"  # the pool's cache.compiler
 ENV_RELOCATABLE = "WARMFORGE_RELOCATABLE"  # set if the pool has cache.relocatable
 ENV_GITHUB = "WARMFORGE_GITHUB"  # for the operator: where the pod registers. Unlike an annotation, nobody can change it
+ENV_JOBS = "WARMFORGE_JOBS"  # for the operator too: "trusted" if the pod refuses all others, or "any"
 ENV_DOCKER_BRIDGE = "WARMFORGE_DOCKER_BRIDGE"  # where inner containers reach the pod; unset without Docker
 ENV_REQUIRE_VERDICT = "WARMFORGE_REQUIRE_VERDICT"  # set if the pool refuses some jobs, so that none may start unjudged
 

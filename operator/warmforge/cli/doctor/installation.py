@@ -83,6 +83,8 @@ def pool(found: PoolObject, stale: bool) -> Iterator[Verdict]:
         yield Result.WARNING if ready.reason in _PASSING else Result.FAILURE, f"{ready.message} ({ready.reason})"
     if waiting and waiting.status == "True" and waiting.reason not in (*_USUAL_WAITS, ready.reason):
         yield Result.WARNING, f"Jobs wait: {waiting.message} ({waiting.reason})"
+    if (exposed := conditions.get("Exposed")) and exposed.reason == Reason.MACHINES_EXPOSED:
+        yield Result.WARNING, f"{exposed.message} ({exposed.reason})"
     if found.spec and not found.spec.max_runners:
         yield Result.WARNING, "The pool is paused. Raise maxRunners to resume it."
     for warning in found.status.warnings:

@@ -10,7 +10,7 @@ from statistics import median_high
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.usage import month_of
 from warmforge.api.values import moment
-from warmforge.protocol.scopes import TRUSTED
+from warmforge.protocol.scopes import filled_by_trusted_jobs
 
 WINDOW = 5  # the runs that say what is usual
 MIN_LOOKUPS = 10  # with fewer, one changed file would be a collapse
@@ -118,7 +118,7 @@ def when(at: float) -> str:
 
 def _builds_main(spec: JobSpec, status: JobStatus) -> bool:
     """The ref alone does not tell: `pull_request_target` and others borrow the default branch's."""
-    if status.cache.scope == TRUSTED:
+    if filled_by_trusted_jobs(status.cache.scope or ""):
         return spec.ref.startswith(_BRANCHES)
     return spec.event in ("push", "schedule") and spec.ref in _USUAL_DEFAULTS  # some pools trust no job
 
@@ -126,7 +126,7 @@ def _builds_main(spec: JobSpec, status: JobStatus) -> bool:
 def _main_ref(records: list[Record]) -> str | None:
     """A record does not name the default branch, and a pool may trust release branches too."""
     counts = Counter(spec.ref for spec, status in records if _builds_main(spec, status))
-    trusted = {spec.ref for spec, status in records if status.cache.scope == TRUSTED}
+    trusted = {spec.ref for spec, status in records if filled_by_trusted_jobs(status.cache.scope or "")}
     return max(counts, key=lambda ref: (ref in trusted, ref in _USUAL_DEFAULTS, counts[ref], ref), default=None)
 
 
