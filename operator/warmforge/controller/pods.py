@@ -1,6 +1,7 @@
 """Reads a pod into the few facts that the operator needs. All state of a runner is on its pod."""
 
 import json
+import math
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -108,7 +109,7 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         state_since=state_since,
         placement=notes.get(names.PLACEMENT, ""),
         volume=next((claim.get("persistentVolumeClaim", {}).get("claimName") for claim in claims), None),
-        job_id=int(notes[names.JOB_ID]) if names.JOB_ID in notes else None,
+        job_id=_whole(notes.get(names.JOB_ID, "")),
         node=spec.get("nodeName"),
         scheduled_at=when(scheduling.get("lastTransitionTime")) if spec.get("nodeName") else None,
         unschedulable=scheduling.get("message") if scheduling.get("status") == "False" else None,
@@ -133,7 +134,7 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         version=metadata["resourceVersion"],
         owners=metadata.get("ownerReferences", []),
         target=target,
-        runner_id=int(notes[names.RUNNER_ID]) if names.RUNNER_ID in notes else None,
+        runner_id=_whole(notes.get(names.RUNNER_ID, "")),
         image_id=job_container.get("imageID", ""),
         report=report,
         verdict=verdict,
@@ -148,9 +149,21 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         knows_pool_scopes=ENV_JOBS in settings,
         gpus=notes.get(names.GPUS, ""),
         hold_seconds=hold_seconds,
-        gpu_count=int(notes.get(names.GPU_COUNT, 0)),
-        price_per_hour=float(notes[names.PRICE]) if names.PRICE in notes else None,
+        gpu_count=_whole(notes.get(names.GPU_COUNT, "")) or 0,
+        price_per_hour=_price(notes.get(names.PRICE, "")),
     )
+
+
+def _whole(note: str) -> int | None:
+    """No note may make a pod unreadable: its node can edit them, and would hide that it has the pod's volume."""
+    return int(note) if note.isdecimal() and len(note) < 20 else None
+
+
+def _price(note: str) -> float | None:
+    try:
+        return price if 0 <= (price := float(note)) < math.inf else None
+    except ValueError:
+        return None
 
 
 def _hold_seconds(note: str) -> int | None:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.unit.operator.builders import GIB, NOW, manifest, spec
+from warmforge.api import names
 from warmforge.api.pool import Placement
 from warmforge.api.reasons import Reason
 from warmforge.api.values import timestamp
@@ -36,6 +37,13 @@ def test_a_new_pod_reads_back_as_it_was_written():
 def test_somebody_elses_pod_with_our_label_is_ignored():
     assert parsed(podTemplate={"spec": {"initContainers": [{"name": "agent", "env": None}]}}) is None
     assert parsed(metadata={"annotations": {"kubernetes.io/config.mirror": "by a node"}}) is None
+
+
+@pytest.mark.parametrize("text", ["", "x", "nan", "-1", "9" * 5000], ids=len)
+def test_a_node_cannot_hide_a_pod_by_editing_its_annotations(text):
+    notes = {value: text for value in vars(names).values() if str(value).startswith("warmforge.dev/")}
+    pod = parsed(metadata={"annotations": notes}, node="node", claim=Claim("cache", GIB), docker={"enabled": True})
+    assert (pod.runner.node, pod.runner.volume, pod.privileged, pod.price_per_hour) == ("node", "cache", True, None)
 
 
 def test_a_state_from_a_newer_operator_counts_as_busy():
