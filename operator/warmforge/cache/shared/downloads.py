@@ -11,7 +11,7 @@ from warmforge.cache.body import BadBody, Body
 from warmforge.cache.downloads import forks, manifest
 from warmforge.cache.downloads.merging import add_to_manifest
 from warmforge.cache.faults import FaultLog
-from warmforge.cache.wire import content_length, send_entry, status_of_drop
+from warmforge.cache.wire import content_length, send_entry
 from warmforge.protocol.scopes import CacheAccess
 
 _KEY = re.compile(
@@ -43,7 +43,7 @@ class Downloads:
             reply.response_str(400, [], str(error))
         except Exception as error:
             self._faults.note(error)
-            reply.response_empty(status_of_drop(error) if request.method == "PUT" else 404, [])
+            reply.response_empty(507 if request.method == "PUT" else 404, [])
 
     async def _get(self, access: CacheAccess, key: str, piece: str | None) -> Entry | None:
         if piece or not forks.is_screened(access, key):
