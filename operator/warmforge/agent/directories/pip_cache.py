@@ -73,7 +73,7 @@ def judge(start: bytes, after_body: bytes, body_start: bytes, size: int) -> Answ
     try:
         record: Any = msgpack.unpackb(_START.findall(start)[0][0] + _NO_BODY + after_body)
         status = record["response"]["status"]
-        headers = {name.lower(): str(value) for name, value in record["response"]["headers"].items()}
+        headers = {name.lower(): str.strip(value) for name, value in record["response"]["headers"].items()}
         varies = {name.lower(): sent for name, sent in record["vary"].items() if name.lower() != "accept-encoding"}
     except (ValueError, TypeError, LookupError, AttributeError):
         raise Unfit("an unknown format") from None

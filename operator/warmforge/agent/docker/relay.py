@@ -18,6 +18,7 @@ _LINGER_SECONDS = 5
 _BLANK = (b"\r\n", b"\n")
 # After these the connection carries a terminal, or HTTP/2.
 _TAKES_OVER = re.compile(r"\*|(/v[0-9.]+)?/(containers/[^/]+/attach(/ws)?|exec/[^/]+/start|grpc|session)")
+_CHUNK_LINE = re.compile(rb"([0-9A-Fa-f]{1,16})[ \t]*(;.*)?\r\n")
 _FRAMING = (b"content-length:", b"transfer-encoding:")
 
 
@@ -84,7 +85,16 @@ class _Requests:
         while (line := await self._line()) not in _BLANK:
             head.append(line)
         fields = (line.decode("latin-1").lower().partition(":") for line in head[1:])
-        headers = {name: value.strip() for name, _, value in fields}
+        headers: dict[str, str] = {}
+        for name, _, value in fields:
+            if headers.setdefault(name, value := value.strip()) != value:
+                headers[name] = "several"  # so two lengths that differ make none
+        # Editing such a request would repair one that the daemon refuses.
+        if (
+            not headers.get("content-length", "0").isdecimal()
+            or headers.get("transfer-encoding", "chunked") != "chunked"
+        ):
+            return False
         if "upgrade" in headers or _TAKES_OVER.fullmatch(target.partition("?")[0]):
             return False
         if "expect" in headers or not self._edits.concerns(method, target):
@@ -102,19 +112,22 @@ class _Requests:
         is_chunked = headers.get("transfer-encoding") == "chunked"
         while left := await self._chunk_size() if is_chunked else int(headers.get("content-length", 0)):
             while left:
-                if left < 0 or not (piece := await self._read(min(left, _BLOCK_BYTES))):
+                if not (piece := await self._read(min(left, _BLOCK_BYTES))):
                     raise EOFError
                 left -= len(piece)
                 yield piece
             if not is_chunked:
                 return
-            await self._line()
+            if await self._line() != b"\r\n":
+                raise ValueError("a chunk is longer than it said")
             yield b""  # the daemon takes a chunk only once its line has ended
         while is_chunked and await self._line() not in _BLANK:  # trailers
             pass
 
     async def _chunk_size(self) -> int:
-        return int((await self._line()).partition(b";")[0], 16)
+        if (line := _CHUNK_LINE.fullmatch(await self._line())) is None:
+            raise ValueError("not a chunk's size")
+        return int(line[1], 16)
 
     async def _line(self) -> bytes:
         try:

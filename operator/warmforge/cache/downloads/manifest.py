@@ -96,7 +96,7 @@ def decode(content: bytes) -> Manifest:
         text = unpacker.decompress(content[len(HEADER) :], MAX_TEXT_BYTES)
     except zlib.error:
         raise BadManifest("a list of files is damaged") from None
-    if not unpacker.eof or text.count(b"\n") > MAX_FILES:
+    if not unpacker.eof or unpacker.unused_data or text.count(b"\n") > MAX_FILES:
         raise BadManifest("a list of files is cut short or too long")
     return dict(_parse(line) for line in io.BytesIO(text))
 
@@ -131,7 +131,8 @@ def _parse(line: bytes) -> tuple[str, File]:
     if match := _LINE.fullmatch(line):
         used, saved, size, mode, offset, digests, name = match.groups()
         path = os.fsdecode(name)
-        if is_plain_path(path) and len(digests) == 2 * _DIGEST_BYTES * _piece_count(int(size)):
+        fits = int(offset) <= (PIECE_BYTES - int(size) if int(size) <= PACKED_BYTES else 0)
+        if fits and is_plain_path(path) and len(digests) == 2 * _DIGEST_BYTES * _piece_count(int(size)):
             return path, File(
                 int(used), int(saved), int(size), mode == b"x", bytes.fromhex(digests.decode()), int(offset)
             )

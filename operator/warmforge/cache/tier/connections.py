@@ -4,6 +4,8 @@ It is on the path of every hit, and in every pod's start and memory, where a gen
 """
 
 import asyncio
+import functools
+import re
 import ssl
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
@@ -11,6 +13,9 @@ from urllib.parse import urlsplit
 
 _CHUNK_BYTES = 128 << 10
 _MAX_IDLE = 40
+_STATUS_LINE = re.compile(r"http/1\.[01] [2-5][0-9][0-9]( .*)?")
+_INTERIM = re.compile(rb"HTTP/1\.1 10[023][ \r]")  # such as Early Hints: the real answer follows
+_CHUNK_LINE = re.compile(rb"([0-9A-Fa-f]{1,16})[ \t]*(;.*)?\r\n")
 
 Chunks = AsyncIterator[bytes]
 _Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -29,6 +34,15 @@ class Tunnel:
     headers: str = field(repr=False)  # whole lines, for its password
 
 
+@functools.lru_cache(1)
+def pinned(certificate: str) -> ssl.SSLContext:
+    """Trusts only the server that has this certificate, at whatever address."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname = False
+    tls.load_verify_locations(cadata=certificate)
+    return tls
+
+
 class Response:
     """Always `close` it. The connection is used again only if the body was read to its end."""
 
@@ -36,14 +50,19 @@ class Response:
         self._connection = connection
         self._idle = idle
         first, *lines = head.decode("latin-1").lower().split("\r\n")
-        headers = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
-        if not (first.startswith("http/1.") and first[9:12].isdecimal()):
+        headers: dict[str, str] = {}
+        for name, _, value in (line.partition(":") for line in lines):
+            if headers.setdefault(name, value := value.strip()) != value:
+                headers[name] += f", {value}"  # so two lengths that differ make none
+        if not _STATUS_LINE.fullmatch(first):
             raise BadAnswer("the answer is not HTTP")
         self.status = int(first[9:12])
+        self.headers = headers
         self._chunked = headers.get("transfer-encoding") == "chunked"
         self.media_type = headers.get("content-type", "")
         length = headers.get("content-length", "")
-        self.size = int(length) if length.isdecimal() and not self._chunked else None
+        is_known = length.isdecimal() and len(length) < 20 and "transfer-encoding" not in headers
+        self.size = int(length) if is_known else None
         self._finished = method == "HEAD" or self.status == 204 or self.size == 0
         self._reusable = first[7] == "1" and headers.get("connection") != "close"
 
@@ -61,7 +80,8 @@ class Response:
                 missing -= len(chunk)
                 yield chunk
                 if self._chunked and not missing:
-                    await reader.readexactly(2)
+                    if await reader.readexactly(2) != b"\r\n":
+                        raise BadAnswer("the answer is not HTTP")
                     missing = await self._chunk_size()
             while self._chunked and await reader.readuntil(b"\r\n") != b"\r\n":
                 pass
@@ -76,7 +96,9 @@ class Response:
             self._connection[1].transport.abort()
 
     async def _chunk_size(self) -> int:
-        return int((await self._connection[0].readuntil(b"\r\n")).partition(b";")[0], 16)
+        if (line := _CHUNK_LINE.fullmatch(await self._connection[0].readuntil(b"\r\n"))) is None:
+            raise BadAnswer("the answer is not HTTP")
+        return int(line[1], 16)
 
 
 class Connections:
@@ -137,7 +159,9 @@ class Connections:
                 async for chunk in body():
                     _write(writer, chunk)
                     await writer.drain()
-            return Response(await reader.readuntil(b"\r\n\r\n"), method, connection, self._idle)
+            while _INTERIM.match(answer := await reader.readuntil(b"\r\n\r\n")):
+                pass
+            return Response(answer, method, connection, self._idle)
         except BaseException as error:
             writer.transport.abort()
             if isinstance(error, EOFError):
