@@ -2,6 +2,9 @@
 
 import asyncio
 import time
+from collections import Counter
+from collections.abc import Coroutine
+from typing import Any
 
 from granian._granian import RSGIHTTPProtocol
 from granian.rsgi import Scope
@@ -21,8 +24,19 @@ from warmforge.cache.bazel_keys import CompleteKeys
 from warmforge.cache.body import BadBody, Body
 from warmforge.cache.wire import Wire, content_length
 from warmforge.protocol.messages import JobReport, RegisterRequest
+from warmforge.tasks import start_task
 
 _BAZEL_NOTE = "/agent/bazel"
+# How many calls of each may be under way. Our scripts make one at a time, and a note for each Bazel build that starts.
+_MOST_CALLS = {
+    _BAZEL_NOTE: 64,
+    "/agent/register": 4,
+    "/agent/job-started": 4,
+    "/agent/job-completed": 4,
+    "/agent/hold": 4,
+    "/agent/restore-directories": 4,
+    "/agent/save-directories": 4,
+}
 _RECEIVE_SECONDS = 10
 _VERDICT_SECONDS = 30  # then the hook asks again, until its own deadline
 
@@ -39,37 +53,58 @@ class Routes:
         self._wire = wire
         self._cache = CompleteKeys(wire, "unknown")  # a URL that was written by hand says nothing about the tools
         self._bazel = BazelNotes()
+        self._calls: Counter[str] = Counter()
 
     async def handle_container(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
         """The routes that a job's containers reach too."""
         if request.method == "POST" and request.path == _BAZEL_NOTE:
-            self._bazel.add(*parse_bazel_note(await _receive(request, reply)))
-            reply.response_str(200, [], "")
+            await self._control(request, reply)
         else:
             await self._cache.handle(request, reply, request.path[1:], self._job.access)
 
     async def handle(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
-        if request.method != "POST" or request.path == _BAZEL_NOTE:
+        if request.method == "POST":
+            await self._control(request, reply)
+        else:
             await self.handle_container(request, reply)
-            return
+
+    async def _control(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
+        path = request.path
+        if path not in _MOST_CALLS:
+            status, text = 404, ""
+        elif self._calls[path] >= _MOST_CALLS[path]:
+            status, text = 429, "Earlier calls of this route are still under way.\n"
+        else:
+            self._calls[path] += 1
+            try:
+                status, text = await self._answer(request, reply)
+            finally:
+                self._calls[path] -= 1
+        reply.response_str(status, [("content-type", "text/plain; charset=utf-8")], text)
+
+    async def _answer(self, request: Scope, reply: RSGIHTTPProtocol) -> tuple[int, str]:
         match request.path:
             case "/agent/register":
                 status, text = await self._register(parse_registration(await _receive(request, reply)))
             case "/agent/job-started":
                 await self._job.accept_report(lambda: self._receive_report(request, reply))
-                status, text = await self._opening_lines()
+                status, text = await _while_connected(reply, self._opening_lines())
             case "/agent/job-completed":
                 status, text = 200, await self._closing_lines()
             case "/agent/hold":
-                await wait_out_hold(self._job)
-                status, text = 200, ""
+                status, text = await _while_connected(reply, self._hold())
             case "/agent/restore-directories":
                 status, text = 200, await self._downloads.restore(self._job.access)
             case "/agent/save-directories":
                 status, text = 200, await self._downloads.save(self._job.access)
             case _:
-                status, text = 404, ""
-        reply.response_str(status, [("content-type", "text/plain; charset=utf-8")], text)
+                self._bazel.add(*parse_bazel_note(await _receive(request, reply)))
+                status, text = 200, ""
+        return status, text
+
+    async def _hold(self) -> tuple[int, str]:
+        await wait_out_hold(self._job)
+        return 200, ""
 
     async def _register(self, request: RegisterRequest) -> tuple[int, str]:
         try:
@@ -112,6 +147,19 @@ class Routes:
         work, began = self._settings.runner_dir / "_work", time.time() - seconds_running
         tools, caches_compiles = self._job.counts.tools(), self._settings.compiler_cache != "none"
         return await asyncio.to_thread(explain_uncached, work, began, tools, caches_compiles=caches_compiles)
+
+
+async def _while_connected(reply: RSGIHTTPProtocol, work: Coroutine[Any, Any, tuple[int, str]]) -> tuple[int, str]:
+    async def hang_up() -> None:
+        await reply.client_disconnect()
+
+    working, hanging_up = start_task(work), start_task(hang_up())
+    try:
+        await asyncio.wait([working, hanging_up], return_when=asyncio.FIRST_COMPLETED)
+        return working.result() if working.done() else (503, "")
+    finally:
+        working.cancel()
+        hanging_up.cancel()
 
 
 async def _receive(request: Scope, reply: RSGIHTTPProtocol) -> bytes:

@@ -4,14 +4,11 @@ import asyncio
 import secrets
 import socket
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from ssl import SSLContext
 from urllib.parse import urlsplit
 
 import structlog
-from aiohttp import web
 
 from warmforge.api import names
 from warmforge.cluster import kinds
@@ -29,6 +26,7 @@ from warmforge.queue.sources import Sources
 from warmforge.server import tls
 from warmforge.server.agents import agent_app
 from warmforge.server.authentication import PodAuthenticator
+from warmforge.server.listener import serving
 from warmforge.server.webhook import public_app
 
 log = structlog.get_logger(__name__)
@@ -46,6 +44,7 @@ class Settings:
     docker_image: str = names.DEFAULT_DOCKER_IMAGE
     metrics_port: int | None = None
     cache_url: str | None = None
+    pin_cache: bool = False
     pod_name: str | None = None  # this operator's own pod
 
 
@@ -63,7 +62,7 @@ class Operator:
         await self._require_crds()
         await self._label(self._settings.pod_name, leader=False)  # left over if only the container restarted
         lease = Lease(self._cluster, self._settings.pod_name or f"{socket.gethostname()}-{secrets.token_hex(4)}")
-        async with _serving(public_app(lambda: self._sources, self._note_refused_webhook), self._settings.port):
+        async with serving(public_app(lambda: self._sources, self._note_refused_webhook), self._settings.port):
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._lead(lease, tasks))
@@ -89,20 +88,21 @@ class Operator:
             docker_image=settings.docker_image,
         )
         context = Context(cluster, installation, self._clock, tasks)
-        grants = (
-            Grants(context.store, settings.cache_url, await load_or_create_key(cluster)) if settings.cache_url else None
-        )
+        grants = None
+        if settings.cache_url:
+            grants = Grants(context.store, settings.cache_url, await load_or_create_key(cluster), settings.pin_cache)
         records = Records(context)
         loop = Loop(context, records)
         await context.store.relist()  # the first plan must see every pod
         await context.usage.load({pod.runner.name for pod in context.store.pods})
+        await context.exposure.load()
         loop.connect()
         self._sources = context.sources
         agents = agent_app(Agents(context, records, grants), PodAuthenticator(cluster))
         async with AsyncExitStack() as servers:
             if settings.metrics_port:
-                await servers.enter_async_context(_serving(metrics_app(context), settings.metrics_port))
-            await servers.enter_async_context(_serving(agents, settings.agent_port, identity.server_context()))
+                await servers.enter_async_context(serving(metrics_app(context), settings.metrics_port))
+            await servers.enter_async_context(serving(agents, settings.agent_port, identity.server_context()))
             await self._take_traffic()
             tasks.create_task(loop.run())
             tasks.create_task(watches.keep_relisting(context.store))
@@ -136,17 +136,6 @@ class Operator:
             await self._cluster.patch(
                 kinds.PODS, pod_name, {"metadata": {"labels": {names.LEADER: "true" if leader else None}}}
             )
-
-
-@asynccontextmanager
-async def _serving(app: web.Application, port: int, context: SSLContext | None = None) -> AsyncIterator[None]:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, port=port, ssl_context=context, backlog=1024).start()
-        yield
-    finally:
-        await runner.cleanup()
 
 
 def _address_towards(cluster: Cluster) -> str:

@@ -1,5 +1,6 @@
 """The metrics' port. Gauges are set at each scrape, from the same state that the pools' status shows."""
 
+import time
 from typing import get_args
 
 from aiohttp import web
@@ -15,11 +16,18 @@ from warmforge.planning.matching import oldest_by_pool
 from warmforge.protocol.messages import FinalReport
 from warmforge.telemetry.metrics import TOOLS, Metrics
 
+_REST_FACTOR = 4  # making the page takes a fifth of the time at most, however fast scrapes come
+
 
 def metrics_app(context: Context) -> web.Application:
+    page, good_until = b"", 0.0
+
     async def metrics(_: web.Request) -> web.Response:
-        _set_gauges(context)
-        page = generate_latest(context.metrics.registry)
+        nonlocal page, good_until
+        if (began := time.monotonic()) >= good_until:
+            _set_gauges(context)
+            page = generate_latest(context.metrics.registry)
+            good_until = began + (time.monotonic() - began) * (1 + _REST_FACTOR)
         return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     app = web.Application()

@@ -1,7 +1,8 @@
 """The agents' port: authenticates each call, and passes it to the controller."""
 
-from collections.abc import Awaitable, Callable
-from typing import Protocol, TypeVar
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol, TypeVar
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -11,8 +12,12 @@ from warmforge.cluster.client import ClusterError
 from warmforge.github.errors import GitHubError
 from warmforge.protocol import messages
 from warmforge.server.authentication import PodAuthenticator, PodIdentity
+from warmforge.server.listener import kept_open
+from warmforge.tasks import start_task
 
 MAX_BODY = 64 * 1024
+MAX_CALLS = 128  # under way on one route; each holds a TLS connection, which costs 256 kB
+_ANSWER_SECONDS = 60  # an agent waits as long
 
 Request = TypeVar("Request", bound=BaseModel)
 
@@ -40,13 +45,28 @@ def _problem(status: int, message: str, retry_after: int | None = None) -> web.R
 
 
 def agent_app(service: AgentService, authenticator: PodAuthenticator) -> web.Application:
-    def route(model: type[Request], answer: Callable[[PodIdentity, Request], Awaitable[BaseModel]]) -> Handler:
+    def route(
+        model: type[Request], answer: Callable[[PodIdentity, Request], Coroutine[Any, Any, BaseModel]]
+    ) -> Handler:
+        calls: dict[PodIdentity, asyncio.Task[BaseModel]] = {}
+
+        def start(pod: PodIdentity, message: Request) -> asyncio.Task[BaseModel]:
+            if pod in calls or len(calls) >= MAX_CALLS:
+                raise AskAgain("The operator is still answering earlier calls.")
+            calls[pod] = start_task(answer(pod, message))
+            calls[pod].add_done_callback(lambda _: calls.pop(pod))
+            return calls[pod]
+
         async def respond(request: web.Request) -> web.Response:
             try:
-                pod = await authenticator.identify(request.headers.get("Authorization", "").removeprefix("Bearer "))
+                token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+                pod = await authenticator.identify(token, request.remote or "")
                 if pod is None:
                     return _problem(401, "The token is not that of a runner pod's agent.")
-                reply = await answer(pod, model.model_validate_json(await request.read()))
+                call = start(pod, model.model_validate_json(await request.read()))
+                with kept_open(request, _ANSWER_SECONDS):
+                    # Once begun it outlasts its request, or it could leave a runner half registered.
+                    reply = await asyncio.shield(call)
             except ValidationError as error:
                 return _problem(400, f"The body is not a {model.__name__}: {error.errors()[0]['msg']}.")
             except Dismissed as error:
@@ -57,12 +77,7 @@ def agent_app(service: AgentService, authenticator: PodAuthenticator) -> web.App
                 return _problem(503, str(error), 3)
             return web.json_response(text=reply.model_dump_json())
 
-        async def respond_and_close(request: web.Request) -> web.Response:
-            response = await respond(request)
-            response.force_close()  # an open TLS connection costs 256 kB, and there can be thousands of pods
-            return response
-
-        return respond_and_close
+        return respond
 
     app = web.Application(client_max_size=MAX_BODY)
     app.router.add_post(messages.REGISTER_PATH, route(messages.RegisterRequest, service.register))

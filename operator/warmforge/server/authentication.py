@@ -1,15 +1,19 @@
 """Tells which pod an agent is, from its pod-bound service-account token."""
 
+import asyncio
 import hashlib
 import time
 from collections import OrderedDict
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 from warmforge.cluster.client import Cluster
 from warmforge.cluster.kinds import TOKEN_REVIEWS
 from warmforge.protocol.pod import TOKEN_AUDIENCE
 
 REVIEW_LIFE = 60.0
+# Any job can send made-up tokens, and each costs a call to the API server.
+REVIEWS_AT_ONCE, REVIEWS_PER_ADDRESS = 16, 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,14 +26,19 @@ class PodAuthenticator:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._reviewed: OrderedDict[bytes, tuple[float, PodIdentity]] = OrderedDict()
+        self._turns = asyncio.Semaphore(REVIEWS_AT_ONCE)
+        self._turns_of: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
-    async def identify(self, token: str) -> PodIdentity | None:
+    async def identify(self, token: str, address: str) -> PodIdentity | None:
         while self._reviewed and next(iter(self._reviewed.values()))[0] < time.monotonic():
             self._reviewed.popitem(last=False)
         key = hashlib.sha256(token.encode(errors="replace")).digest()
         if key in self._reviewed:
             return self._reviewed[key][1]
-        identity = await self._review(token) if token and token.isascii() else None
+        if not token or not token.isascii():
+            return None
+        async with self._turns_of.setdefault(address, asyncio.Semaphore(REVIEWS_PER_ADDRESS)), self._turns:
+            identity = await self._review(token)
         if identity:
             self._reviewed[key] = time.monotonic() + REVIEW_LIFE, identity
         return identity

@@ -50,7 +50,7 @@ def public_app(
             raise web.HTTPBadRequest(text="The body is not a workflow_job event.\n") from None
         return web.Response(status=202, text="Accepted.\n" if used else "No pool serves this repository.\n")
 
-    app = web.Application(client_max_size=MAX_BODY, handler_args={"auto_decompress": False})
+    app = web.Application(client_max_size=MAX_BODY)
     app.add_routes([web.get("/healthz", healthz), web.post("/webhook", webhook)])
     return app
 
