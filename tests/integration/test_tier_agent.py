@@ -64,7 +64,7 @@ def test_the_newest_grant_is_used_also_after_a_restart_and_the_job_never_sees_on
 
     visible = [pod.opening, closing, pod.hook("STARTED"), pod.log(), str(pod.job_environment)]
     for folder in (pod.tools_dir, pod.runner_dir, pod.home):
-        visible += [path.read_text() for path in folder.rglob("*") if path.is_file()]
+        visible += [path.read_text("latin-1") for path in folder.rglob("*") if path.is_file()]
     assert not any("wf1." in text for text in visible)
 
 
