@@ -60,7 +60,7 @@ async def with_granian(handler, port):
 
 async def with_aiohttp(handler, port):
     application = web.Application()
-    application.router.add_get("/", handler)
+    application.router.add_post("/", handler)
     runner = web.AppRunner(application)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()
@@ -73,7 +73,7 @@ async def test_an_http_handler_whose_client_left(serving):
     waiter, port = Waiter(), free_port()
     async for _ in serving(waiter.wait, port):
         reader, writer = await connect(port)
-        writer.write(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+        writer.write(b"POST / HTTP/1.1\r\nHost: a\r\n\r\n")
         await waiter.waiting.wait()
         writer.write_eof()
         await reader.read()  # until the server has hung up too

@@ -16,6 +16,14 @@ class LargeEntry(NamedTuple):
 Entry = bytes | LargeEntry
 
 
+class NotStored(OSError):
+    """`lasting` says that sending the same entry again will not help."""
+
+    def __init__(self, cause: str, *, lasting: bool = False) -> None:
+        super().__init__(cause)
+        self.lasting = lasting
+
+
 class Backend(Protocol):
     """Entries by key, such as `bazel/cas/HASH`. Any method may raise: the wire turns that into a miss."""
 

@@ -1,7 +1,6 @@
 """Where a Bazel action's result may be reused, going by the Remote Execution API v2's messages about it."""
 
 import re
-from collections.abc import Iterator
 from enum import Enum, auto
 
 from warmforge.cache.bazel import MalformedMessage, fields
@@ -13,9 +12,9 @@ _ASKS_THE_MACHINE = re.compile(
     re.IGNORECASE,
 )
 # Bazel uploads the file behind a link with an absolute target, and a hit gives that in place of the link.
-_MAY_LINK_ABSOLUTELY = re.compile(
-    rb"""\bln(?: +-[\w-]+)*? +-(?:[a-zA-Z]*s[a-zA-Z]*|-symbolic)(?: +-[\w-]+)* +["']?[/$`]"""
-)
+# A match takes all of the options and never gives one back, so a search is linear.
+_LINK = re.compile(rb"""\bln(?P<options>(?: ++-[\w-]++)++)(?P<absolute> ++["']?[/$`])?""")
+_SYMBOLIC = re.compile(rb" (?:--symbolic|-[a-rt-zA-Z]*+s[a-zA-Z]*+)(?![\w-])")
 _OBJECTS = (b".o", b".rlib")
 
 
@@ -29,8 +28,8 @@ def command_hash(action: bytes) -> str:
     return _hash(b"".join(fields(action, 1)))
 
 
-def tree_hashes(result: bytes) -> Iterator[str]:
-    return (_hash(digest) for folder in fields(result, 3) for digest in fields(folder, 3))
+def tree_hashes(result: bytes) -> set[str]:
+    return {_hash(digest) for folder in fields(result, 3) for digest in fields(folder, 3)}
 
 
 def has_empty_folder(tree: bytes) -> bool:
@@ -41,9 +40,13 @@ def has_empty_folder(tree: bytes) -> bool:
 def reach(command: bytes, may_hide_native: bool) -> Reach:
     """`may_hide_native` says that `native` is written somewhere in the workspace or the build's options."""
     arguments = list(fields(command, _ARGUMENTS))
-    if any(_MAY_LINK_ABSOLUTELY.search(argument) for argument in arguments):
+    if any(_may_link_absolutely(argument) for argument in arguments):
         return Reach.NOWHERE
     return Reach.THIS_MACHINE if _depends_on_machine(command, arguments, may_hide_native) else Reach.ANY_MACHINE
+
+
+def _may_link_absolutely(argument: bytes) -> bool:
+    return any(link["absolute"] and _SYMBOLIC.search(link["options"]) for link in _LINK.finditer(argument))
 
 
 def _hash(digest: bytes) -> str:

@@ -5,11 +5,14 @@ that depends on the machine is kept per machine too. A lookup does not say which
 An upload does, because Bazel sends an action's command just before its result.
 """
 
+import asyncio
 import copy
 import hashlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from granian._granian import RSGIHTTPProtocol
 from granian.rsgi import Scope
@@ -18,6 +21,7 @@ from warmforge.cache import bazel, bazel_commands
 from warmforge.cache.backend import Backend, Entry
 from warmforge.cache.bazel_commands import Reach
 from warmforge.cache.bundle import Unclaimed
+from warmforge.cache.shares import Shares
 from warmforge.cache.tier.remote import chunks_of
 from warmforge.cache.wire import Wire
 from warmforge.protocol.scopes import CacheAccess
@@ -27,6 +31,11 @@ IMAGE = "image"  # in place of INSTALLED: nothing but what the image has
 _PATH = re.compile(r"bazel/(?:(image|[0-9a-f]{32})/(?:([0-9a-f]{32})/(native/)?)?)?((?:ac|cas)/[0-9a-f]{64})")
 _MAX_HELD_BYTES = 1 << 20
 _FIRST_FIELD = b"\n"  # how an Action, a Command and a Tree begin
+_QUICK_BYTES = 64 << 10
+
+T = TypeVar("T")
+
+_judging = Shares(16)  # results at once, each with one more message in memory
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,8 @@ class _BuildBackend:
             await self._backend.put(access, self._complete(key, None), size, chunks)
         else:
             result = b"".join([chunk async for chunk in chunks])
-            reach = await self._reach(access, _action_hash(key), result)
+            async with _judging.hold():
+                reach = await self._reach(access, _action_hash(key), result)
             if reach is not Reach.NOWHERE:
                 key = self._complete(key, machine if reach is Reach.THIS_MACHINE else None)
                 await self._backend.put(access, key, size, chunks_of(result))
@@ -108,11 +118,12 @@ class _BuildBackend:
 
     async def _reach(self, access: CacheAccess, action: str, result: bytes) -> Reach:
         try:
-            for name in bazel_commands.tree_hashes(result):
-                if bazel_commands.has_empty_folder(await self._message(access, name)):
+            for name in await _parse(bazel_commands.tree_hashes, result):
+                if await _parse(bazel_commands.has_empty_folder, await self._message(access, name)):
                     return Reach.NOWHERE
-            command = await self._message(access, bazel_commands.command_hash(await self._message(access, action)))
-            return bazel_commands.reach(command, self._build.may_hide_native)
+            name = await _parse(bazel_commands.command_hash, await self._message(access, action))
+            reach = partial(bazel_commands.reach, may_hide_native=self._build.may_hide_native)
+            return await _parse(reach, await self._message(access, name))
         except bazel.MalformedMessage:
             return Reach.NOWHERE
 
@@ -123,6 +134,11 @@ class _BuildBackend:
         if entry is None:
             raise bazel.MalformedMessage("not uploaded")
         return entry if isinstance(entry, bytes) else await bazel.load(entry)
+
+
+async def _parse(parser: Callable[[bytes], T], message: bytes) -> T:
+    """A large message must not hold up the agent's other requests and its heartbeat."""
+    return parser(message) if len(message) <= _QUICK_BYTES else await asyncio.to_thread(parser, message)
 
 
 def _action_hash(key: str) -> str:

@@ -3,16 +3,26 @@
 import asyncio
 import contextlib
 import hashlib
+import time
 from collections.abc import AsyncIterator
 
 from granian._granian import RSGIProtocolClosed, RSGIProtocolError
+from granian.rsgi import Scope
 
 # A client whose node died sends no FIN, and its upload would hold its share of the quota for good.
-STALL_SECONDS = 120.0
+STALL_SECONDS = 30.0
+_SLOWEST_BYTES_PER_SECOND = 8 << 10
+_DISCARD_SECONDS = 5
+_MAX_DISCARDED_BYTES = 64 << 20
 
 
 class BadBody(Exception):
     pass
+
+
+def content_length(request: Scope) -> int | None:
+    text = request.headers.get("content-length", "")
+    return int(text) if text.isdecimal() and "transfer-encoding" not in request.headers else None
 
 
 class Body:
@@ -23,6 +33,7 @@ class Body:
         self._expected_hash = sha256
         self._hash = hashlib.sha256()
         self._ended = False
+        self._patience = STALL_SECONDS  # spent while waiting and earned by bytes, so a trickle runs out of it too
 
     def __aiter__(self) -> "Body":
         return self
@@ -42,8 +53,12 @@ class Body:
         if not self._ended:
             # Granian ends the stream of an aborted upload normally, so only the length tells.
             with contextlib.suppress(StopAsyncIteration, RSGIProtocolClosed, RSGIProtocolError, TimeoutError):
-                async with asyncio.timeout(STALL_SECONDS):
-                    return self._take(await anext(self._chunks))
+                began = time.monotonic()
+                async with asyncio.timeout(self._patience):
+                    chunk = await anext(self._chunks)
+                earned = len(chunk) / _SLOWEST_BYTES_PER_SECOND - (time.monotonic() - began)
+                self._patience = min(self._patience + earned, STALL_SECONDS)
+                return self._take(chunk)
             self._ended = True
         if self._missing:
             raise BadBody("the body's length differs from Content-Length")
@@ -65,3 +80,12 @@ class Body:
         if self._expected_hash is not None:
             self._hash.update(chunk)
         return chunk
+
+
+async def discard(request: Scope, chunks: AsyncIterator[bytes]) -> None:
+    """Reads a body that nobody wants, if that is quick. Otherwise the client loses its connection."""
+    size = content_length(request)
+    if size and size <= _MAX_DISCARDED_BYTES:
+        with contextlib.suppress(BadBody, TimeoutError):
+            async with asyncio.timeout(_DISCARD_SECONDS):
+                await Body(chunks, size).drain()
