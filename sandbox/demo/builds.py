@@ -45,6 +45,7 @@ def install(stage: Stage, github: StandInGitHub) -> None:
         "image": stage.images.toolchain,
         "resources": {"gpu": 1},
         "podTemplate": stage.pod_template,
+        "trust": {"allowForks": True},  # the demo has no NetworkPolicy
     }
     # kind and k3d enforce NetworkPolicy, and the stand-in GitHub has a private address.
     values = json.dumps({**stage.images.chart_values, "networkPolicy": {"enabled": False}, "pools": {POOL: pool}})

@@ -31,7 +31,9 @@ def test_a_job_from_registration_to_the_final_report(new_pod, operator):
     assert environment["RUNNER_MANUALLY_TRAP_SIG"] == "1"
     assert environment["ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE"] == "1"
     assert ("RUNNER_ALLOW_RUNASROOT" in environment) == (os.geteuid() == 0)
-    assert wait_for(lambda: operator.calls[HEARTBEAT_PATH]) == [{"has_job": False, "confirms_idle": False}]
+    assert wait_for(lambda: operator.calls[HEARTBEAT_PATH]) == [
+        {"has_job": False, "confirms_idle": False, "network_open": None}
+    ]
 
     (pod.folder / "token").write_text("rotated-token\n")
     ref = "refs/heads/$(touch x)`touch x`'\"\\n%s=größe\r\nGITHUB_RUN_ID=2"
@@ -107,7 +109,7 @@ def test_a_job_whose_set_up_failed_is_a_job_and_is_never_confirmed_idle(new_pod,
     pod.kill()
     assert not caches(pod.start())
     assert pod.stop().had_job
-    assert all(beat == {"has_job": True, "confirms_idle": False} for beat in beats[1:])
+    assert all(beat["has_job"] and not beat["confirms_idle"] for beat in beats[1:])
     assert not operator.calls[JOB_PATH]
 
 

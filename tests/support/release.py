@@ -9,6 +9,11 @@ from warmforge.manifests.merge import merge
 CHART = REPOSITORY / "charts/warmforge"
 
 
+def _allowing_forks(pool):
+    """The sandbox enforces no NetworkPolicy, so forks need the setting. A Docker pool refuses them anyway."""
+    return pool if pool.get("docker") else {"trust": {"allowForks": True}} | pool
+
+
 class Release:
     def __init__(self, namespace, github, images, pools=None, **values):
         """`pools` replaces the usual two. Each gets the stand-in's `github` unless it has its own."""
@@ -29,7 +34,7 @@ class Release:
             "podTemplate": merge(pod_template("toolchain"), nvidia_smi_template()),
         }
         pools = {"gpu-large": gpu_large, "plain": {}} if pools is None else pools
-        linked = {name: {"github": self.link} | pool for name, pool in pools.items()}
+        linked = {name: {"github": self.link} | _allowing_forks(pool) for name, pool in pools.items()}
         self.values = images.chart_values | values | {"pools": linked}
 
     def helm(self, *args, **options):

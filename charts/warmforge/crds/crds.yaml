@@ -470,7 +470,7 @@ spec:
                   allowForks:
                     type: boolean
                     description: 'Whether pull requests from forks may run. A refused job fails before its first step. Default:
-                      true, and false in a Docker pool.'
+                      only where the NetworkPolicy is enforced, and never in a Docker pool.'
                   refuseUntrusted:
                     default: false
                     description: Whether only trusted jobs may run, whatever `allowForks` says. A Docker pool writes the trusted
@@ -676,7 +676,8 @@ spec:
                 type: array
               conditions:
                 description: '`Ready`: the pool can start runners. `GitHubConnected`: its credential works. `JobsWaiting`:
-                  what queued jobs wait for. `Exposed`: an untrusted privileged job may have had its nodes or volumes.'
+                  what queued jobs wait for. `Exposed`: an untrusted privileged job may have had its nodes or volumes. `NetworkIsolated`:
+                  its runners'' NetworkPolicy is enforced; absent until a pod has tried.'
                 items:
                   properties:
                     type:

@@ -21,8 +21,11 @@ async def send_heartbeats(job: Job, operator: OperatorClient, late_job_seconds: 
     def current() -> Heartbeat:
         nonlocal sent
         job.look_for_worker()
+        job.network.changed.clear()
         has_job = job.taken.is_set()
-        sent = Heartbeat(has_job=has_job, confirms_idle=waited_for_late_job and not has_job)
+        sent = Heartbeat(
+            has_job=has_job, confirms_idle=waited_for_late_job and not has_job, network_open=job.network.is_open
+        )
         return sent
 
     await job.registered.wait()
@@ -35,7 +38,8 @@ async def send_heartbeats(job: Job, operator: OperatorClient, late_job_seconds: 
         await job.accept_grant(instruction.grant)
         pause = max(instruction.next_seconds, _MIN_INTERVAL_SECONDS)
         if sent.has_job:
-            await asyncio.sleep(pause)
+            with contextlib.suppress(TimeoutError):  # many a job ends before the next regular one
+                await asyncio.wait_for(job.network.changed.wait(), pause)
             continue
         if instruction.deregistered and not waited_for_late_job:
             pause = late_job_seconds  # GitHub may have sent a job just before it removed the runner

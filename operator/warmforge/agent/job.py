@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from warmforge.agent.client import OperatorClient, Refused
+from warmforge.agent.network import NetworkCheck
 from warmforge.agent.settings import Settings
 from warmforge.agent.shared import SharedCache
 from warmforge.agent.state import State
@@ -46,6 +47,7 @@ class Job:
         self._settings = settings
         self._state = state
         self.operator = operator
+        self.network = NetworkCheck(settings)
         self._shared = shared
         self._saving_grant = asyncio.Lock()
         self._registering = asyncio.Lock()
@@ -66,6 +68,15 @@ class Job:
     @property
     def access(self) -> CacheAccess | None:
         return self.verdict.access if self.verdict and not self.verdict.refused else None
+
+    @property
+    def needs_verdict(self) -> bool:
+        """Whether its steps must wait for one, however long that takes."""
+        return self._settings.require_verdict or (self._needs_policy and self.network.is_open is not False)
+
+    @property
+    def _needs_policy(self) -> bool:
+        return self._settings.forks_need_policy and self._report.may_be_from_fork
 
     def stop_writing(self) -> None:
         """Whoever debugs a held pod must not fill the cache in the name of its job."""
@@ -91,7 +102,7 @@ class Job:
                 return
             believable = self._keep_awaiting_report()
             report = await receive()
-            self._report = report if believable else JobReport(from_fork=report.from_fork or None)
+            self._report = report if believable else JobReport(from_fork=report.may_be_from_fork or None)
             try:
                 await asyncio.to_thread(self._state.save, _REPORT, self._report)
             except OSError as error:
@@ -105,10 +116,14 @@ class Job:
         await self.reported.wait()
         if self.verdict is not None:
             return
+        report = self._report
+        if self._needs_policy:
+            await self.network.known.wait()
+            report = report.model_copy(update={"lacks_isolation": self.network.is_open is not False})
         try:
-            verdict = await self.operator.call(messages.JOB_PATH, lambda: self._report, Verdict)
+            verdict = await self.operator.call(messages.JOB_PATH, lambda: report, Verdict)
         except Refused as refusal:
-            required = self._settings.require_verdict
+            required = self.needs_verdict
             outcome = "may not run, because the operator did not allow it" if required else "runs without a cache"
             verdict = Verdict(access=None, explanation=f"This job {outcome}: {refusal}", refused=required)
         with contextlib.suppress(OSError):  # a restarted agent would ask again

@@ -54,6 +54,7 @@ async def _serve(settings: Settings, stop_signals: Sequence[signal.Signals]) -> 
         server.serve(),
         volume.keep(job.reported),
         job.watch(),
+        job.network.watch(job.reported),
         job.obtain_verdict(),
         send_heartbeats(job, operator, settings.late_job_seconds),
     ]

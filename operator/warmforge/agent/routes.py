@@ -38,7 +38,6 @@ _MOST_CALLS = {
     "/agent/save-directories": 4,
 }
 _RECEIVE_SECONDS = 10
-_VERDICT_SECONDS = 30  # then the hook asks again, until its own deadline
 
 
 class Routes:
@@ -116,10 +115,11 @@ class Routes:
         return await asyncio.to_thread(read_report, await _receive(request, reply), self._settings.runner_dir)
 
     async def _opening_lines(self) -> tuple[int, str]:
+        """Without a verdict the hook asks again, and the last answer tells it what to do at its own deadline."""
         try:
-            await asyncio.wait_for(self._job.decided.wait(), _VERDICT_SECONDS)
+            await asyncio.wait_for(self._job.decided.wait(), self._settings.hook_wait_seconds / 2)
         except TimeoutError:
-            return 503, ""
+            return 503, "wait" if self._job.needs_verdict else "may-start"
         assert self._job.verdict is not None
         sentences = list(filter(None, (self._job.verdict.machine, self._job.verdict.explanation)))
         if self._job.verdict.refused:

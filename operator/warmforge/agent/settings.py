@@ -20,6 +20,9 @@ class Settings:
         volume_bytes = environment.get(pod.ENV_CACHE_BYTES)
         self.cache_bytes = int(int(volume_bytes) * _VOLUME_SHARE) if volume_bytes else None
         self.require_verdict = bool(environment.get(pod.ENV_REQUIRE_VERDICT))
+        self.forbidden_port = int(environment.get(pod.ENV_FORBIDDEN_PORT) or 0)
+        self.forks_need_policy = bool(environment.get(pod.ENV_FORKS_NEED_POLICY))
+        self.policy_wait_seconds = float(setting("POLICY_WAIT_SECONDS", 15))
         self.cache_directories: list[str] = json.loads(environment.get(pod.ENV_CACHE_DIRECTORIES) or "[]")
         self.compiler_cache = environment.get(pod.ENV_COMPILER_CACHE, "ccache")
         self.relocatable = bool(environment.get(pod.ENV_RELOCATABLE))

@@ -34,6 +34,7 @@ def install(settings: Settings) -> None:
         "hook_wait": settings.hook_wait_seconds,
         "flush_wait": settings.flush_seconds,
         "require_verdict": int(settings.require_verdict),
+        "forks_need_policy": int(settings.forks_need_policy),
         "docker_bridge": settings.docker_bridge,
         "docker_dir": pod.DOCKER_DIR,
         "cache_directories": " ".join(settings.cache_directories),

@@ -21,6 +21,7 @@ SHARES_NODE = f"{GROUP}/shares-node"  # on the chart's own pods: privileged runn
 EXPOSED = "warmforge-exposed"  # a ConfigMap of the nodes and volumes that an untrusted privileged job may have had
 
 # On a pool.
+NETWORK_ISOLATED = "NetworkIsolated"  # a condition
 FINALIZER = f"{GROUP}/drain"
 DRAIN_UNTIL = f"{GROUP}/drain-until"
 

@@ -158,7 +158,7 @@ class Trust(Model):
     tags: list[ShortPattern] = Field(default_factory=list, max_length=64)
     """Patterns of trusted tags. Whoever can push such a tag can write the trusted scope."""
     allow_forks: bool | None = None
-    """Whether pull requests from forks may run. A refused job fails before its first step. Default: true, and false in a Docker pool."""
+    """Whether pull requests from forks may run. A refused job fails before its first step. Default: only where the NetworkPolicy is enforced, and never in a Docker pool."""
     refuse_untrusted: bool = False
     """Whether only trusted jobs may run, whatever `allowForks` says. A Docker pool writes the trusted scope only with this."""
     write_only: WriteOnly = Field(default_factory=WriteOnly)
@@ -267,6 +267,11 @@ class PoolSpec(Model):
         return self.privileged and not self.trust.refuse_untrusted
 
     @property
+    def forks_need_policy(self) -> bool:
+        """Whether forks run only in a pod whose NetworkPolicy is enforced."""
+        return self.trust.allow_forks is None and not self.effective_trust.refuses_forks
+
+    @property
     def effective_volume(self) -> CacheVolume:
         exposed = self.docker.enabled and not self.effective_trust.refuses_forks
         return self.cache.volume.model_copy(update={"enabled": False}) if exposed else self.cache.volume
@@ -306,4 +311,4 @@ class PoolStatus(Model):
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
-    """`Ready`: the pool can start runners. `GitHubConnected`: its credential works. `JobsWaiting`: what queued jobs wait for. `Exposed`: an untrusted privileged job may have had its nodes or volumes."""
+    """`Ready`: the pool can start runners. `GitHubConnected`: its credential works. `JobsWaiting`: what queued jobs wait for. `Exposed`: an untrusted privileged job may have had its nodes or volumes. `NetworkIsolated`: its runners' NetworkPolicy is enforced; absent until a pod has tried."""

@@ -75,6 +75,9 @@ class Reason(StrEnum):
     DOCKER_ON_ANY_NODE = "DockerOnAnyNode", "A privileged runner may land on a node that other workloads use too."
     FORKS_GET_DOCKER = "ForksGetDocker", "Pull requests from forks get a privileged Docker daemon."
 
+    NETWORK_POLICY_ENFORCED = "NetworkPolicyEnforced", "A runner could not reach a port that the policy forbids."
+    NETWORK_POLICY_IGNORED = "NetworkPolicyIgnored", "A runner reached such a port, so forks need `allowForks: true`."
+
     NOT_EXPOSED = "NotExposed", "No untrusted privileged job has had a node or a volume that the pool used."
     RUNS_UNTRUSTED_JOBS = "RunsUntrustedJobs", "A privileged pool runs untrusted jobs, so it writes its own scope."
     MACHINES_EXPOSED = "MachinesExposed", "On the nodes and volumes named, trusted jobs write only the pool's scope."
@@ -82,7 +85,7 @@ class Reason(StrEnum):
     TRUSTED = "Trusted", "The job may write the repository's trusted scope."
     UNTRUSTED = "Untrusted", "The job writes only a scope of its own, or its pool's."
     UNIDENTIFIED = "Unidentified", "GitHub did not confirm which job the runner has, so it got no cache."
-    JOB_REFUSED = "JobRefused", "The pool refuses forks or all untrusted jobs, and this is one, or is unidentified."
+    JOB_REFUSED = "JobRefused", "The pool refuses forks or untrusted jobs, or a fork's pod has no NetworkPolicy."
     RUNNING = "Running", "The job has not ended."
     SUCCEEDED = "Succeeded", "The job passed."
     STEP_FAILED = "StepFailed", "The job failed by itself."

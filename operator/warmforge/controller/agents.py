@@ -1,6 +1,7 @@
 """Answers the agents: late registration, the start of a job, and heartbeats."""
 
 import asyncio
+import contextlib
 import math
 import re
 import time
@@ -8,7 +9,7 @@ import time
 from warmforge.api import names
 from warmforge.api.pool import PoolSpec, Trust
 from warmforge.api.reasons import Cause
-from warmforge.controller import holds, records
+from warmforge.controller import holds, network, records
 from warmforge.controller.actions import set_state
 from warmforge.controller.context import Context
 from warmforge.controller.grants import Grants
@@ -98,6 +99,7 @@ class Agents:
         context = self._context
         async with context.lock(identity.name):
             pod = await self._pod(identity)
+            context.network.note(pod, beat.network_open)
             if beat.has_job and pod.runner.state is not State.BUSY:
                 pod = await self._mark_busy(pod, {})
             runner = pod.runner
@@ -199,6 +201,11 @@ class Agents:
     async def _judge(self, pod: RunnerPod, report: JobReport) -> Verdict:
         context, name = self._context, pod.runner.name
         pool = context.store.pools.get(pod.runner.pool)
+        if report.lacks_isolation:  # its hook waits, however late this is
+            context.network.note(pod, is_open=True)
+            with contextlib.suppress(GitHubError):
+                await self._identifier.identify(pod, report)  # only so that its record names the job
+            return network.FORK_REFUSED
         rules = _UNKNOWN_POOL.model_copy(update={"refuse_untrusted": pod.trusted_only})
         if pool and pool.spec:
             rules = pool.spec.trust_with_docker if pod.has_docker else pool.spec.trust

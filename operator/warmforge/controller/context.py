@@ -11,6 +11,7 @@ from warmforge.cluster.client import Cluster
 from warmforge.controller.background import Background
 from warmforge.controller.events import Events
 from warmforge.controller.exposure import Exposure
+from warmforge.controller.network import NetworkFindings
 from warmforge.controller.objects import PoolObject
 from warmforge.controller.pods import RunnerPod
 from warmforge.controller.store import Store
@@ -34,6 +35,7 @@ class Context:
         self.changed = asyncio.Event()
         self.store = Store(cluster, self.changed.set)
         self.sources = Sources(cluster, tasks, self.changed.set, clock)
+        self.network = NetworkFindings(self.store)
         self.background = Background(tasks)
         self.events = Events(cluster, self.background, clock)
         self.exposure = Exposure(cluster, self.store, self.background)

@@ -86,6 +86,7 @@ class Operator:
             image_pull_policy=settings.image_pull_policy,
             image_pull_secrets=settings.image_pull_secrets,
             docker_image=settings.docker_image,
+            forbidden_port=settings.port,
         )
         context = Context(cluster, installation, self._clock, tasks)
         grants = None

@@ -82,6 +82,8 @@ class PoolKeeper:
         connected = Cause(Reason.CONNECTED, f"Watching {github.target.scope} for jobs.")
         ready = Cause(Reason.READY, f"Serves runs-on: {', '.join(pool.spec.own_labels(pool.owner.name))}.")
         exposure = self._context.exposure.describe(pool)
+        network = self._context.network.describe(pool.owner.name, pool.spec, previous)
+        isolated = network and make(names.NETWORK_ISOLATED, network.reason is Reason.NETWORK_POLICY_ENFORCED, network)
         return PoolStatus(
             observed_generation=pool.generation,
             queued_jobs=report.queued,
@@ -100,5 +102,6 @@ class PoolKeeper:
                     "JobsWaiting", report.waiting is not None, report.waiting or Cause(Reason.NO_JOBS, "No job waits.")
                 ),
                 make("Exposed", exposure.reason is not Reason.NOT_EXPOSED, exposure),
+                *([isolated] if isolated else []),
             ],
         )

@@ -27,6 +27,7 @@ class Installation:
     image_pull_policy: str | None = None
     image_pull_secrets: tuple[str, ...] = ()
     docker_image: str = DEFAULT_DOCKER_IMAGE
+    forbidden_port: int | None = None  # at the host of `operator_url`
 
 
 def restricted(uid: int, *, read_only: bool = True) -> Json:

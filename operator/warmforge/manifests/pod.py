@@ -135,6 +135,8 @@ def _agent(spec: PoolSpec, installation: Installation, claim: Claim | None) -> J
         layout.ENV_GITHUB: json.dumps(asdict(spec.github.target)),
         layout.ENV_REQUIRE_VERDICT: int(spec.effective_trust.refuses_forks),
         layout.ENV_JOBS: "trusted" if spec.trust.refuse_untrusted else "any",
+        layout.ENV_FORBIDDEN_PORT: installation.forbidden_port,
+        layout.ENV_FORKS_NEED_POLICY: installation.forbidden_port and int(spec.forks_need_policy),
         layout.ENV_COMPILER_CACHE: spec.cache.compiler,
         layout.ENV_RELOCATABLE: int(spec.cache.relocatable),
         layout.ENV_CACHE_BYTES: claim and claim.size_bytes,

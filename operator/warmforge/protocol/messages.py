@@ -46,6 +46,11 @@ class JobReport(BaseModel):
     sha: str = Field(default="", max_length=64)
     workflow_ref: str = Field(default="", max_length=2048)
     from_fork: bool | None = None  # what the event's file shows; None if the agent did not read it
+    lacks_isolation: bool = False  # it may run only under a NetworkPolicy, and the pod has none that works
+
+    @property
+    def may_be_from_fork(self) -> bool:
+        return self.event_name.startswith("pull_request") if self.from_fork is None else self.from_fork
 
 
 class Grant(BaseModel):
@@ -53,6 +58,7 @@ class Grant(BaseModel):
 
     url: str  # the server's root, without /v1
     token: str = Field(repr=False)
+    certificate: str = ""  # PEM. If given, the token goes only to a server that has it.
 
 
 class Verdict(BaseModel):
@@ -70,6 +76,7 @@ class Heartbeat(BaseModel):
 
     has_job: bool
     confirms_idle: bool = False  # was told `deregistered`, waited for a late job, and none came
+    network_open: bool | None = None  # whether a port that the NetworkPolicy forbids still connects
 
 
 class Instruction(BaseModel):

@@ -33,6 +33,8 @@ ENV_GITHUB = "WARMFORGE_GITHUB"  # for the operator: where the pod registers. Un
 ENV_JOBS = "WARMFORGE_JOBS"  # for the operator too: "trusted" if the pod refuses all others, or "any"
 ENV_DOCKER_BRIDGE = "WARMFORGE_DOCKER_BRIDGE"  # where inner containers reach the pod; unset without Docker
 ENV_REQUIRE_VERDICT = "WARMFORGE_REQUIRE_VERDICT"  # set if the pool refuses some jobs, so that none may start unjudged
+ENV_FORBIDDEN_PORT = "WARMFORGE_FORBIDDEN_PORT"  # of the operator: the chart's NetworkPolicy keeps runners from it
+ENV_FORKS_NEED_POLICY = "WARMFORGE_FORKS_NEED_POLICY"  # set if forks may run only where that port is blocked
 
 # The environment of the job's container. Each is unset if the pool sets no limit.
 ENV_CPUS = "WARMFORGE_CPUS"

@@ -22,7 +22,17 @@ await_admission() {
 }
 
 needs_verdict() {
-  ((require_verdict))
+  ((!require_verdict)) || return 0
+  ((forks_need_policy)) || return 1
+  if [[ $agent_status == 503 ]]; then [[ $agent_answer != may-start ]]; else event_names_another_repository; fi
+}
+
+# For when the agent, which reads the event properly, is away. A title or a comment has its quotes escaped.
+event_names_another_repository() {
+  local event LC_ALL=C
+  IFS= read -r -d '' event 2>/dev/null <"${GITHUB_EVENT_PATH:-$runner_dir/_work/_temp/_github_workflow/event.json}"
+  [[ $event == *'"pull_request":'* ]] || return 1
+  [[ $event == *'"repo": null'* || ${event//"\"full_name\": \"$GITHUB_REPOSITORY\""/} == *'"full_name":'* ]]
 }
 
 # To fail would not do: the runner would still run `if: always()` steps. The operator removes the pod.

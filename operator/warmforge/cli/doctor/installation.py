@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from warmforge.api import names
 from warmforge.api.reasons import Reason
 from warmforge.api.values import Json
 from warmforge.cli.doctor.findings import Result, Verdict
@@ -85,6 +86,8 @@ def pool(found: PoolObject, stale: bool) -> Iterator[Verdict]:
         yield Result.WARNING, f"Jobs wait: {waiting.message} ({waiting.reason})"
     if (exposed := conditions.get("Exposed")) and exposed.reason == Reason.MACHINES_EXPOSED:
         yield Result.WARNING, f"{exposed.message} ({exposed.reason})"
+    if network := conditions.get(names.NETWORK_ISOLATED):
+        yield Result.OK if network.status == "True" else Result.WARNING, f"{network.message} ({network.reason})"
     if found.spec and not found.spec.max_runners:
         yield Result.WARNING, "The pool is paused. Raise maxRunners to resume it."
     for warning in found.status.warnings:
