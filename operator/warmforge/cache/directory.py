@@ -26,6 +26,7 @@ class Directory:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.index = root / "index.sqlite"
+        self.purges = root / "purges-v1.json"
         self._objects = root / "objects"
         self._incoming = root / "incoming"
         self._discarded = root / "discarded"

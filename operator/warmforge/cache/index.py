@@ -3,12 +3,14 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from warmforge.cache import eviction
+from warmforge.cache.eviction import Eviction, Holding, Victim
 from warmforge.cache.limits import BLOCK_BYTES, Usage, charge
-from warmforge.protocol.scopes import TRUSTED
+from warmforge.protocol.scopes import TRUSTED, filled_by_trusted_jobs
 
 TINY_BYTES = 4000  # and less is kept in the index, in one page. A file costs several times as much to write and read.
 _SCHEMA = f"""
@@ -37,10 +39,16 @@ CREATE TRIGGER IF NOT EXISTS entry_removed AFTER DELETE ON entries BEGIN
     DELETE FROM contents WHERE number = old.number;
     INSERT INTO trash SELECT old.number WHERE old.size > {TINY_BYTES};
 END;
+CREATE TABLE IF NOT EXISTS unsent (number INTEGER PRIMARY KEY, key TEXT NOT NULL);
+CREATE TRIGGER IF NOT EXISTS unsent_removed AFTER DELETE ON entries BEGIN
+    DELETE FROM unsent WHERE number = old.number;
+END;
+{eviction.SCHEMA}
 COMMIT;
 """
 _FIND = "SELECT number, size, checksum, used, content FROM entries LEFT JOIN contents USING (number) WHERE address = ?"
 _AMONG = "number IN (SELECT value FROM json_each(?))"
+_SCOPES = "SELECT id FROM scopes WHERE repository = ? AND name = coalesce(?, name)"
 BATCH = 2000
 
 
@@ -85,6 +93,8 @@ class Index:
             self._writer.execute("PRAGMA temp_store = MEMORY")  # the root file system is read-only
             self._writer.execute(f"PRAGMA journal_size_limit = {16 << 20}")
             self._writer.executescript(_SCHEMA)
+            self._writer.create_function("is_trusted", 1, filled_by_trusted_jobs, deterministic=True)
+            self._eviction = Eviction(self._writer)
             self._reader = connections.enter_context(_connect(path))
             self._connections = connections.pop_all()
 
@@ -99,8 +109,8 @@ class Index:
         return self._counter("next_number")
 
     def usage(self, trusted: bool) -> Usage:
-        query = "SELECT coalesce(sum(bytes), 0), coalesce(sum(files), 0) FROM scopes WHERE (name = ?) = ?"
-        return Usage(*self._writer.execute(query, (TRUSTED, trusted)).fetchone())
+        query = "SELECT coalesce(sum(bytes), 0), coalesce(sum(files), 0) FROM scopes WHERE is_trusted(name) = ?"
+        return Usage(*self._writer.execute(query, (trusted,)).fetchone())
 
     def on_disk(self, charged: Usage) -> Usage:
         """What entries really take. A tiny one is charged a block and a file, and shares a page."""
@@ -111,37 +121,61 @@ class Index:
         query = "SELECT repository, name, bytes, files FROM scopes ORDER BY repository, name != ?, bytes DESC"
         return [ScopeUsage(*row) for row in self._writer.execute(query, (TRUSTED,))]
 
-    def update(self, added: Sequence[Addition], used: Collection[int], broken: Collection[int], now: int) -> None:
+    def update(
+        self,
+        added: Sequence[Addition],
+        used: Collection[int],
+        broken: Collection[int],
+        unsent: Mapping[bytes, str | None],
+        now: int,
+    ) -> None:
+        """`unsent` has, by address, the key of an entry that the shared cache lacks, or None once it has it."""
         with self._writer:
             for addition in added:
                 self._add(addition)
             if added:
                 next_number = added[-1].record.number + 1
                 self._writer.execute("INSERT OR REPLACE INTO counters VALUES ('next_number', ?)", (next_number,))
+            self._eviction.note_time(now)
             self._writer.execute(f"UPDATE entries SET used = ? WHERE {_AMONG}", (now, json.dumps(list(used))))
+            self._writer.execute(f"DELETE FROM returned WHERE {_AMONG}", (json.dumps(list(used)),))
             self._writer.execute(f"DELETE FROM entries WHERE {_AMONG}", (json.dumps(list(broken)),))
+            self._writer.executemany(
+                "INSERT OR REPLACE INTO unsent SELECT number, ? FROM entries WHERE address = ?",
+                [(key, address) for address, key in unsent.items() if key is not None],
+            )
+            self._writer.executemany(
+                "DELETE FROM unsent WHERE number = (SELECT number FROM entries WHERE address = ?)",
+                [(address,) for address, key in unsent.items() if key is None],
+            )
 
-    def evict(self, trusted: bool, excess: Usage) -> bool:
-        """Moves the least recently used entries to the trash. True if one batch was not enough."""
-        query = "SELECT number, size FROM entries WHERE trusted = ? ORDER BY used, number LIMIT ?"
-        victims: list[int] = []
-        freed = 0
-        with contextlib.closing(self._writer.execute(query, (trusted, BATCH))) as oldest:
-            for number, size in oldest:
-                if freed >= excess.bytes and len(victims) >= excess.files:
-                    break
-                victims.append(number)
-                freed += charge(size)
+    def unsent(self, repository: str, scope: str, start: int) -> list[tuple[int, str]]:
+        """The numbers and keys of the next batch, oldest first."""
+        query = (
+            "SELECT number, key FROM unsent CROSS JOIN entries USING (number)"
+            f" WHERE unsent.number >= ? AND scope IN ({_SCOPES}) ORDER BY unsent.number LIMIT ?"
+        )
+        return self._writer.execute(query, (start, repository, scope, BATCH)).fetchall()
+
+    def victims(self, trusted: bool, excess: Usage, now: int) -> list[Victim]:
+        """At most one batch, which may not be enough."""
+        query = "SELECT repository, sum(bytes), sum(files) FROM scopes WHERE is_trusted(name) = ? GROUP BY repository"
+        holdings = [Holding(name, Usage(*usage)) for name, *usage in self._writer.execute(query, (trusted,))]
+        return self._eviction.choose(trusted, holdings, excess, self.next_number(), now, BATCH)
+
+    def evict(self, victims: Sequence[Victim]) -> None:
+        """Moves them to the trash."""
+        (files,) = self._writer.execute("SELECT coalesce(sum(files), 0) FROM scopes").fetchone()
         with self._writer:
-            self._writer.execute(f"DELETE FROM entries WHERE {_AMONG}", (json.dumps(victims),))
-        return len(victims) == BATCH
+            self._writer.execute(f"DELETE FROM entries WHERE {_AMONG}", (json.dumps([v.number for v in victims]),))
+            self._eviction.note_evicted(victims, files)
+
+    def holds(self, repository: str, scope: str | None) -> bool:
+        return self._writer.execute(_SCOPES, (repository, scope)).fetchall() != []
 
     def purge(self, repository: str, scope: str | None, numbers: range) -> Usage:
         """Moves a repository's or scope's entries among `numbers` to the trash."""
-        where = (
-            "number >= ? AND number < ? AND scope IN"
-            " (SELECT id FROM scopes WHERE repository = ? AND name = coalesce(?, name))"
-        )
+        where = f"number >= ? AND number < ? AND scope IN ({_SCOPES})"
         arguments = (numbers.start, numbers.stop, repository, scope)
         with self._writer:
             sizes = [size for (size,) in self._writer.execute(f"SELECT size FROM entries WHERE {where}", arguments)]
@@ -164,12 +198,14 @@ class Index:
 
     def _add(self, addition: Addition) -> None:
         address, repository, scope, record = addition
+        trusted = filled_by_trusted_jobs(scope)
         self._writer.execute("DELETE FROM entries WHERE address = ?", (address,))
         self._writer.execute("INSERT OR IGNORE INTO scopes (repository, name) VALUES (?, ?)", (repository, scope))
         self._writer.execute(
             "INSERT INTO entries SELECT ?, ?, ?, ?, ?, id, ? FROM scopes WHERE repository = ? AND name = ?",
-            (record.number, record.size, record.checksum, record.used, address, scope == TRUSTED, repository, scope),
+            (record.number, record.size, record.checksum, record.used, address, trusted, repository, scope),
         )
+        self._eviction.note_added(address, repository, trusted, record.number, record.used)
         if record.content is not None:
             self._writer.execute("INSERT INTO contents VALUES (?, ?)", (record.number, record.content))
 

@@ -50,6 +50,7 @@ class CacheAccess(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     repository: str = Field(pattern=r"^[a-z0-9_][a-z0-9_-]{0,99}/[a-z0-9._-]{1,100}$")
+    repository_id: int | None = Field(default=None, gt=0)  # GitHub's, since a name can pass to another repository
     read: tuple[Scope, ...]  # tried in order
     write: Scope | None
     # Bazel does not hash the compiler, so its action results are kept apart per image.

@@ -74,11 +74,10 @@ def test_an_entry_is_served_at_once_and_after_reopening(root, size):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_the_store_behaves_like_two_separate_lru_lists(root, seed):
-    """The model never lets one class touch the other, so agreeing with it shows isolation too."""
+def test_the_store_serves_what_was_last_written_and_evicts_only_in_the_writers_quota(root, seed):
     chance = random.Random(seed)
     limits = Limits(bytes=chance.choice([24, 400]) * BLOCK_BYTES, files=chance.choice([12, 400]))
-    model = {True: {}, False: {}}  # oldest first
+    model = {True: {}, False: {}}
     for _ in range(2):
         with opened(root, limits) as store:
             for _ in range(150):
@@ -86,7 +85,8 @@ def test_the_store_behaves_like_two_separate_lru_lists(root, seed):
                 if access.write and chance.random() < 0.5:
                     content = chance.randbytes(chance.choice([0, *[chance.randrange(3 * BLOCK_BYTES)] * 9]))
                     put(store, access, key, content)
-                    model_put(model, limits, access, key, content)
+                    store.settle()
+                    model_put(model, store, access, key, content)
                 else:
                     assert get(store, access, key) == model_get(model, access, key)
                 store.settle()
@@ -95,23 +95,24 @@ def test_the_store_behaves_like_two_separate_lru_lists(root, seed):
             assert stored(root) == sorted(kept)
 
 
-def model_put(model, limits, access, key, content):
+def model_put(model, store, access, key, content):
+    """Which entries go is the store's choice. Those of the other quota stay in the model, so a loss there shows."""
     trusted = access.write == "trusted"
-    entries, quota = model[trusted], limits.quota(trusted)
-    entries.pop((access.repository, access.write, key), None)
+    entries, quota = model[trusted], store.limits.quota(trusted)
     entries[access.repository, access.write, key] = content
-    while len(entries) > quota.files or sum(charge(len(kept)) for kept in entries.values()) > quota.bytes:
-        del entries[next(iter(entries))]
+
+    def fits():
+        return len(entries) <= quota.files and sum(charge(len(kept)) for kept in entries.values()) <= quota.bytes
+
+    for repository, scope, name in [] if fits() else list(entries):
+        if store.find(CacheAccess(repository=repository, read=(scope,), write=None), name) is None:
+            del entries[repository, scope, name]
+    assert fits()
 
 
 def model_get(model, access, key):
-    for scope in access.read:
-        entries, name = model[scope == "trusted"], (access.repository, scope, key)
-        if name in entries:
-            if scope == access.write:
-                entries[name] = entries.pop(name)
-            return entries[name]
-    return None
+    found = (model[scope == "trusted"].get((access.repository, scope, key)) for scope in access.read)
+    return next((content for content in found if content is not None), None)
 
 
 @pytest.mark.parametrize("size", [10, FILE_BYTES])

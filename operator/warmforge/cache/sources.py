@@ -1,0 +1,64 @@
+"""Tells an agent which scope a hit came from, so that its volume can keep a trusted entry as trusted."""
+
+import functools
+from typing import cast
+
+from granian._granian import RSGIHTTPProtocol
+from granian.rsgi import Scope
+
+from warmforge.cache.backend import Backend
+from warmforge.cache.bazel import ACTION_PREFIX
+from warmforge.cache.generations import MARK_HEADER, SCOPE_HEADER
+from warmforge.protocol.scopes import CacheAccess
+
+_Headers = list[tuple[str, str]]
+
+
+def is_wanted(request: Scope) -> bool:
+    """Only a client that follows purges may keep a copy for other jobs."""
+    return request.method == "GET" and MARK_HEADER in request.headers
+
+
+async def from_one_scope(
+    backend: Backend, access: CacheAccess, key: str, reply: RSGIHTTPProtocol
+) -> tuple[CacheAccess, RSGIHTTPProtocol]:
+    """An access that reads only the first scope that has `key`, and a reply that names that scope.
+
+    The name is true whatever is written meanwhile, because the scopes before it are no longer read.
+    """
+    if not access.read:
+        return access, reply
+    for index, scope in enumerate(access.read[:-1]):
+        alone = _reading(access, (scope,))
+        try:
+            is_there = await backend.has(alone, key)
+        except Exception:  # the read that follows meets the same fault, and reports it
+            is_there = False
+        if is_there:  # a result's blobs may be in the scopes after its own
+            narrowed = _reading(access, access.read[index:]) if key.startswith(ACTION_PREFIX) else alone
+            return narrowed, _naming(reply, scope)
+    return _reading(access, access.read[-1:]), _naming(reply, access.read[-1])
+
+
+@functools.lru_cache(4096)
+def _reading(access: CacheAccess, scopes: tuple[str, ...]) -> CacheAccess:
+    return access.model_copy(update={"read": scopes})
+
+
+def _naming(reply: RSGIHTTPProtocol, scope: str) -> RSGIHTTPProtocol:
+    return cast(RSGIHTTPProtocol, _Naming(reply, scope))
+
+
+class _Naming:
+    def __init__(self, reply: RSGIHTTPProtocol, scope: str) -> None:
+        self._reply = reply
+        self._header = (SCOPE_HEADER, scope)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._reply, name)
+
+    def response_bytes(self, status: int, headers: _Headers, body: bytes) -> None:
+        self._reply.response_bytes(status, [*headers, self._header], body)
+
+    def response_file(self, status: int, headers: _Headers, file: str) -> None:
+        self._reply.response_file(status, [*headers, self._header], file)
