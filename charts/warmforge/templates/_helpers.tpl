@@ -34,14 +34,6 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* Privileged runners keep away from pods with these labels and a component, unless shares-node is among them. */}}
-{{- define "warmforge.podLabels" -}}
-{{ include "warmforge.labels" . }}
-{{- if .Values.dockerSharesNodes }}
-warmforge.dev/shares-node: "true"
-{{- end }}
-{{- end }}
-
 {{/* Takes the map with nodeSelector and tolerations as `placement`, and the chart's context as `root`. */}}
 {{- define "warmforge.podSettings" -}}
 enableServiceLinks: false
@@ -55,6 +47,16 @@ securityContext:
 imagePullSecrets: {{ toJson .root.Values.imagePullSecrets }}
 nodeSelector: {{ toJson .placement.nodeSelector }}
 tolerations: {{ toJson .placement.tolerations }}
+{{- if not .root.Values.dockerSharesNodes }}
+{{- /* These pods hold keys. The scheduler applies the rule both ways, whichever pod comes first. */}}
+affinity:
+  podAntiAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      - labelSelector:
+          matchExpressions: [{key: warmforge.dev/privileged, operator: Exists}]
+        namespaceSelector: {}
+        topologyKey: kubernetes.io/hostname
+{{- end }}
 {{- end }}
 
 {{- define "warmforge.containerSettings" -}}
@@ -79,10 +81,6 @@ spec:
   backoffLimit: 2
   ttlSecondsAfterFinished: 86400
   template:
-    metadata:
-      labels:
-        {{- include "warmforge.podLabels" .root | nindent 8 }}
-        app.kubernetes.io/component: hook
     spec:
       restartPolicy: Never
       serviceAccountName: {{ .account }}
@@ -122,4 +120,8 @@ spec:
             pathType: {{ .pathType }}
             backend:
               service: {name: {{ .name }}, port: {name: {{ .port }}}}
+{{- end }}
+
+{{- define "warmforge.podLabels" -}}
+{{ include "warmforge.labels" . }}
 {{- end }}

@@ -16,7 +16,7 @@ DEFAULT_DOCKER_IMAGE = "docker:29-dind"
 POOL = f"{GROUP}/pool"
 STATE = f"{GROUP}/state"
 LEADER = f"{GROUP}/leader"
-SHARES_NODE = f"{GROUP}/shares-node"  # on the chart's own pods: privileged runners may run beside them
+PRIVILEGED = f"{GROUP}/privileged"  # the chart's own pods keep away from a runner with it
 
 EXPOSED = "warmforge-exposed"  # a ConfigMap of the nodes and volumes that an untrusted privileged job may have had
 

@@ -11,11 +11,6 @@ from warmforge.protocol import pod as layout
 
 BYTES_PER_COMPILER = 1 << 30
 MOST_SHUNNED_NODES = 200  # each is a line in every pod
-_HOLDS_KEYS = [
-    {"key": "app.kubernetes.io/name", "operator": "In", "values": ["warmforge"]},
-    {"key": "app.kubernetes.io/component", "operator": "In", "values": ["operator", "cache", "hook"]},
-    {"key": names.SHARES_NODE, "operator": "DoesNotExist"},
-]
 
 
 def quantities(wanted: Resources) -> dict[str, str]:
@@ -73,13 +68,18 @@ def preferring_others(pod: Json, nodes: Collection[str]) -> Json:
 
 
 def alone_on_its_node(pod: Json) -> Json:
-    """Away from runners, and from pods that hold keys. The scheduler applies that both ways, whichever comes first."""
-    rules = [
-        {"labelSelector": {"matchExpressions": pods}, "namespaceSelector": {}, "topologyKey": "kubernetes.io/hostname"}
-        for pods in ([{"key": names.STATE, "operator": "Exists"}], _HOLDS_KEYS)
-    ]
-    affinity = {"podAntiAffinity": {REQUIRED: [*_required(pod, "podAntiAffinity"), *rules]}}
-    changed: Json = merge(pod, {"spec": {"affinity": affinity}})
+    """The scheduler applies a rule both ways: other runners keep away too, and so does this pod from the chart's.
+
+    The rule for those is on them, and selects the label set here. With a second rule on this pod, Kubernetes 1.34 would
+    take up to five minutes to see that a node has become free.
+    """
+    any_runner = {
+        "labelSelector": {"matchExpressions": [{"key": names.STATE, "operator": "Exists"}]},
+        "namespaceSelector": {},
+        "topologyKey": "kubernetes.io/hostname",
+    }
+    affinity = {"podAntiAffinity": {REQUIRED: [*_required(pod, "podAntiAffinity"), any_runner]}}
+    changed: Json = merge(pod, {"metadata": {"labels": {names.PRIVILEGED: "true"}}, "spec": {"affinity": affinity}})
     return changed
 
 

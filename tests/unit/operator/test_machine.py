@@ -74,9 +74,9 @@ def test_the_daemon_has_the_gpus_and_the_node_but_none_of_the_agents_volumes():
     ]
     assert variables(pod, "agent")["WARMFORGE_DOCKER_BRIDGE"] == "10.9.0.1"
     assert not {"warmforge-state", "warmforge-identity"} & {mount["name"] for mount in daemon["volumeMounts"]}
-    assert {rule["topologyKey"] for rule in pod["spec"]["affinity"]["podAntiAffinity"][REQUIRED]} == {
+    assert [rule["topologyKey"] for rule in pod["spec"]["affinity"]["podAntiAffinity"][REQUIRED]] == [
         "kubernetes.io/hostname"
-    }
+    ]
 
 
 @pytest.mark.parametrize(("config", "word"), [({"hosts": []}, "hosts"), ({"bip": "wide"}, "bip"), ({"bip": 7}, "bip")])
