@@ -96,8 +96,6 @@ trap 'exit 130' INT
 
 adopt_env_file "$runner_dir/.env" || give_up "$EXIT_UNFIT_IMAGE" \
   "User $EUID cannot read or replace $runner_dir/.env, which could turn Warmforge's hooks off. Make it readable in the runner image."
-type -P bash >/dev/null || give_up "$EXIT_UNFIT_IMAGE" \
-  "bash is not on PATH, so the runner could not start Warmforge's hooks. Check PATH in the pool's env and the runner image's .env."
 problems=$(image_problems)
 [[ -z $problems ]] || give_up "$EXIT_UNFIT_IMAGE" "$problems"
 [[ -x $runner_dir/run.sh ]] || give_up "$EXIT_UNFIT_IMAGE" \

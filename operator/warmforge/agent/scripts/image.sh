@@ -24,6 +24,8 @@ image_problems() {
     echo "The image uses musl (Alpine), and GitHub's runner needs glibc. Use a Debian, Ubuntu or RHEL image."
     return
   fi
+  type -P bash >/dev/null ||
+    echo "bash is not on PATH, so no hook could start. Check PATH in the pool's env and in the runner image's .env."
   command -v tar >/dev/null ||
     echo "The image has no tar, which GitHub's runner needs to unpack actions. Install the package tar in it."
   has_library libssl ||
