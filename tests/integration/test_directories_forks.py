@@ -8,8 +8,8 @@ import pytest
 
 from tests.integration import agent_harness, test_directories, tier_harness
 from tests.integration.agent_harness import MAIN, PULL_REQUEST
-from tests.integration.test_directories import MANIFEST, finish, listed, read, store, write
-from tests.integration.test_directories_pip import LASTING, WHEEL, as_pip_writes, restored
+from tests.integration.test_directories import DEFAULTS, MANIFEST, finish, listed, pip_install, read, store, write
+from tests.support.origin import Origin
 from warmforge.cache.downloads import manifest
 from warmforge.cache.downloads.manifest import File
 
@@ -67,10 +67,16 @@ def test_a_fork_gets_what_another_fork_and_main_both_downloaded(prepare, operato
 
 
 def test_pips_public_wheel_reaches_a_fork_and_the_one_packed_beside_it_does_not(job):
-    answers = {"public": (WHEEL, LASTING), "in-house": (WHEEL + b"secret", LASTING)}
-    download(job(fork(1)), as_pip_writes("http-v2", {"public": answers["public"]}))  # before main, this time
-    download(job(MAIN), as_pip_writes("http-v2", answers))
-    assert restored(job(fork(2)), "http-v2", answers) == {"public": (WHEEL, True)}
+    with Origin() as origin:
+        public, private = origin.wheel("example"), origin.wheel("inhouse")
+        for access, wheels in ((fork(1), [public]), (MAIN, [public, private])):  # the fork is first, this time
+            pod = job(access, DEFAULTS)
+            for wheel in wheels:
+                pip_install(pod, wheel)
+            finish(pod)
+    pod = job(fork(2), DEFAULTS)
+    assert "Using cached" in pip_install(pod, public)
+    assert not any(b"inhouse" in path.read_bytes() for path in pod.directories_dir.rglob("*") if path.is_file())
 
 
 def test_a_forks_grant_opens_no_trusted_piece_whatever_it_knows_or_lists(shared):
