@@ -57,7 +57,7 @@ class LocalBackend:
         upload = self.store.begin(access, key, size, copy_of)
         if upload is None:
             return
-        if self.store.is_behind or self.store.is_short_of_disk(size):
+        if self.store.is_behind or self.store.is_short_of_disk:
             try:
                 await self._in_thread(self.store.settle)
             except BaseException:

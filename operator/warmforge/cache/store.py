@@ -225,6 +225,7 @@ class Store:
             purges = self._purges_so_far(access.repository, scope)
             self._arriving[trusted] += charged
             self._open_uploads[trusted] += 1
+            self._free_bytes -= charged
             if not copy_of:
                 self._grown.add(trusted)
 
@@ -263,9 +264,10 @@ class Store:
         """Writers should `settle` before they add more."""
         return len(self._added) >= BATCH
 
-    def is_short_of_disk(self, size: int) -> bool:
+    @property
+    def is_short_of_disk(self) -> bool:
         """Then a writer should `settle` between `begin` and its first write, which may make room."""
-        return self._free_bytes - size < 2 * self._limits.spare_bytes
+        return self._free_bytes < 2 * self._limits.spare_bytes
 
     def settle(self) -> None:
         while self.maintain():
@@ -295,7 +297,8 @@ class Store:
         deletion = _Deletion(repository, scope, self._next_number)
         self._purges.record(repository, scope, Purge(generation=generation, below=deletion.below, is_deleted=False))
         self._purge_counts[repository, scope] += 1
-        self._deletions.append(deletion)
+        others = [d for d in self._deletions if (d.repository, d.scope) != (repository, scope)]
+        self._deletions = [*others, deletion]
         return deletion
 
     def _purges_so_far(self, repository: str, scope: str) -> int:
@@ -317,7 +320,7 @@ class Store:
         deletion.start = stop
         if stop == deletion.below:
             with self._notes:
-                self._deletions.remove(deletion)
+                self._deletions = [other for other in self._deletions if other is not deletion]
                 last = self._purges.latest(repository, deletion.scope)
                 if last and last.below == stop:
                     self._purges.record(repository, deletion.scope, last.model_copy(update={"is_deleted": True}))
@@ -407,8 +410,8 @@ class Store:
             disk = os.statvfs(self._directory.root)
             under_way = Usage(sum(self._arriving.values()), sum(self._open_uploads.values()))
             own = _sum(indexed, under_way, *self._uncounted.values())
+            self._free_bytes = disk.f_bavail * disk.f_frsize - under_way.bytes  # until the next look, an estimate
         self._limits = self._wanted_limits.fitted(own, disk)
-        self._free_bytes = disk.f_bavail * disk.f_frsize
 
     def _count(self, added: list[Addition]) -> None:
         stored = {trusted: self._index.usage(trusted) for trusted in (True, False)}

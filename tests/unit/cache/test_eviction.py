@@ -14,6 +14,7 @@ from warmforge.cache.index import Index
 from warmforge.cache.limits import BLOCK_BYTES, Limits
 from warmforge.cache.local import LocalBackend
 from warmforge.cache.store import Store
+from warmforge.cache.tier.remote import chunks_of
 
 FITTING = 300  # trusted entries
 LIMITS = Limits(400 * BLOCK_BYTES)
@@ -134,25 +135,27 @@ def test_copies_for_a_pull_request_take_only_free_room_and_go_first(store, clock
     assert held(store, MAIN, [f"copy {number}" for number in range(250)]) == 1  # the one that main has used
 
 
-def test_limits_follow_a_disk_that_something_else_fills_and_leaves(tmp_path, clock, monkeypatch):
+async def test_limits_follow_a_disk_that_something_else_fills_and_leaves(tmp_path, clock, monkeypatch):
     size, taken = 40 << 20, 0
     monkeypatch.setattr(os, "statvfs", lambda _: disk(size - taken - sum(f.stat().st_size for f in files(tmp_path))))
 
-    def write(access, numbers):
+    async def write(access, numbers):
+        """Faster than any upkeep in the background."""
+        store.maintain()
         for number in numbers:
             clock.now += 1
             with contextlib.suppress(OSError):
-                put(store, access, str(number), bytes(256 << 10))
-            store.settle()
+                await local.put(access, str(number), 256 << 10, chunks_of(bytes(256 << 10)))
 
     with contextlib.closing(Store(tmp_path, Limits(32 << 20), clock)) as store:
-        write(MAIN, range(60))
-        write(PR_1, range(500, 520))
+        local = LocalBackend(store)
+        await write(MAIN, range(60))
+        await write(PR_1, range(500, 520))
         taken = 20 << 20
-        write(PR_1, range(520, 523))
+        await write(PR_1, range(520, 523))
         assert held(store, MAIN, range(60)) == 60
-        write(MAIN, range(100, 140))
-        assert held(store, MAIN, range(101, 140)) == 39  # the first found the disk full
+        await write(MAIN, range(100, 140))
+        assert held(store, MAIN, range(100, 140)) == 40
         taken = 0
         store.maintain()
         assert store.limits.bytes == 32 << 20
