@@ -17,6 +17,7 @@ from warmforge.api import names
 from warmforge.api.crds import definitions
 from warmforge.api.reasons import Reason
 from warmforge.api.values import Json
+from warmforge.cache.shared.metrics import FAMILIES
 from warmforge.cli.main import app
 from warmforge.telemetry.metrics import Metrics
 
@@ -50,6 +51,11 @@ def _page() -> str:
         "## Metrics",
         "The active operator serves these at `/metrics`. [Monitoring](monitoring.md) has the dashboard and alerts.",
         _table(("Metric", "Type", "Labels", "Meaning"), _metrics()),
+        "Each replica of the shared cache serves these.",
+        _table(
+            ("Metric", "Type", "Labels", "Meaning"),
+            ((f"`{family.name}`", family.type, _choices(family.labels), family.meaning) for family in FAMILIES),
+        ),
         "## Commands",
         *_command("warmforge", typer.main.get_command(app)),
     ]

@@ -42,6 +42,11 @@ CASES = [
     ("HitRateCollapsed", after_a_good_day(70, 30), "31h", None),
     ("HitRateCollapsed", after_a_good_day(0, 2), "31h", None),  # too few lookups to tell
     ("HitRateCollapsed", {HIT: "0+30x288 8640+0x96", MISS: "0+70x385"}, "31h", None),  # it never was good
+    ("CacheDropsWrites", {'shared_cache_writes_total{result="dropped"}': "0 0 1x5"}, "20m", {"namespace": "ci"}),
+    ("CacheDropsWrites", {'shared_cache_writes_total{result="dropped"}': "0 1x15"}, "60m", None),
+    ("CacheDropsWrites", {'shared_cache_writes_total{result="delayed"}': "0+9x6"}, "20m", None),
+    ("CacheBucketBehind", {"shared_cache_unsent_writes{}": "500x8"}, "35m", {"namespace": "ci"}),
+    ("CacheBucketBehind", {"shared_cache_unsent_writes{}": "500 0 500 0 500 0 500 0"}, "35m", None),
 ]
 
 

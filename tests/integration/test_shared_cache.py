@@ -184,10 +184,11 @@ def test_a_full_disk_drops_writes_and_few_inodes_bound_the_count(own_server, tmp
     with pytest.raises(OSError, match="No space left"):
         (server.directory / "filler").write_bytes(bytes(17 << 20))
     for size in (10, 2_000_000):
-        assert server.put(entry(1000), writer, bytes(size)) == 201
+        assert server.put(entry(1000), writer, bytes(size)) in (503, 507)
         assert server.get(entry(1000), writer) is None
     assert server.get(entry(299), writer) == bytes(5000)
     assert server.stats()["server"]["faults"] >= 2
+    assert "Writes dropped since it started" in server.command("stats")
     assert not server.drafts()
 
     (server.directory / "filler").unlink()

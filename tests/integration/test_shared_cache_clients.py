@@ -1,5 +1,6 @@
 """Real sccache and ccache, pointed straight at the shared cache."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -72,3 +73,25 @@ def test_ccache_hits_anonymously_and_its_writes_never_arrive(server, tmp_path):
     assert hits("ci", f"|bearer-token={server.token('--write')}", "built") == 0
     assert hits("laptop", "", "built", "edited") == 1
     assert hits("another", "", "edited") == 0
+
+
+@pytest.mark.parametrize("tool", ["sccache", "ccache"])
+def test_a_compile_succeeds_when_its_write_is_dropped(tmp_path, tool):
+    with contextlib.ExitStack() as cleanup:
+        server = Server(tmp_path / "cache", "--max-size=1Mi").start()
+        cleanup.callback(server.kill)
+        url, token = f"http://127.0.0.1:{server.port}/v1/acme/app", server.ready().token("--pull-request=1")
+        env = {
+            "PATH": os.defpath,
+            "HOME": str(tmp_path),
+            "SCCACHE_SERVER_PORT": str(free_ports(1)[0]),
+            "SCCACHE_WEBDAV_ENDPOINT": f"{url}/sccache",
+            "SCCACHE_WEBDAV_TOKEN": token,
+            "CCACHE_REMOTE_STORAGE": f"{url}/ccache|bearer-token={token}",
+        }
+        cleanup.callback(subprocess.run, [tools.sccache(), "--stop-server"], env=env, capture_output=True)
+        (tmp_path / "large.c").write_text(f'char large[] = "{os.urandom(400_000).hex()}";')
+        program = tools.sccache() if tool == "sccache" else tools.conda_env("toolchain") / "bin/ccache"
+        run(tmp_path, env, program, "gcc", "-c", "large.c")
+        assert (tmp_path / "large.o").stat().st_size > 800_000
+        wait_for(lambda: server.stats()["server"]["dropped_writes"])

@@ -73,8 +73,8 @@ class Prometheus:
 
 
 @contextmanager
-def prometheus(folder, scraped_port, labels, rule_files):
-    target = {"targets": [f"127.0.0.1:{scraped_port}"], "labels": labels}
+def prometheus(folder, scraped_ports, labels, rule_files):
+    target = {"targets": [f"127.0.0.1:{port}" for port in scraped_ports], "labels": labels}
     config = {
         "global": {"evaluation_interval": "500ms"},
         "rule_files": list(map(str, rule_files)),

@@ -65,3 +65,21 @@ groups:
           description: >-
             Run `warmforge report` for the job and the commit. If it does not recover after a build of the default
             branch, look for a flag that changes with each build, and at `warmforge cache stats` for a full cache.
+
+      - alert: WarmforgeCacheDropsWrites
+        expr: sum by (namespace) (increase(warmforge_shared_cache_writes_total{result="dropped"}[30m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The shared cache dropped writes within the last 30 minutes, so later jobs may build them again.
+          description: >-
+            Run `warmforge cache stats` in its pod for the cause. Raise cache.size or cache.bucket.localSize if
+            entries find no room, or check the bucket.
+
+      - alert: WarmforgeCacheBucketBehind
+        expr: max by (namespace) (min_over_time(warmforge_shared_cache_unsent_writes[15m])) > 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica of the shared cache has {{ $value }} or more entries that it cannot get into the bucket.
+          description: They are lost if its pod ends. Run `warmforge cache stats` in that pod for the bucket's error.

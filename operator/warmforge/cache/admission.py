@@ -11,6 +11,7 @@ from granian.rsgi import Scope
 
 from warmforge.cache.body import content_length
 from warmforge.cache.shares import CALLER, Shares
+from warmforge.cache.sockets import Sockets
 from warmforge.cache.store import SMALL_BYTES
 from warmforge.tasks import start_task
 
@@ -35,12 +36,11 @@ class Rules:
 
 
 class Admission:
-    def __init__(self, application: Application, rules: Rules, callers: dict[str, str]) -> None:
-        """Notes in `callers` who is behind each connection."""
+    def __init__(self, application: Application, rules: Rules, sockets: Sockets) -> None:
         self.refused = 0
         self._application = application
         self._rules = rules
-        self._callers = callers
+        self._sockets = sockets
         self._lookups = Shares(_MAX_LOOKUPS)
         self._uploads = Shares(_UPLOAD_BYTES)  # apart, so that slow uploads hold up no hit
         self._unwatched: dict[asyncio.Task[Any], RSGIHTTPProtocol] = {}
@@ -51,15 +51,18 @@ class Admission:
         if method == "GET" and request.path == HEALTH_PATH:
             await self._application(request, reply)
             return
+        client = request.client
         if caller := self._rules.caller_of(request):
             CALLER.set(caller)
-            self._callers[request.client] = caller
+            self._sockets.note(client, caller)
         is_upload = method == "PUT" or (not caller and content_length(request))
         shares, amount = (self._uploads, _memory_for(request)) if is_upload else (self._lookups, 1)
         if method in self._rules.lookup_methods:
             self._unwatched[task] = reply
         try:
-            if shares.try_take(caller, amount) or await self._wait(shares, caller, amount, reply):
+            unanswerable = client if method == "GET" and not self._sockets.may_answer(client) else None
+            is_admitted = unanswerable is None and shares.try_take(caller, amount)
+            if is_admitted or await self._wait(unanswerable, shares, amount, reply):
                 try:
                     await self._application(request, reply)
                 finally:
@@ -78,10 +81,12 @@ class Admission:
                 self._watch(task, self._unwatched.pop(task))
             earlier = set(self._unwatched)
 
-    async def _wait(self, shares: Shares, caller: str, amount: int, reply: RSGIHTTPProtocol) -> bool:
+    async def _wait(self, client: str | None, shares: Shares, amount: int, reply: RSGIHTTPProtocol) -> bool:
         try:
             async with asyncio.timeout(_WAIT_SECONDS):
-                await shares.take(caller, amount)
+                if client:
+                    await self._sockets.wait_to_answer(client)
+                await shares.take(CALLER.get(), amount)
         except TimeoutError:
             self.refused += 1
             reply.response_str(503, [], _BUSY)

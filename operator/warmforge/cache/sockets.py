@@ -25,9 +25,11 @@ KEPT, KEPT_PER_CALLER = 3072, 1024
 # Connections whose client has stopped reading. Each holds an answer in memory.
 _STUCK, _STUCK_PER_CALLER = 512, 128
 _STUCK_SECONDS = 0.1
+_UNCHECKED_PER_CALLER = 192  # connections that may be holding one, because they were not seen empty since
 
 _TICK_SECONDS = 0.1
 _QUIET_TICK_SECONDS = 5  # while there are too few connections to reach any limit
+_PAUSE_PER_DESCRIPTOR = 50e-6  # seconds, several times what it takes to inspect one
 _PER_TURN = 32
 # From struct tcp_info: segments in flight, milliseconds since data was sent and since it arrived, bytes not yet sent.
 _TCP_INFO = struct.Struct("24xI16xI4xI88xI")
@@ -36,17 +38,38 @@ _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 class _Connection(NamedTuple):
     quiet_seconds: float
-    stuck_seconds: float
+    is_holding: bool  # has bytes to send
+    unread_seconds: float
     descriptor: int
     client: str
 
 
 class Sockets:
     def __init__(self, address: str, port: int) -> None:
-        self.callers: dict[str, str] = {}  # by client, as Granian writes it: those that have shown a token
         self.closed = 0
         self._address = address
         self._port = port
+        self._callers: dict[str, str] = {}  # by client, as Granian writes it: those that have shown a token
+        self._unchecked: dict[str, set[str]] = defaultdict(set)
+        self._check_wanted = asyncio.Event()
+        self._checked = asyncio.Event()
+
+    def note(self, client: str, caller: str) -> None:
+        self._callers[client] = caller
+
+    def may_answer(self, client: str) -> bool:
+        """Otherwise `wait_to_answer`. Answers can pile up faster than the regular checks would notice."""
+        clients = self._unchecked[self._group(client)]
+        if len(clients) >= _UNCHECKED_PER_CALLER and client not in clients:
+            return False
+        if sys.platform == "linux":
+            clients.add(client)
+        return True
+
+    async def wait_to_answer(self, client: str) -> None:
+        while not self.may_answer(client):
+            self._check_wanted.set()
+            await self._checked.wait()
 
     async def bound_forever(self) -> None:
         if sys.platform != "linux":
@@ -59,32 +82,44 @@ class Sockets:
             began, descriptors = time.monotonic(), []
             with contextlib.suppress(OSError):
                 descriptors = os.listdir("/proc/self/fd")
-                if len(descriptors) > _STUCK_PER_CALLER or began > due:
-                    due = began + _QUIET_TICK_SECONDS
-                    await self._bound(descriptors)
-            await asyncio.sleep(_TICK_SECONDS * max(1, len(descriptors) / KEPT_PER_CALLER))
+            if len(descriptors) > _STUCK_PER_CALLER or began > due or self._check_wanted.is_set():
+                due = began + _QUIET_TICK_SECONDS
+                await self._bound(descriptors)
+                self._check_wanted.clear()
+                self._checked.set()
+                self._checked.clear()
+                await asyncio.sleep(len(descriptors) * _PAUSE_PER_DESCRIPTOR)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_TICK_SECONDS):
+                    await self._check_wanted.wait()
+
+    def _group(self, client: str) -> str:
+        """One host can serve several callers, as an Ingress does, and one token several hosts."""
+        return f"{client.rpartition(':')[0]} {self._callers.get(client, '')}"
 
     async def _bound(self, descriptors: list[str]) -> None:
-        gone = set(self.callers)
+        gone = set(self._callers)
         found: dict[str, list[_Connection]] = defaultdict(list)
         for count, descriptor in enumerate(descriptors, 1):
             if connection := self._inspect(int(descriptor)):
                 gone.discard(connection.client)
-                # One host can serve several callers, as an Ingress does, and one token several hosts.
-                host = connection.client.rpartition(":")[0]
-                found[f"{host} {self.callers.get(connection.client, '')}"].append(connection)
+                found[self._group(connection.client)].append(connection)
             if count % _PER_TURN == 0:
                 await asyncio.sleep(0)
         for client in gone:
-            self.callers.pop(client, None)
-        stuck = [[each for each in group if each.stuck_seconds >= _STUCK_SECONDS] for group in found.values()]
-        unwanted = {each for group in stuck for each in group if each.stuck_seconds >= body.STALL_SECONDS}
+            self._callers.pop(client, None)
+        holding = [[each for each in group if each.is_holding] for group in found.values()]
+        stuck = [[each for each in group if each.unread_seconds >= _STUCK_SECONDS] for group in holding]
+        unwanted = {each for group in stuck for each in group if each.unread_seconds >= body.STALL_SECONDS}
         unwanted.update(_excess(stuck, _STUCK, _STUCK_PER_CALLER))
         unwanted.update(_excess(list(found.values()), KEPT, KEPT_PER_CALLER))
         for count, connection in enumerate(unwanted, 1):
             self._hang_up(connection)
             if count % _PER_TURN == 0:
                 await asyncio.sleep(0)
+        self._unchecked.clear()
+        for name, group in zip(found, holding, strict=True):
+            self._unchecked[name] = {each.client for each in group if each not in unwanted}
 
     def _inspect(self, descriptor: int) -> _Connection | None:
         try:
@@ -101,8 +136,8 @@ class Sockets:
         if client is None:
             return None
         in_flight, since_sent, since_received, unsent = _TCP_INFO.unpack(info.ljust(_TCP_INFO.size, b"\0"))
-        stuck = since_sent if unsent and not in_flight else 0
-        return _Connection(min(since_sent, since_received) / 1000, stuck / 1000, descriptor, client)
+        quiet, unread = min(since_sent, since_received), 0 if in_flight else since_sent
+        return _Connection(quiet / 1000, bool(unsent), unread / 1000, descriptor, client)
 
     def _client(self, found: socket.socket) -> str | None:
         own = found.getsockname()

@@ -1,18 +1,24 @@
-"""The HTTP that Bazel, sccache and ccache speak. Whatever goes wrong behind it, a read misses and a write succeeds."""
+"""The HTTP that Bazel, sccache and ccache speak. Whatever goes wrong behind it, a read misses.
 
+A write then seems to succeed, except in the shared cache, whose clients must know what is stored.
+"""
+
+import errno
 import re
 
 from granian._granian import RSGIHTTPProtocol
 from granian.rsgi import Scope
 
-from warmforge.cache import bazel, bundle, ccache
-from warmforge.cache.backend import Backend, Entry, read_start
-from warmforge.cache.body import BadBody, Body
+from warmforge.cache import bazel, bundle, ccache, sources
+from warmforge.cache.backend import Backend, Entry, NotStored, read_start
+from warmforge.cache.body import BadBody, Body, discard
+from warmforge.cache.body import content_length as content_length
 from warmforge.cache.counts import Counts
 from warmforge.cache.faults import FaultLog
 from warmforge.protocol.scopes import CacheAccess
 
 MAX_ENTRY_BYTES = 8 << 30
+ASK_AGAIN = "respond-async"  # a lookup that prefers this may be answered 202, and is then repeated
 
 _PREFIX = r"(?:[\w-][\w.-]{0,63}/){0,6}"  # sccache's fan-out, and any prefix that a user adds
 _ENTRY = re.compile(
@@ -47,13 +53,16 @@ class Wire:
         *,
         bundles: bool = False,
         skips_known_blobs: bool = True,
+        reports_drops: bool = False,
     ) -> None:
         self.backend = backend
         self.faults = FaultLog()
+        self.names_scopes = False  # of hits, to clients that keep copies
         self._counts = counts
         self._max_entry_bytes = max_entry_bytes
         self._bundles = bundles
         self._skips_known_blobs = skips_known_blobs
+        self._reports_drops = reports_drops
 
     async def handle(self, request: Scope, reply: RSGIHTTPProtocol, path: str, access: CacheAccess | None) -> None:
         """`path` starts at the tool's name. With no `access`, the cache behaves as if it were empty."""
@@ -66,6 +75,8 @@ class Wire:
         key = _key(kind, path, access)
         if kind == "probe":
             access = None
+        if access and len(access.read) > 1 and self.names_scopes and self.backend and sources.is_wanted(request):
+            access, reply = await sources.from_one_scope(self.backend, access, key, reply)
         if method == "GET" and kind == "action":
             await self._send_result(
                 reply, access, key, self._bundles and request.headers.get("accept") == bundle.MEDIA_TYPE
@@ -142,10 +153,11 @@ class Wire:
         if size > limit:
             return 413, f"the limit is {limit} bytes"
         body = Body(aiter(reply), size, key.removeprefix(bazel.BLOB_PREFIX) if kind == "blob" else None)
+        failure = None
         try:
             header = await body.peek(ccache.HEADER_BYTES) if kind in _CCACHE_KINDS else b""
             if access and access.write and self.backend and not _is_unchecked_manifest(kind, header):
-                await self._store(self.backend, access, kind, key, size, body)
+                failure = await self._store(self.backend, access, kind, key, size, body)
             await body.drain()
         except BadBody as error:
             return 400, str(error)
@@ -154,19 +166,34 @@ class Wire:
             self._counts.add("sccache", hit=False)
         elif ccache.is_result(header):
             self._counts.add("ccache", hit=False)
+        if failure and self._reports_drops:
+            # Bazel fails a build if it cannot upload a file that its build events name.
+            is_bazel = request.headers.get("user-agent", "").startswith("bazel/")
+            status = 202 if is_bazel else status_of_drop(failure)
+            return status, "The entry was not stored. `warmforge cache stats` shows the cause.\n"
         return 201, ""
 
-    async def _store(self, backend: Backend, access: CacheAccess, kind: str, key: str, size: int, body: Body) -> None:
+    async def _store(
+        self, backend: Backend, access: CacheAccess, kind: str, key: str, size: int, body: Body
+    ) -> Exception | None:
         try:
             # Over HTTP, Bazel uploads a blob without asking whether it is needed.
             skippable = kind == "blob" and self._skips_known_blobs
             if skippable and await backend.has(access.model_copy(update={"read": (access.write,)}), key):
-                return
+                return None
             await backend.put(access, key, size, body)
         except BadBody:
             raise
         except Exception as error:
             self.faults.note(error)
+            return error
+        return None
+
+
+def status_of_drop(error: Exception) -> int:
+    """503 asks for another attempt, and 507 does not."""
+    lasting = error.lasting if isinstance(error, NotStored) else getattr(error, "errno", None) == errno.ENOSPC
+    return 507 if lasting else 503
 
 
 def _is_unchecked_manifest(kind: str, header: bytes) -> bool:
@@ -186,15 +213,9 @@ def send_entry(reply: RSGIHTTPProtocol, entry: Entry | None) -> None:
         reply.response_file(200, [("content-length", str(entry.size))], entry.path)
 
 
-def content_length(request: Scope) -> int | None:
-    text = request.headers.get("content-length", "")
-    return int(text) if text.isdecimal() and "transfer-encoding" not in request.headers else None
-
-
 async def _answer_folder(request: Scope, reply: RSGIHTTPProtocol, path: str) -> None:
     if request.method in ("PROPFIND", "MKCOL") and _FOLDER.fullmatch(path.removesuffix("/") + "/"):
-        async for _ in reply:  # an unread body would cost the connection
-            pass
+        await discard(request, aiter(reply))
         if request.method == "MKCOL":
             reply.response_empty(201, [])
         else:

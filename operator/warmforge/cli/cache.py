@@ -41,13 +41,21 @@ def serve(
     public_port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="A second port, for the internet: anonymous reads only.")
     ] = None,
+    tls_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Serves the same as --port over TLS, for agents that pin it.")
+    ] = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="A port that serves only /metrics, which --port has too.")
+    ] = None,
     bucket: Annotated[
         str | None, typer.Option(help="s3://NAME/PREFIX or gs://NAME/PREFIX, for replicas to share entries through.")
     ] = None,
 ) -> None:
     """Serve the shared cache to agents, Bazel, sccache and ccache. Needs no cluster."""
-    if public_port == port:
-        fail("--public-port must be a port of its own, other than --port.")
+    ports = {port: "--port"}
+    for flag, number in (("--public-port", public_port), ("--tls-port", tls_port), ("--metrics-port", metrics_port)):
+        if number and ports.setdefault(number, flag) != flag:
+            fail(f"{flag} must be a port of its own, other than {ports[number]}.")
     if public_port and not public:
         fail("--public-port would serve nothing. Name a repository with --public OWNER/REPO.")
     try:
@@ -63,6 +71,8 @@ def serve(
         host=host,
         port=port,
         public_port=public_port,
+        tls_port=tls_port,
+        metrics_port=metrics_port,
         max_bytes=_size(max_size),
         key_file=key_file,
         public=tuple(_repository("--public", name) for name in public or ()),

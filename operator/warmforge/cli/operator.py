@@ -53,6 +53,9 @@ def operator(
     cache_url: Annotated[
         str | None, typer.Option(help="Where pods reach the shared cache. Default: they use none.")
     ] = None,
+    pin_cache: Annotated[
+        bool, typer.Option("--pin-cache", help="--cache-url is the cache's --tls-port, so agents pin its certificate.")
+    ] = False,
     pod_name: Annotated[
         str | None, typer.Option(help="The operator's own pod, which it labels while it is active.")
     ] = None,
@@ -65,6 +68,8 @@ def operator(
         fail("--agent-url must begin with https://, because agents send their token there.")
     if cache_url and not cache_url.startswith(("http://", "https://")):
         fail("--cache-url must be an address such as http://warmforge-cache:8090.")
+    if pin_cache and not (cache_url or "").startswith("https://"):
+        fail("--pin-cache needs a --cache-url such as https://warmforge-cache:8092.")
     agent_port = agent_port or port + 1
     if agent_port == port or agent_port > 65535:
         fail("--agent-port must be a port of its own, other than --port.")
@@ -89,6 +94,7 @@ def operator(
         image_pull_policy=image_pull_policy and image_pull_policy.value,
         image_pull_secrets=tuple(image_pull_secret or ()),
         cache_url=cache_url and cache_url.rstrip("/"),
+        pin_cache=pin_cache,
         pod_name=pod_name,
     )
 

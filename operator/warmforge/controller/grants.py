@@ -6,6 +6,7 @@ import secrets
 import time
 
 from warmforge.api.target import Target
+from warmforge.cache.shared.certificate import certificate
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.cluster.kinds import SECRETS
 from warmforge.controller.pods import RunnerPod
@@ -30,8 +31,9 @@ async def load_or_create_key(cluster: Cluster) -> bytes:
 
 
 class Grants:
-    def __init__(self, store: Store, url: str, key: bytes) -> None:
+    def __init__(self, store: Store, url: str, key: bytes, pins: bool = False) -> None:
         self._store, self._url, self._key = store, url, key
+        self._certificate = certificate(key) if pins else ""
 
     def issue(self, pod: RunnerPod) -> Grant | None:
         access = pod.verdict.access if pod.verdict else None
@@ -39,13 +41,16 @@ class Grants:
             return None
         if not hmac.compare_digest(pod.verdict_seal.encode(), self.seal(pod, access).encode()):
             return None
-        return Grant(url=self._url, token=grants.issue(self._key, access, time.time() + LIFE))
+        token = grants.issue(self._key, access, time.time() + LIFE)
+        return Grant(url=self._url, token=token, certificate=self._certificate)
 
     def seal(self, pod: RunnerPod, access: CacheAccess) -> str:
         """A verdict is kept in an annotation, which the pod's node can edit, and a Docker job has its node."""
         facts: list[object] = ["verdict", pod.uid, access.repository, access.read, access.write, access.toolchain]
         if access.fork or access.shares_downloads:  # only then, so that the seals of running jobs outlive an upgrade
             facts += [access.fork, access.shares_downloads]
+        if access.repository_id:
+            facts.append(access.repository_id)
         return hmac.digest(self._key, json.dumps(facts).encode(), "sha256").hex()
 
     def ambiguous(self, target: Target) -> bool:

@@ -10,6 +10,7 @@ import yaml
 from tests.support.cli import warmforge
 from tests.support.monitoring import ALERTS, chart_rules, dashboard_queries, prometheus, promtool
 from tests.support.rig import free_port
+from tests.support.shared_cache import Server, entry
 from tests.support.workflows import workflow
 from warmforge.api.usage import month_of, next_month
 
@@ -21,14 +22,25 @@ POOL = {
 }
 
 
-def test_prometheus_follows_a_job_and_answers_every_query(rig, namespace, github, clock, tmp_path):
+@pytest.fixture
+def cache(tmp_path):
+    server = Server(tmp_path / "cache").start()
+    try:
+        yield server.ready()
+    finally:
+        server.kill()
+
+
+def test_prometheus_follows_a_job_and_answers_every_query(rig, namespace, github, clock, cache, tmp_path):
     clock.advance(next_month(clock()) - clock())
     port, began = free_port(), time.time()
     rig.stop()
     rig.start(metrics_port=port)
     narrowed = tmp_path / "narrowed.yaml"
     narrowed.write_text(yaml.safe_dump(chart_rules(namespace.name)))
-    with prometheus(tmp_path, port, {"namespace": namespace.name}, [ALERTS, narrowed]) as server:
+    with prometheus(tmp_path, [port, cache.port], {"namespace": namespace.name}, [ALERTS, narrowed]) as server:
+        cache.put(entry(1), cache.token("--write"), b"object")
+        server.await_value('warmforge_shared_cache_writes_total{result="stored"}', 1)
         rig.add_node(gpus=2)
         rig.add_pool(**POOL)
         (job,) = github.start_run(APP, workflow()).jobs
@@ -68,6 +80,7 @@ def test_prometheus_follows_a_job_and_answers_every_query(rig, namespace, github
             assert [each for each in series if name in str(each | {"instance": "", "namespace": ""})] == []
         served = namespace.http.get(f"http://127.0.0.1:{port}/metrics", headers={"Authorization": None})
         promtool("check", "metrics", input=served.text)
+        promtool("check", "metrics", input=cache.get("/metrics").decode())
 
         rig.stop()
         server.await_value(f'ALERTS{{alertname="WarmforgeOperatorDown", namespace="{namespace.name}"}}', 1)

@@ -199,3 +199,10 @@ async def test_without_a_working_cache_probes_pass_and_writes_are_dropped(counts
         assert [await status(wire, method, path, access=access) for method in ("GET", "HEAD")] == [404, 404]
     assert (counts.hits, counts.misses) == ({}, {"sccache": 1, "bazel": 1})
     assert bool(wire.faults.count) == bool(backend and access)
+
+
+@pytest.mark.parametrize(("client", "expected"), [("", 503), ("bazel/7.7.1", 202)])
+async def test_the_shared_cache_never_says_that_a_dropped_write_is_stored(counts, client, expected):
+    wire, headers = Wire(BrokenBackend(), counts, reports_drops=True), {"content-length": "7", "user-agent": client}
+    written = await ask(wire, "PUT", blob_path(b"content"), b"content", headers=headers)
+    assert (written.status, written.chunks, wire.faults.count) == (expected, [], 1)

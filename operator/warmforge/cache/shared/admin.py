@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from warmforge.cache.limits import Limits
 from warmforge.cache.shared.bucket import BUCKET_ERRORS, Bucket
 from warmforge.cache.shared.problems import CacheProblem
 from warmforge.cache.shared.replica import Replica
+from warmforge.cache.shared.writes import DROPPED
 from warmforge.cache.store import Store
 from warmforge.protocol.messages import ToolCounts
 from warmforge.protocol.scopes import Scope
@@ -35,6 +37,8 @@ class ServerStats(BaseModel):
     tools: dict[str, ToolCounts]
     faults: int
     last_fault: str
+    dropped_writes: int = 0
+    unsent_writes: int = 0  # that this replica is still trying to get into the bucket
 
 
 class Stats(BaseModel):
@@ -63,6 +67,7 @@ class Admin:
     counts: Counts | None = None
     faults: FaultLog | None = None
     replica: Replica | None = None
+    writes: Mapping[str, int] | None = None
 
     async def stats(self) -> Stats:
         try:
@@ -108,6 +113,8 @@ class Admin:
             tools={tool: ToolCounts(hits=hits[tool], misses=misses[tool]) for tool in self.counts.tools()},
             faults=self.faults.count,
             last_fault=self.faults.latest.partition("\n")[0],
+            dropped_writes=(self.writes or {}).get(DROPPED, 0),
+            unsent_writes=self.replica.unsent if self.replica else 0,
         )
 
 

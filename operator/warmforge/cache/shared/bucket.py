@@ -4,11 +4,13 @@ A purge leaves a marker, and a scope's markers name its generation, which is par
 takes effect before anything is deleted, and an upload or download that races with it cannot bring an entry back.
 """
 
+import contextlib
 import hashlib
 import os
 import re
 import secrets
-from collections.abc import AsyncIterator, Iterable
+import sys
+from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,7 +20,7 @@ from obstore.store import GCSStore, S3Store
 
 from warmforge.cache.limits import Usage
 from warmforge.cache.shared.problems import CacheProblem
-from warmforge.protocol.scopes import TRUSTED
+from warmforge.protocol.scopes import filled_by_trusted_jobs
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, RetryConfig
@@ -28,6 +30,8 @@ BUCKET_ERRORS = (BaseError, OSError, ValueError)
 _URL = re.compile(r"(s3|gs)://([a-z0-9][a-z0-9._-]{1,221})((?:/[\w-][\w.=-]*)*)/?", re.ASCII)
 _PURGES = "v1/purges"
 _ALL_SCOPES = "all"
+_OWNERS = "owner"  # in place of a scope: the repositories that have had the name, in their order
+_OWNER = re.compile(r"[0-9]{8}-([0-9]{1,20})")
 _CHECKSUM_BYTES = 8
 _CHUNK_BYTES = 256 << 10
 _PART_BYTES = 8 << 20
@@ -48,20 +52,55 @@ class Download(NamedTuple):
     chunks: AsyncIterator[bytes]  # raises at its end unless the entry was intact
 
 
+class Stored(NamedTuple):
+    path: str
+    scope: str
+    size: int
+    written: float
+
+
 class Generations:
     def __init__(self, purges: Iterable[Purge]) -> None:
-        self.purges = frozenset(purges)
+        markers = list(purges)
+        self._owners: dict[str, list[str]] = {}
+        for purge in sorted(p for p in markers if p.scope == _OWNERS and _OWNER.fullmatch(p.name)):
+            self._owners.setdefault(purge.repository, []).append(purge.name)
+        # Each owner after the first is a purge too, so no replica can see the one without the other.
+        handovers = [Purge(repository, None, name) for repository, names in self._owners.items() for name in names[1:]]
+        self.purges = frozenset([*(purge for purge in markers if purge.scope != _OWNERS), *handovers])
         self._names: dict[tuple[str, str | None], list[str]] = {}
         for purge in self.purges:
             self._names.setdefault((purge.repository, purge.scope), []).append(purge.name)
 
     def of(self, repository: str, scope: str) -> str:
         names = self._names.get((repository, None), []) + self._names.get((repository, scope), [])
-        return hashlib.sha256(" ".join(sorted(names)).encode()).hexdigest()[:16] if names else "0"
+        return _generation(names) if names else "0"
+
+    def each(self, repository: str, scopes: Iterable[str]) -> dict[str, str]:
+        """For clients: by those of `scopes` that have been purged themselves. One of them may be "all"."""
+        found = ((scope, self._names.get((repository, None if scope == _ALL_SCOPES else scope))) for scope in scopes)
+        return {scope: _generation(names) for scope, names in found if names}
+
+    def owner(self, repository: str) -> int | None:
+        """GitHub's id of the repository whose entries are stored under this name."""
+        names = self._owners.get(repository)
+        return int(names[-1].partition("-")[2]) if names else None
+
+    def owner_count(self, repository: str) -> int:
+        return len(self._owners.get(repository, ()))
+
+
+def _generation(names: list[str]) -> str:
+    return hashlib.sha256(" ".join(sorted(names)).encode()).hexdigest()[:16]
 
 
 def entry_path(repository: str, scope: str, generation: str, key: str) -> str:
-    return f"{_folder(repository, scope == TRUSTED)}/{scope}/{generation}/{hashlib.sha256(key.encode()).hexdigest()}"
+    folder = _folder(repository, filled_by_trusted_jobs(scope))
+    return f"{folder}/{scope}/{generation}/{hashlib.sha256(key.encode()).hexdigest()}"
+
+
+def is_untrusted(path: str) -> bool:
+    return path.startswith(_folder("", False))
 
 
 def _folder(repository: str, trusted: bool) -> str:
@@ -123,6 +162,16 @@ class Bucket:
         else:
             await self._store.put_async(path, _with_checksum(path, content), chunk_size=_PART_BYTES, max_concurrency=2)
 
+    async def untrusted(self, repository: str) -> AsyncIterator[Stored]:
+        async for batch in self._store.list(_folder(repository, False), chunk_size=1000):
+            for found in batch:
+                scope = sys.intern(found["path"].split("/")[4])
+                yield Stored(found["path"], scope, found["size"], found["last_modified"].timestamp())
+
+    async def delete(self, paths: Sequence[str]) -> None:
+        with contextlib.suppress(FileNotFoundError):  # another replica was first
+            await self._store.delete_async(paths)
+
     async def generations(self) -> Generations:
         purges = []
         for marker in await self._store.list(_PURGES).collect_async():
@@ -134,12 +183,15 @@ class Bucket:
     async def mark_purged(self, repository: str, scope: str | None) -> None:
         await self._store.put_async(f"{_PURGES}/{repository}/{scope or _ALL_SCOPES}/{secrets.token_hex(8)}", b"purged")
 
+    async def mark_owner(self, repository: str, position: int, repository_id: int) -> None:
+        await self._store.put_async(f"{_PURGES}/{repository}/{_OWNERS}/{position:08}-{repository_id}", b"owner")
+
     async def delete_purged(self, repository: str, scope: str | None) -> Usage:
         """Deletes the entries of earlier generations."""
         generations = await self.generations()
         folders = [_folder(repository, True), _folder(repository, False)]
         size = count = 0
-        for folder in [f"{_folder(repository, scope == TRUSTED)}/{scope}"] if scope else folders:
+        for folder in [f"{_folder(repository, filled_by_trusted_jobs(scope))}/{scope}"] if scope else folders:
             async for batch in self._store.list(folder, chunk_size=1000):
                 stale = []
                 for found in batch:

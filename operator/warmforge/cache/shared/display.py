@@ -15,6 +15,10 @@ def stats(found: Stats) -> str:
             f"The server is running, and keeps up to {_entries(server.max_entries)} or {_size(server.max_bytes)}."
         )
         lines += [f"{tool} since it started: hits {n.hits:,}, misses {n.misses:,}." for tool, n in server.tools.items()]
+        if server.dropped_writes:
+            lines.append(f"Writes dropped since it started: {server.dropped_writes:,}.")
+        if server.unsent_writes:
+            lines.append(f"Writes that are not in the bucket yet: {server.unsent_writes:,}.")
         if server.faults:
             lines.append(f"Faults since it started: {server.faults:,}. The last: {server.last_fault}")
     else:
@@ -37,7 +41,7 @@ def purged(target: Target, removed: Purged) -> str:
         lines.append(f"Every replica of {removed.bucket} stops serving its copies within {STALE_SECONDS} seconds.")
     elif not removed.entries:
         lines.append("`warmforge cache stats` lists the repositories and scopes that have entries.")
-    lines.append("Runner pods' volumes keep their own copies: see Purging in docs/shared-cache.md.")
+    lines.append("Runner pods' volumes and `warmforge cache connect` drop their copies when they next reach the cache.")
     return "\n".join(lines)
 
 

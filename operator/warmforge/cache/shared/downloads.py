@@ -6,12 +6,13 @@ import re
 from granian._granian import RSGIHTTPProtocol
 from granian.rsgi import Scope
 
+from warmforge.cache import sources
 from warmforge.cache.backend import Backend, Entry
 from warmforge.cache.body import BadBody, Body
 from warmforge.cache.downloads import forks, manifest
 from warmforge.cache.downloads.merging import add_to_manifest
 from warmforge.cache.faults import FaultLog
-from warmforge.cache.wire import content_length, send_entry
+from warmforge.cache.wire import content_length, send_entry, status_of_drop
 from warmforge.protocol.scopes import CacheAccess
 
 _KEY = re.compile(
@@ -31,6 +32,9 @@ class Downloads:
         try:
             if match is None:
                 reply.response_empty(404, [])
+            elif match["piece"] and sources.is_wanted(request):
+                narrowed, naming = await sources.from_one_scope(self._backend, forks.for_pieces(access), key, reply)
+                send_entry(naming, await self._backend.get(narrowed, key))
             elif request.method == "GET":
                 send_entry(reply, await self._get(access, key, match["piece"]))
             elif request.method == "HEAD":
@@ -43,7 +47,7 @@ class Downloads:
             reply.response_str(400, [], str(error))
         except Exception as error:
             self._faults.note(error)
-            reply.response_empty(507 if request.method == "PUT" else 404, [])
+            reply.response_empty(status_of_drop(error) if request.method == "PUT" else 404, [])
 
     async def _get(self, access: CacheAccess, key: str, piece: str | None) -> Entry | None:
         if piece or not forks.is_screened(access, key):

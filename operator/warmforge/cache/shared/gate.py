@@ -45,6 +45,13 @@ class Gate:
             return _EXPIRED
         return claims.access if claims.access.repository == repository else _OTHER_REPOSITORY
 
+    def holder(self, authorization: str) -> str:
+        """A name for whoever has this token, or an empty one if it is not valid."""
+        claims = self._key and (self._verified.get(authorization) or self._verify(self._key, authorization))
+        if not claims or claims.expires_at <= self._clock():
+            return ""
+        return f"{claims.access.repository} {claims.access.write}"
+
     def _verify(self, key: bytes, authorization: str) -> grants.Claims | None:
         if len(authorization) > _MAX_HEADER_CHARACTERS:
             return None

@@ -1,45 +1,78 @@
 """The shared cache's URLs: who is asking and for which repository. The rest is the wire's."""
 
 import asyncio
-import contextlib
 import functools
+import json
 import re
+import time
 
 from granian._granian import RSGIHTTPProtocol
 from granian.rsgi import Scope
 
-from warmforge.cache.body import BadBody, Body
+from warmforge.cache import generations
+from warmforge.cache.admission import HEALTH_PATH, Application
+from warmforge.cache.body import BadBody, Body, discard
 from warmforge.cache.downloads.manifest import KEY_PREFIX
 from warmforge.cache.shared.downloads import Downloads
 from warmforge.cache.shared.gate import Gate, Refusal
-from warmforge.cache.wire import Wire, content_length
+from warmforge.cache.shared.metrics import PATH as METRICS_PATH
+from warmforge.cache.shared.purges import PurgeRecord
+from warmforge.cache.shares import next_turn
+from warmforge.cache.wire import ASK_AGAIN, Wire, content_length
 from warmforge.protocol.scopes import CacheAccess
 
 _ROUTE = re.compile(
-    r"/v1/([\w-]{1,100}/[\w.-]{1,100})/(?:bazel/([0-9a-f]{64})/(.{1,80})|((?:bazel|sccache|ccache|directories|missing)\b.{0,512}))",
+    r"/v1/([\w-]{1,100}/[\w.-]{1,100})/(?:bazel/([0-9a-f]{64})/(.{1,80})|((?:bazel|sccache|ccache|directories|missing|purges)\b.{0,512}))",
     re.ASCII,
 )
 _READ_ONLY = Refusal(403, "This client may read the cache, but not write it.")
 _WRITERS_ONLY = Refusal(403, "Download caches can hold private packages, so a read-only client may not read them.")
+_OUTDATED = Refusal(generations.OUTDATED_STATUS, "There has been a purge. Ask for /purges, and follow it.")
+_NOT_OWNER = Refusal(503, "Another repository has had this name, and the bucket does not show the change yet.")
+_JSON = [("content-type", "application/json"), ("cache-control", "no-store")]
 _MAX_ASKED_BYTES = 128 << 10
 _TOO_MANY = Refusal(413, f"Send a Content-Length of at most {_MAX_ASKED_BYTES} bytes, and the rest in another request.")
 _CHECKS_AT_ONCE = 16  # for a bucket's sake
-_MAX_DRAINED_BYTES = 64 << 20
+_CHECKS_PER_TURN = 32
+_PATIENT_SECONDS = 2  # under an agent's deadline
 _TEXT = [("content-type", "text/plain; charset=utf-8")]
 _CHALLENGE = [*_TEXT, ("www-authenticate", 'Basic realm="warmforge"')]
 
 
 class Routes:
-    def __init__(self, gate: Gate, wire: Wire) -> None:
+    def __init__(
+        self, gate: Gate, wire: Wire, purges: PurgeRecord, *, metrics: Application | None = None, resumes: bool = False
+    ) -> None:
+        """`resumes` says that a lookup which is asked again goes on where the last one stopped."""
+        self._metrics = metrics
+        self._resumes = resumes
         self._gate = gate
+        self._purges = purges
         self._wire = wire
         self._downloads = Downloads(wire.backend, wire.faults) if wire.backend else None
 
+    def caller_of(self, request: Scope) -> str:
+        """Jobs that write the same scope of a repository are one caller. So are all clients without a valid token."""
+        authorization = request.headers.get("authorization")
+        return self._gate.holder(authorization) if authorization else ""
+
     async def handle(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
+        if not (self._resumes and request.method in ("GET", "HEAD") and request.headers.get("prefer") == ASK_AGAIN):
+            await self._route(request, reply)
+            return
+        try:
+            async with asyncio.timeout(_PATIENT_SECONDS):
+                await self._route(request, reply)
+        except TimeoutError:
+            reply.response_empty(202, [])
+
+    async def _route(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
         route = _ROUTE.fullmatch(request.path)
         if route is None:
-            if request.path == "/healthz":
+            if request.path == HEALTH_PATH:
                 reply.response_str(200, _TEXT, "ok\n")
+            elif request.path == METRICS_PATH and self._metrics:
+                await self._metrics(request, reply)
             else:
                 reply.response_str(404, _TEXT, "The cache is under /v1/OWNER/REPO/, then bazel, sccache or ccache.\n")
             return
@@ -50,6 +83,12 @@ class Routes:
                 reply.response_empty(404, [])  # sccache fails the compile if this probe is refused
             else:
                 await _refuse(request, reply, access)
+        elif access.repository_id and not await self._purges.claim(access):
+            await _refuse(request, reply, _NOT_OWNER)
+        elif path == generations.PATH and request.method == "GET":
+            reply.response_str(200, _JSON, json.dumps(self._purges.generations(access)))
+        elif (mark := request.headers.get(generations.MARK_HEADER)) and mark != self._mark(access):
+            await _refuse(request, reply, _OUTDATED)
         elif access.write is None and request.method in ("PUT", "POST"):
             await _refuse(request, reply, _READ_ONLY)
         elif path == "missing" and request.method == "POST":
@@ -64,6 +103,9 @@ class Routes:
         else:
             await self._wire.handle(request, reply, path, access)
 
+    def _mark(self, access: CacheAccess) -> str:
+        return generations.mark(self._purges.generations(access))
+
     async def _send_missing(self, request: Scope, reply: RSGIHTTPProtocol, access: CacheAccess) -> None:
         """Of the paths in the body, one to a line, those that a HEAD request would not find."""
         size = content_length(request)
@@ -75,8 +117,11 @@ class Routes:
         except BadBody as error:
             reply.response_str(400, _TEXT, str(error))
             return
-        missing = []
+        missing, began = [], time.monotonic()
         for start in range(0, len(paths), _CHECKS_AT_ONCE):
+            if start and start % _CHECKS_PER_TURN == 0:
+                await next_turn(time.monotonic() - began)
+                began = time.monotonic()
             batch = paths[start : start + _CHECKS_AT_ONCE]
             found = await asyncio.gather(*(self._wire.has(access, path) for path in batch))
             missing += [f"{path}\n" for path, is_there in zip(batch, found, strict=True) if not is_there]
@@ -94,8 +139,5 @@ def _with_toolchain(access: CacheAccess, toolchain: str) -> CacheAccess:
 
 
 async def _refuse(request: Scope, reply: RSGIHTTPProtocol, refusal: Refusal) -> None:
-    size = content_length(request)
-    if size and size <= _MAX_DRAINED_BYTES:
-        with contextlib.suppress(BadBody):
-            await Body(aiter(reply), size).drain()
+    await discard(request, aiter(reply))
     reply.response_str(refusal.status, _CHALLENGE if refusal.status == 401 else _TEXT, f"{refusal.reason}\n")

@@ -5,6 +5,8 @@ import os
 import signal
 import socket
 import sqlite3
+import sys
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -12,22 +14,28 @@ from typing import NoReturn
 import structlog
 import uvloop
 
+from warmforge.cache.admission import Rules
 from warmforge.cache.counts import Counts
 from warmforge.cache.limits import Limits
 from warmforge.cache.local import LocalBackend
-from warmforge.cache.server import http_server
-from warmforge.cache.shared import control
+from warmforge.cache.server import HttpServer, http_server
+from warmforge.cache.shared import certificate, control
 from warmforge.cache.shared.admin import Admin, open_store, remember_bucket
 from warmforge.cache.shared.bucket import Bucket
 from warmforge.cache.shared.gate import Gate
 from warmforge.cache.shared.key import load_key
+from warmforge.cache.shared.metrics import Metrics
 from warmforge.cache.shared.problems import CacheProblem
+from warmforge.cache.shared.purges import InBucket, OnVolume
 from warmforge.cache.shared.replica import Replica
 from warmforge.cache.shared.routes import Routes
+from warmforge.cache.shared.writes import Writes
 from warmforge.cache.wire import Wire
 from warmforge.tasks import start_task
 
 _STOP_SECONDS = 10
+_LOOKUP_SECONDS = 60
+_SWITCH_SECONDS = 0.0002  # a hit needs the interpreter several times, and must not wait 5 ms for each behind long work
 
 log = structlog.get_logger(__name__)
 
@@ -38,6 +46,8 @@ class Settings:
     host: str
     port: int
     public_port: int | None
+    tls_port: int | None
+    metrics_port: int | None
     max_bytes: int
     key_file: Path | None
     public: tuple[str, ...]
@@ -45,6 +55,7 @@ class Settings:
 
 
 def run(settings: Settings) -> None:
+    sys.setswitchinterval(_SWITCH_SECONDS)
     uvloop.run(_serve(settings))
 
 
@@ -53,10 +64,8 @@ async def _serve(settings: Settings) -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
 
-    gates = {settings.port: Gate(load_key(settings.directory, settings.key_file), settings.public)}
-    if settings.public_port:
-        gates[settings.public_port] = Gate(None, settings.public)
-    for port in gates:
+    key = load_key(settings.directory, settings.key_file)
+    for port in filter(None, (settings.port, settings.public_port, settings.tls_port, settings.metrics_port)):
         _check_port(settings.host, port)
     bucket = Bucket(settings.bucket) if settings.bucket else None
     store = open_store(settings.directory, Limits(settings.max_bytes))
@@ -64,17 +73,34 @@ async def _serve(settings: Settings) -> NoReturn:
         log.warning("the cache's index was damaged, so it starts empty")
     local, counts = LocalBackend(store), Counts()
     replica = Replica(store, local, bucket) if bucket else None
+    writes = replica.writes if replica else Counter[str]()
+    backend = Writes(replica or local, store, writes, drops_silently=replica is None)
     if replica:
         await replica.start()
         # A blob in the local tier may have expired in the bucket, so every upload goes through.
-        wire = Wire(replica, counts, skips_known_blobs=False)
+        wire = Wire(backend, counts, skips_known_blobs=False, reports_drops=True)
         wire.faults = replica.faults
     else:
-        wire = Wire(local, counts, bundles=True)  # not from a bucket, where a large blob would hold its result up
+        # No bundles from a bucket, where a large blob would hold its result up.
+        wire = Wire(backend, counts, bundles=True, reports_drops=True)
     remember_bucket(settings.directory, settings.bucket)
 
-    duties = [control.listen_forever(settings.directory, Admin(store, bucket, counts, wire.faults, replica))]
-    duties += [http_server(Routes(gate, wire).handle, settings.host, port).serve() for port, gate in gates.items()]
+    wire.names_scopes = True
+    purges = InBucket(replica, bucket) if replica and bucket else OnVolume(store)
+    servers: list[HttpServer] = []
+    metrics = Metrics(store, counts, writes, wire.faults, replica, servers)
+    private = Routes(Gate(key, settings.public), wire, purges, metrics=metrics.handle, resumes=bool(replica))
+    servers.append(_server(private, settings.host, settings.port))
+    if settings.tls_port:
+        servers.append(_server(private, settings.host, settings.tls_port, _write_pem(settings.directory, key)))
+    if settings.public_port:
+        public = Routes(Gate(None, settings.public), wire, purges, resumes=bool(replica))
+        servers.append(_server(public, settings.host, settings.public_port))
+    if settings.metrics_port:
+        servers.append(http_server(metrics.handle, settings.host, settings.metrics_port))
+
+    duties = [control.listen_forever(settings.directory, Admin(store, bucket, counts, wire.faults, replica, writes))]
+    duties += [server.serve() for server in servers]
     if replica:
         duties.append(replica.follow_purges())
     tasks = [start_task(duty) for duty in (*duties, local.maintain_forever())]
@@ -89,11 +115,30 @@ async def _serve(settings: Settings) -> NoReturn:
     try:
         if replica:
             await replica.finish_uploads(_STOP_SECONDS)
+            if replica.unsent:
+                log.warning("stopping with entries that the bucket lacks", entries=replica.unsent)
         await asyncio.wait_for(local.flush(), _STOP_SECONDS)
     except (OSError, sqlite3.Error) as error:
         log.warning("could not index the last uploads", error=repr(error))
     finally:
         os._exit(1 if ended else 0)  # a normal exit would wait for idle connections and blocked threads
+
+
+def _server(routes: Routes, host: str, port: int, pem: Path | None = None) -> HttpServer:
+    rules = Rules(routes.caller_of, lookup_methods=("GET", "HEAD", "POST"), lookup_seconds=_LOOKUP_SECONDS)
+    return http_server(routes.handle, host, port, rules, pem)
+
+
+def _write_pem(directory: Path, key: bytes) -> Path:
+    """Granian reads a key only from a file. It is written only when it changes, so that a full disk stops no start."""
+    path, pem = directory / "tls.pem", certificate.with_private_key(key)
+    try:
+        if not (path.exists() and path.read_bytes() == pem):
+            path.touch(0o600)
+            path.write_bytes(pem)
+    except OSError as error:
+        raise CacheProblem(f"Cannot write {path}: {error.strerror}. Make room, or choose another --dir.") from None
+    return path
 
 
 def _check_port(host: str, port: int) -> None:

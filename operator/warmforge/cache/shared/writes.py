@@ -1,0 +1,82 @@
+"""Makes sure of each write to the shared cache, and counts how it ended."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator
+
+from warmforge.cache.backend import Backend, Entry, NotStored
+from warmforge.cache.body import BadBody
+from warmforge.cache.limits import charge
+from warmforge.cache.shares import CALLER, Shares
+from warmforge.cache.store import Store
+from warmforge.protocol.scopes import CacheAccess, filled_by_trusted_jobs
+
+STORED, DELAYED, DROPPED = "stored", "delayed", "dropped"
+
+_WAIT_SECONDS = 10
+_KEPT_FOR_SMALL = 1 / 8  # of a quota
+_SMALL = 1 / 128
+
+
+class Delayed(NotStored):
+    """This replica has the entry, and will keep trying to send it to the bucket."""
+
+
+class Writes:
+    """A `Backend` in front of another, whose `put` raises unless the entry is stored."""
+
+    def __init__(self, backend: Backend, store: Store, outcomes: Counter[str], *, drops_silently: bool) -> None:
+        self._backend = backend
+        self._store = store
+        self._outcomes = outcomes
+        self._drops_silently = drops_silently
+        # A store sets aside an upload's whole size at its start, so one caller's slow uploads could take all room.
+        self._arriving = defaultdict[tuple[bool, bool], Shares](lambda: Shares(0))
+
+    async def get(self, access: CacheAccess, key: str) -> Entry | None:
+        return await self._backend.get(access, key)
+
+    async def get_result(self, access: CacheAccess, key: str) -> Entry | None:
+        return await self._backend.get_result(access, key)
+
+    async def has(self, access: CacheAccess, key: str) -> bool:
+        return await self._backend.has(access, key)
+
+    async def put(self, access: CacheAccess, key: str, size: int, chunks: AsyncIterator[bytes]) -> None:
+        try:
+            await self._put(access, key, size, chunks)
+        except BadBody:
+            raise
+        except Exception as error:
+            self._outcomes[DELAYED if isinstance(error, Delayed) else DROPPED] += 1
+            raise
+        self._outcomes[STORED] += 1
+
+    async def _put(self, access: CacheAccess, key: str, size: int, chunks: AsyncIterator[bytes]) -> None:
+        trusted, caller, amount = filled_by_trusted_jobs(str(access.write)), CALLER.get(), charge(size)
+        quota = self._store.limits.quota(trusted).bytes
+        is_small = amount <= quota * _SMALL
+        arriving = self._arriving[trusted, is_small]
+        arriving.total = int(quota * (_KEPT_FOR_SMALL if is_small else 1 - _KEPT_FOR_SMALL))
+        if amount > arriving.total:
+            raise NotStored(f"an entry of {size} bytes is too large for its quota", lasting=True)
+        try:
+            async with asyncio.timeout(_WAIT_SECONDS):
+                await arriving.take(caller, amount)
+        except TimeoutError:
+            raise NotStored("other uploads that are under way take all the room") from None
+        was_read = False
+
+        async def watched() -> AsyncIterator[bytes]:
+            nonlocal was_read
+            async for chunk in chunks:
+                yield chunk
+            was_read = True
+
+        try:
+            await self._backend.put(access, key, size, watched())
+        finally:
+            arriving.give_back(caller, amount)
+        own = access.model_copy(update={"read": (access.write,)})
+        if not was_read or (self._drops_silently and not await self._backend.has(own, key)):
+            raise NotStored("there was no room for an entry")
