@@ -80,3 +80,27 @@ def test_an_object_larger_than_the_agents_memory_passes_both_ways_without_a_volu
     assert is_same
     peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pod.agent.pid}/status").read_text())
     assert int(peak[1]) * 1024 < 100e6
+
+
+def test_uploads_that_a_job_left_are_sent_by_the_next_that_writes_their_scope(new_pod, operator, shared):
+    def job(access, url=None):
+        operator.grant(access, grant=shared.grant(access, url=url))
+        return new_pod(WARMFORGE_AGENT_FLUSH_SECONDS="0").begin_job()
+
+    def arrived(access, numbers):
+        return [number for number in numbers if shared.request(access, "HEAD", entry_path(number))[0] == 200]
+
+    pod = job(MAIN, f"http://127.0.0.1:{agent_harness.free_port()}")
+    for number in range(20):
+        pod.request("PUT", entry_path(number), b"object")
+    assert "Left 20 uploads for a later job on this volume" in pod.hook("COMPLETED")
+    pod.stop()
+
+    pod = job(PULL_REQUEST)
+    pod.request("PUT", entry_path(20), b"its own")
+    wait_for(lambda: arrived(PULL_REQUEST, [20]))
+    pod.stop()
+    assert arrived(PULL_REQUEST, range(20)) == []
+
+    job(MAIN)
+    wait_for(lambda: arrived(MAIN, range(21)) == list(range(20)))

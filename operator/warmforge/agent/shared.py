@@ -3,6 +3,7 @@
 import structlog
 
 from warmforge.agent.summary import counted
+from warmforge.cache.tier.connections import pinned
 from warmforge.cache.tier.remote import Remote
 from warmforge.cache.tier.tiered import Tiered
 from warmforge.protocol.messages import Grant
@@ -24,15 +25,17 @@ class SharedCache:
 
     def use(self, access: CacheAccess, grant: Grant) -> None:
         url = f"{grant.url.rstrip('/')}/v1/{access.repository}"
+        tls = pinned(grant.certificate) if grant.certificate else None
         if self._tiers.remote is not None:
-            self._tiers.remote.renew(url, grant.token)
+            self._tiers.remote.renew(url, grant.token, tls)
         else:
-            self._tiers.attach(Remote(url, grant.token, answer_seconds=self._answer_seconds), access)
+            self._tiers.attach(Remote(url, grant.token, tls=tls, answer_seconds=self._answer_seconds), access)
+            self._tiers.follow_purges(access)
 
     async def flush(self, seconds: float) -> None:
         if (uploads := self._tiers.uploads) is not None:
             await uploads.flush(seconds, min(seconds, _OFFER_SECONDS))
-            log.info("uploads flushed", sent=uploads.sent, dropped=uploads.dropped + uploads.unfinished)
+            log.info("uploads flushed", sent=uploads.sent, dropped=uploads.lost, left=uploads.left_on_volume)
 
     def sentences(self) -> list[str]:
         remote, uploads = self._tiers.remote, self._tiers.uploads
@@ -45,7 +48,10 @@ class SharedCache:
         if remote.faults.count:
             cost = f", so {counted(remote.lost_lookups, 'lookup')} missed" if remote.lost_lookups else ""
             sentences.append(f"The shared cache had trouble{cost}. The last cause: {remote.faults.latest}.")
-        if uploads and (dropped := uploads.dropped + uploads.unfinished):
+        if uploads:
             cause = "the job ended first" if uploads.unfinished else uploads.drop_cause
-            sentences.append(f"Dropped {counted(dropped, 'upload')} to the shared cache: {cause}.")
+            if uploads.lost:
+                sentences.append(f"Dropped {counted(uploads.lost, 'upload')} to the shared cache: {cause}.")
+            if left := uploads.left_on_volume:
+                sentences.append(f"Left {counted(left, 'upload')} for a later job on this volume to send: {cause}.")
         return sentences

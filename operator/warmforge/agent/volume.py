@@ -34,7 +34,7 @@ class Volume:
             await self._open()  # the pod that had it before may have let go by now
         self._settled.set()
         if self._backend is not None:
-            await self._backend.maintain_forever()
+            await asyncio.gather(self._backend.maintain_forever(), self._tiers.send_leftovers())
 
     async def notice(self, has_shared_cache: bool) -> str | None:
         """A sentence for the log of the job that just started, if anything is amiss."""

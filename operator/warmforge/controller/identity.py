@@ -51,6 +51,7 @@ class Identifier:
             from_fork=run.from_fork or _event_may_show_fork(report, run.event),
             workflow_path=run.workflow_path,
             default_branch=repository.default_branch,
+            repository_id=run.repository_id,
         )
 
     async def _shared(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> T:

@@ -40,6 +40,7 @@ class Run:
     from_fork: bool
     workflow_path: str
     cancelled: bool
+    repository_id: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +82,7 @@ def parse_run(data: Json) -> Run:
         from_fork=head.get("id") != data["repository"]["id"],
         workflow_path=(data.get("path") or "").partition("@")[0],
         cancelled=data.get("conclusion") == "cancelled",
+        repository_id=data["repository"]["id"],
     )
 
 

@@ -33,6 +33,7 @@ class RunFacts:
     from_fork: bool
     workflow_path: str
     default_branch: str
+    repository_id: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +68,7 @@ def decide(report: JobReport, run: RunFacts, toolchain: str, trust: Trust, expos
         read, reads = (), "is write-only: it reads nothing"
     access = CacheAccess(
         repository=run.repository,
+        repository_id=run.repository_id,
         read=read,
         write=scope,
         toolchain=toolchain,

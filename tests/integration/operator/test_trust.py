@@ -5,12 +5,13 @@ import time
 from base64 import b64decode
 
 from tests.support.workflows import workflow
+from warmforge.cache.shared.certificate import certificate
 from warmforge.protocol import grants
 
 
 def test_a_grant_carries_the_verdict_is_renewed_and_is_not_kept_on_the_pod(rig, namespace, github):
     rig.stop()
-    rig.start(cache_url="http://cache:8090")
+    rig.start(cache_url="https://cache:8092", pin_cache=True)
     rig.add_node()
     rig.add_pool()
     github.start_run("acme/app", workflow(), pull_request=7)
@@ -20,8 +21,10 @@ def test_a_grant_carries_the_verdict_is_renewed_and_is_not_kept_on_the_pod(rig, 
     first = pod.start_job()["grant"]
     key = b64decode(namespace.get("secrets", grants.KEY_SECRET)["data"][grants.KEY_FIELD])
     claims = grants.verify(key, first["token"])
-    assert (first["url"], claims.access.repository, claims.access.write) == ("http://cache:8090", "acme/app", "pr-7")
+    assert (first["url"], claims.access.repository, claims.access.write) == ("https://cache:8092", "acme/app", "pr-7")
+    assert first["certificate"] == certificate(key)
     assert time.time() < claims.expires_at <= time.time() + 3600
+    assert claims.access.repository_id > 0
     assert "wf1." not in json.dumps([pod.read(), namespace.items("runnerjobs")])
 
     rig.stop()

@@ -100,7 +100,7 @@ async def read(backend, key, access=MAIN):
 
 
 @pytest.mark.parametrize("content", [b"", b"small", LARGE], ids=["empty", "small", "large"])
-async def test_a_fetched_entry_is_kept_in_the_jobs_own_scope_only(rig, content):
+async def test_an_entry_of_no_named_scope_is_kept_in_the_jobs_own_scope_only(rig, content):
     rig.server.entries[OBJECT] = content
     assert await read(rig.tiers, ACTION, PULL_REQUEST) is None
     assert await read(rig.tiers, OBJECT, PULL_REQUEST) == content
@@ -286,7 +286,7 @@ async def test_a_full_shared_cache_gets_each_upload_once_and_is_still_read(rig):
     for number in range(5):
         await put(rig.tiers, f"{OBJECT}{number}", b"object")
     await rig.tiers.uploads.flush(30, 30)
-    assert (len(rig.server.requests), rig.tiers.uploads.dropped) == (5, 5)
+    assert (len(rig.server.requests), rig.tiers.uploads.sent, rig.tiers.uploads.left_on_volume) == (5, 0, 5)
     assert "it is full" in rig.tiers.uploads.drop_cause
     assert not rig.remote.reads.is_open
 
@@ -302,3 +302,67 @@ async def test_the_queue_and_the_spool_are_bounded(rig, tmp_path):
     await uploads.flush(30, 30)
     assert (uploads.sent, uploads.dropped, list((tmp_path / "small").iterdir())) == (2, 1, [])
     assert (await spool.write(chunks_of(bytes(3 * 4096)))).size == 3 * 4096
+
+
+async def until(condition):
+    async with asyncio.timeout(10):
+        while not condition():  # noqa: ASYNC110 - the scripted server has no event for this
+            await asyncio.sleep(0.01)
+
+
+@contextlib.contextmanager
+def sending_leftovers(tiers):
+    task = asyncio.create_task(tiers.send_leftovers())
+    yield
+    task.cancel()
+
+
+@pytest.mark.parametrize("has_volume", [True, False])
+@pytest.mark.parametrize("status", [503, 507])
+async def test_a_dropped_write_is_not_counted_and_is_tried_again(rig, status, has_volume):
+    rig.tiers.local = rig.local if has_volume else None
+    rig.server.answer = b"HTTP/1.1 %d Dropped\r\nContent-Length: 0\r\nConnection: close\r\n\r\n" % status
+    with sending_leftovers(rig.tiers) if has_volume else contextlib.nullcontext():
+        await asyncio.sleep(0)
+        await put(rig.tiers, OBJECT, b"object")
+        await until(lambda: rig.remote.faults.count)
+        assert rig.tiers.uploads.sent == 0
+        rig.server.answer = None
+        await until(lambda: rig.tiers.uploads.sent)
+    assert (rig.server.entries, rig.tiers.uploads.lost, rig.tiers.uploads.left_on_volume) == ({OBJECT: b"object"}, 0, 0)
+    assert await rig.local.unsent(MAIN, 0) == []
+
+
+async def test_leftovers_delay_no_job_and_a_bazel_result_waits_for_its_own_image(rig):
+    other_image = f"{ACTION}/{'a' * 64}/2"
+    for key in (other_image, OBJECT):
+        await put(rig.local, key, b"")
+        rig.local.store.note_unsent(MAIN, key, True)
+    rig.server.held[OBJECT] = release = asyncio.Event()
+    with sending_leftovers(rig.tiers):
+        await until(lambda: ("PUT", OBJECT) in rig.server.requests)
+        await asyncio.wait_for(rig.tiers.uploads.flush(60, 60), 10)
+        release.set()
+        await until(lambda: rig.tiers.uploads.sent)
+    assert list(rig.server.entries) == [OBJECT]
+    assert [key for _, key in await rig.local.unsent(MAIN, 0)] == [other_image]
+
+
+@pytest.mark.parametrize("named", ["trusted", "pr-1", "pr-2"])
+async def test_a_result_and_its_bundled_blob_are_trusted_only_on_the_shared_caches_word(rig, named):
+    parts = (naming(b"output", 2, 2), b"output")
+    answer = bundled(b"".join(len(part).to_bytes(4) + part for part in parts))
+    rig.server.answer = answer.replace(b"\r\n", b"\r\nWarmforge-Scope: %s\r\n" % named.encode(), 1)
+    assert [await read(rig.tiers, key, PULL_REQUEST) for key in (ACTION, blob_key(b"output"))] == list(parts)
+    assert await read(rig.local, ACTION, MAIN) == (parts[0] if named == "trusted" else None)
+    await rig.local.flush()
+    assert [(row.scope, row.files) for row in rig.local.store.scopes()] == [(named.replace("2", "1"), 2)]
+
+
+async def test_an_entry_that_arrives_after_a_purge_was_followed_is_not_kept(rig):
+    rig.server.entries[OBJECT], rig.server.held[OBJECT] = b"purged", asyncio.Event()
+    reading = asyncio.create_task(read(rig.tiers, OBJECT))
+    await until(lambda: rig.server.requests)
+    rig.remote.mark = "new"
+    rig.server.held[OBJECT].set()
+    assert (await reading, await read(rig.local, OBJECT)) == (b"purged", None)

@@ -1,6 +1,7 @@
 """What the two hooks ask for. Job code can ask too, so each happens once, and neither ever fails."""
 
 import asyncio
+import contextlib
 import shutil
 from collections.abc import Awaitable, Callable
 
@@ -11,6 +12,7 @@ from warmforge.agent.directories.restore import Restoring
 from warmforge.agent.directories.save import Saving
 from warmforge.agent.settings import Settings
 from warmforge.agent.summary import log_lines
+from warmforge.cache import generations
 from warmforge.cache.downloads import manifest
 from warmforge.cache.tier.downloads import DownloadStore
 from warmforge.cache.tier.tiered import Tiered
@@ -33,6 +35,7 @@ class DownloadCaches:
             for index, name in enumerate(settings.cache_directories)
         ]
         self._tasks: dict[str, asyncio.Future[list[None]]] = {}
+        self._first_mark = ""
 
     async def restore(self, access: CacheAccess | None) -> str:
         """The line for the job's log, if there is anything to say."""
@@ -51,10 +54,25 @@ class DownloadCaches:
             return ""
         return await self._once("saved", access, lambda *arguments: Saving(*arguments).run())
 
+    def _was_purged_meanwhile(self) -> bool:
+        """Since the first call, when the folders were filled. A file remembers that, because the agent may restart."""
+        mark, note = self._tiers.mark or generations.mark({}), self._settings.state_dir / "purges-at-restore"
+        with contextlib.suppress(OSError):
+            self._first_mark = self._first_mark or note.read_text()
+        if not self._first_mark:
+            self._first_mark = mark
+            with contextlib.suppress(OSError):
+                note.write_text(mark)
+        return mark != self._first_mark
+
     async def _once(self, verb: str, access: CacheAccess, move: _Move) -> str:
+        if self._directories:
+            await self._tiers.catch_up(access, at_once=True)
         store = DownloadStore(self._tiers, access)
         if verb in self._tasks or not store.takes_writes:
             return ""
+        if self._was_purged_meanwhile():
+            return log_lines(f"Download caches: nothing {verb}, because the cache has been purged.")
         progress, turn = Progress(self._settings.directories_seconds), asyncio.Semaphore(_DIRECTORIES_AT_ONCE)
 
         async def move_one(directory: Directory) -> None:

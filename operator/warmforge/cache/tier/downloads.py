@@ -15,8 +15,8 @@ from warmforge.cache.downloads import forks, manifest
 from warmforge.cache.downloads.manifest import BadManifest, Manifest, manifest_key, piece_key
 from warmforge.cache.downloads.merging import add_to_manifest
 from warmforge.cache.tier.connections import Chunks
-from warmforge.cache.tier.remote import Unavailable, chunks_of
-from warmforge.cache.tier.tiered import Tiered, may_keep
+from warmforge.cache.tier.remote import Source, Unavailable, chunks_of
+from warmforge.cache.tier.tiered import Tiered
 from warmforge.protocol.scopes import CacheAccess
 
 _UPLOAD_SECONDS = 10  # for one piece; the job waits, and holds its GPU
@@ -29,6 +29,8 @@ class DownloadStore:
         self.access = access
         self._for_pieces = forks.for_pieces(access)
         self.problem: str | None = None
+        self._tiers = tiers
+        self._mark = tiers.mark  # what is saved must not be from before a purge
         self._volume = tiers.local
         self._remote = tiers.remote
         self._writes_volume = tiers.local is not None
@@ -43,18 +45,20 @@ class DownloadStore:
         """That of the volume, and that of the shared cache."""
         key = manifest_key(directory, scope)
         local = await self._volumes_manifest(key, scope)
-        return local, await self._decode(await self._read_shared(key, manifest.MAX_TEXT_BYTES))
+        shared = await self._read_shared(key, manifest.MAX_TEXT_BYTES)
+        return local, await self._decode(shared[0] if shared else None)
 
     async def piece(self, digest: bytes) -> bytes | None:
         key = piece_key(digest)
         content = await self._read_volume(self._for_pieces, key, manifest.PIECE_BYTES)
         if content is not None and await _sha256(content) == digest:
             return content
-        content = await self._read_shared(key, manifest.PIECE_BYTES)
-        if content is None or await _sha256(content) != digest:
+        fetched = await self._read_shared(key, manifest.PIECE_BYTES)
+        if fetched is None or await _sha256(fetched[0]) != digest:
             return None
-        if may_keep(self._for_pieces):
-            await self._write_volume(key, content)
+        content, source = fetched
+        with self._noting_faults():
+            await self._tiers.keep(self._for_pieces, key, len(content), chunks_of(content), source)
         return content
 
     async def add_piece(self, digest: bytes, content: bytes) -> bool:
@@ -68,7 +72,7 @@ class DownloadStore:
         if self._remote is not None and self._writes_shared:
             with self._uploading():
                 async with asyncio.timeout(_UPLOAD_SECONDS):
-                    await self._remote.put(key, content)
+                    await self._remote.put(key, content, self._mark)
                 return True
         return False
 
@@ -91,7 +95,7 @@ class DownloadStore:
     async def add_files(self, directory: str, files: Manifest, shared: Manifest) -> bool:
         """`shared` are those whose pieces the shared cache has. True if either tier took its list."""
         key, added = manifest_key(directory, str(self.access.write)), False
-        if self._volume is not None and files:
+        if self._volume is not None and files and self._mark == self._tiers.mark:
             with self._noting_faults():
                 await add_to_manifest(self._volume, self.access, key, await asyncio.to_thread(manifest.encode, files))
                 added = True
@@ -99,7 +103,7 @@ class DownloadStore:
                     await forks.share(self._volume, self.access, key, files)
         if self._remote is not None and shared:
             with self._uploading():
-                await self._remote.put(key, await asyncio.to_thread(manifest.encode, shared))
+                await self._remote.put(key, await asyncio.to_thread(manifest.encode, shared), self._mark)
                 added = True
         return added
 
@@ -124,9 +128,9 @@ class DownloadStore:
                 return entry if isinstance(entry, bytes) else await asyncio.to_thread(read_start, entry, limit)
         return None
 
-    async def _read_shared(self, key: str, limit: int) -> bytes | None:
-        async def receive(size: int | None, chunks: Chunks) -> bytes | None:
-            return None if size is None or size > limit else b"".join([chunk async for chunk in chunks])
+    async def _read_shared(self, key: str, limit: int) -> tuple[bytes, Source] | None:
+        async def receive(size: int | None, chunks: Chunks, source: Source) -> tuple[bytes, Source] | None:
+            return None if size is None or size > limit else (b"".join([chunk async for chunk in chunks]), source)
 
         if self._remote is not None:
             try:
@@ -136,7 +140,7 @@ class DownloadStore:
         return None
 
     async def _write_volume(self, key: str, content: bytes) -> None:
-        if self._volume is not None and self._writes_volume:
+        if self._volume is not None and self._writes_volume and self._mark == self._tiers.mark:
             with self._noting_faults():
                 await self._volume.put(self._for_pieces, key, len(content), chunks_of(content))
                 return

@@ -81,6 +81,7 @@ async def _serve(settings: Settings, on_ready: Callable[[], None]) -> NoReturn:
     wire = Wire(tiers, counts)
     cache = CompleteKeys(wire, IMAGE)
     access = CacheAccess(repository=settings.repository, read=(TRUSTED,), write=TRUSTED, toolchain=settings.salt)
+    tiers.follow_purges(access, as_one_scope=True)
 
     async def handle(request: Scope, reply: RSGIHTTPProtocol) -> None:
         # A web page can point a name of its own at loopback, and must not get to write this cache.

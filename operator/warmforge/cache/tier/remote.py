@@ -7,15 +7,18 @@ import os
 import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from warmforge.cache import bundle
+from pydantic import TypeAdapter
+
+from warmforge.cache import bundle, generations
 from warmforge.cache.backend import Entry
 from warmforge.cache.bazel import ACTION_PREFIX, BLOB_PREFIX
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.store import SMALL_BYTES
 from warmforge.cache.tier.breaker import Breaker
 from warmforge.cache.tier.connections import BadAnswer, Chunks, Connections, Response, Tunnel
+from warmforge.cache.wire import ASK_AGAIN
 
 ANSWER_SECONDS = 3.0
 
@@ -23,13 +26,16 @@ _MAX_READS = 32  # at once, which bounds their buffers
 _FILE_CHUNK_BYTES = 512 << 10
 _SLOWEST_BYTES_PER_SECOND = 256 << 10
 _UPLOAD_PATIENCE = 10  # times the deadline of a read: no build waits for an upload
-_FINAL_STATUSES = (400, 403, 405, 413, 507)
+_MAX_ASKED_AGAIN = 20  # while the server is fetching from its bucket; Bazel waits for 60 seconds
+_FINAL_STATUSES = (400, 403, 405, 413)
 _CAUSES = {
     401: "the token is missing, wrong or expired",
     403: "access was refused",
+    409: "it has been purged",
     413: "an entry is too large",
     507: "it is full",
 }
+_GENERATIONS = TypeAdapter(generations.Generations)
 
 T = TypeVar("T")
 
@@ -40,6 +46,21 @@ class Unavailable(Exception):
 
 class Rejected(Unavailable):
     """The server works, and will not take this entry."""
+
+
+class Full(Unavailable):
+    """The server works, and has no room for this entry now."""
+
+
+class Outdated(Unavailable):
+    """The request was made before a purge was known. It has been followed since, if the server could be asked."""
+
+
+class Source(NamedTuple):
+    """Of a hit."""
+
+    scope: str  # as the server names it; empty if it names none
+    mark: str | None  # of the purges that were known when it was asked for
 
 
 class Remote:
@@ -55,66 +76,93 @@ class Remote:
         """`url` ends in /v1/OWNER/REPO. `salt` is for a client whose token names no toolchain."""
         self._url = url
         self._token = token
+        self._tls = tls
         self.faults = FaultLog()
         self.reads = Breaker()
         self.writes = Breaker()  # apart, because a cache that takes nothing may still serve
         self.lost_lookups = 0
+        self.mark: str | None = None  # this and the next are set by whoever follows the purges
+        self.on_outdated: Callable[[], Awaitable[None]] | None = None
         self._salt = f"{salt}/" if salt else ""
         self._seconds = answer_seconds
         self._connections = Connections(url, tls, tunnel)
         self._reading = asyncio.Semaphore(_MAX_READS)
         self._unclaimed = bundle.Unclaimed()
 
-    def renew(self, url: str, token: str) -> None:
+    def renew(self, url: str, token: str, tls: ssl.SSLContext | None = None) -> None:
         self._token = token
-        if url != self._url:
+        if (url, tls) != (self._url, self._tls):
             self._connections.close()
-            self._url, self._connections = url, Connections(url)
+            self._url, self._tls, self._connections = url, tls, Connections(url, tls)
 
-    async def get(self, key: str, receive: Callable[[int | None, Chunks], Awaitable[T]]) -> T | None:
+    async def get(self, key: str, receive: Callable[[int | None, Chunks, Source], Awaitable[T]]) -> T | None:
         """Gives `receive` the size, if known, and chunks that raise unless they are whole. None is a miss."""
-        content = self._unclaimed.take(key)
-        if content is None:
-            async with self._lookup("GET", key) as response:
+        if (held := self._unclaimed.take(f"{self.mark} {key}")) is not None:
+            scope, _, content = held.partition(b"\n")
+            source = Source(scope.decode(), self.mark)
+        else:
+            async with self._lookup("GET", key) as (response, mark):
                 if response.status != 200:
                     return None
+                source = Source(response.headers.get(generations.SCOPE_HEADER, "").partition("\n")[0], mark)
                 if response.media_type != bundle.MEDIA_TYPE:
-                    return await receive(response.size, self._download(key, response))
-                content = await self._unbundle(key, response)
-        return await receive(len(content), chunks_of(content))
+                    return await receive(response.size, self._download(key, response), source)
+                content = await self._unbundle(key, response, source)
+        return await receive(len(content), chunks_of(content), source)
 
     async def has(self, key: str) -> bool:
-        async with self._lookup("HEAD", key) as response:
+        async with self._lookup("HEAD", key) as (response, _):
             return response.status == 200
+
+    async def purges(self) -> generations.Generations:
+        """A failure is not counted, since it costs the build nothing, and its lookups tell the same."""
+        try:
+            async with asyncio.timeout(self._seconds):
+                response = await self._connections.request("GET", generations.PATH, self._headers(None))
+                answer = await _short_body(response)
+            response.close()
+            if response.status == 200:
+                return _GENERATIONS.validate_json(answer)
+        except (OSError, ValueError) as error:
+            raise Unavailable(str(error)) from None
+        raise Unavailable(_describe_status(response.status))
 
     async def lacks(self, key: str) -> bool:
         """Like `has`, but on behalf of an upload."""
-        status, _ = await self._background("HEAD", key, None)
+        status, _ = await self._background("HEAD", key, None, self.mark)
         return status == 404
 
     async def missing(self, keys: Sequence[str]) -> list[str]:
         """Like `lacks` for each of `keys`, in one request."""
-        _, answer = await self._background("POST", "missing", "\n".join(map(self._path, keys)).encode())
+        _, answer = await self._background("POST", "missing", "\n".join(map(self._path, keys)).encode(), self.mark)
         lacking = set(answer.decode("latin-1").split())
         return [key for key in keys if self._path(key) in lacking]
 
-    async def put(self, key: str, entry: Entry) -> None:
-        await self._background("PUT", key, entry)
+    async def put(self, key: str, entry: Entry, mark: str | None) -> None:
+        """`mark` is from before the entry was read, so that the server can refuse one that a purge has removed."""
+        await self._background("PUT", key, entry, mark)
 
     def close(self) -> None:
         self._connections.close()
 
     @contextlib.asynccontextmanager
-    async def _lookup(self, method: str, key: str) -> AsyncIterator[Response]:
+    async def _lookup(self, method: str, key: str) -> AsyncIterator[tuple[Response, str | None]]:
         async with self._reading:
             if not self.reads.admits():
                 self.lost_lookups += 1
                 raise Unavailable("it is being left alone after failures")
             began = time.monotonic()
             try:
-                response = await self._ask(method, key)
+                response, mark = await self._ask_past_purge(method, key)
+                for _ in range(_MAX_ASKED_AGAIN):
+                    if response.status != 202:
+                        break
+                    response.close()
+                    if key.startswith(ACTION_PREFIX):  # the check of a result with many files is no sign of trouble
+                        began = float("inf")
+                    response, mark = await self._ask_past_purge(method, key)
                 with contextlib.closing(response):
-                    yield response
+                    yield response, mark
             except Unavailable as error:
                 self.lost_lookups += 1
                 self.reads.failed()
@@ -127,8 +175,16 @@ class Remote:
             else:
                 self.reads.succeeded()
 
-    async def _ask(self, method: str, key: str) -> Response:
-        headers = self._headers() + (f"Accept: {bundle.MEDIA_TYPE}\r\n" if key.startswith(ACTION_PREFIX) else "")
+    async def _ask_past_purge(self, method: str, key: str) -> tuple[Response, str | None]:
+        mark = self.mark
+        with contextlib.suppress(Outdated):
+            return await self._ask(method, key, mark), mark
+        mark = self.mark
+        return await self._ask(method, key, mark), mark
+
+    async def _ask(self, method: str, key: str, mark: str | None) -> Response:
+        headers = self._headers(mark) + (f"Accept: {bundle.MEDIA_TYPE}\r\n" if key.startswith(ACTION_PREFIX) else "")
+        headers += f"Prefer: {ASK_AGAIN}\r\n"
         try:
             async with asyncio.timeout(self._seconds):
                 response = await self._connections.request(method, self._path(key), headers)
@@ -136,10 +192,16 @@ class Remote:
                     await _short_body(response)
         except OSError as error:
             raise Unavailable(_describe(error)) from None
-        if response.status not in (200, 404):
+        if response.status not in (200, 202, 404):
             response.close()
+            await self._raise_if_outdated(response.status)
             raise Unavailable(_describe_status(response.status))
         return response
+
+    async def _raise_if_outdated(self, status: int) -> None:
+        if status == generations.OUTDATED_STATUS and self.on_outdated is not None:
+            await self.on_outdated()
+            raise Outdated(_CAUSES[status])
 
     async def _download(self, key: str, response: Response) -> Chunks:
         digest = hashlib.sha256() if key.startswith(BLOB_PREFIX) else None
@@ -162,7 +224,7 @@ class Remote:
         if digest is not None and BLOB_PREFIX + digest.hexdigest() != key:
             raise Unavailable("a blob did not match its hash")
 
-    async def _unbundle(self, key: str, response: Response) -> bytes:
+    async def _unbundle(self, key: str, response: Response, source: Source) -> bytes:
         packed = bytearray()
         async for chunk in self._download(key, response):
             packed += chunk
@@ -172,12 +234,13 @@ class Remote:
             result, blobs = bundle.unpack(bytes(packed))
         except ValueError:
             raise Unavailable("a bundle is damaged") from None
-        self._unclaimed.add(blobs)
+        scope = f"{source.scope}\n".encode()  # what a result names is as trusted as the result
+        self._unclaimed.add({f"{source.mark} {name}": scope + blob for name, blob in blobs.items()})
         return result
 
-    async def _background(self, method: str, key: str, entry: Entry | None) -> tuple[int, bytes]:
+    async def _background(self, method: str, key: str, entry: Entry | None, mark: str | None) -> tuple[int, bytes]:
         seconds = self._seconds * _UPLOAD_PATIENCE
-        headers = self._headers()
+        headers = self._headers(mark)
         if entry is not None:
             headers += f"Content-Length: {len(entry) if isinstance(entry, bytes) else entry.size}\r\n"
 
@@ -201,8 +264,10 @@ class Remote:
             if status < 300 or (method, status) == ("HEAD", 404):
                 self.writes.succeeded()
                 return status, answer
-            problem = (Rejected if status in _FINAL_STATUSES else Unavailable)(_describe_status(status))
-        if isinstance(problem, Rejected):
+            await self._raise_if_outdated(status)
+            kind = Rejected if status in _FINAL_STATUSES else Full if status == 507 else Unavailable
+            problem = kind(_describe_status(status))
+        if isinstance(problem, Rejected | Full):
             self.writes.succeeded()
         else:
             self.writes.failed()
@@ -214,8 +279,9 @@ class Remote:
             return f"bazel/{self._salt}ac/{key.split('/')[2]}"
         return key
 
-    def _headers(self) -> str:
-        return f"Authorization: Bearer {self._token}\r\n" if self._token else ""
+    def _headers(self, mark: str | None) -> str:
+        authorization = f"Authorization: Bearer {self._token}\r\n" if self._token else ""
+        return authorization if mark is None else f"{authorization}{generations.MARK_HEADER}: {mark}\r\n"
 
 
 async def chunks_of(entry: Entry) -> Chunks:

@@ -2,6 +2,7 @@
 
 An upload is an entry that the job wrote. An offer is one that the volume served: the shared cache is asked whether it
 has it, which also keeps it fresh there, and gets it if not. The queues hold keys, and the bytes stay on disk.
+The volume notes each upload until it has arrived, for `leftovers` to send what is not done here.
 """
 
 import asyncio
@@ -9,12 +10,13 @@ import contextlib
 import time
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from warmforge.cache.backend import Entry, LargeEntry
 from warmforge.cache.bazel import ACTION_PREFIX, BLOB_PREFIX, visit_blobs
 from warmforge.cache.store import SMALL_BYTES
 from warmforge.cache.tier.keys import RecentKeys
-from warmforge.cache.tier.remote import Rejected, Remote, Unavailable
+from warmforge.cache.tier.remote import Full, Outdated, Rejected, Remote, Unavailable
 from warmforge.cache.tier.spool import Spool
 from warmforge.protocol.scopes import CacheAccess
 from warmforge.tasks import start_task
@@ -22,11 +24,18 @@ from warmforge.tasks import start_task
 MAX_QUEUED = 30_000  # of each kind
 _WORKERS = 8
 _ATTEMPTS = 4
+_RETRY_SECONDS = 0.1  # before the second attempt, and four times as long before each further one
 _QUIET_SECONDS = 0.5  # offers wait for a lull in the build's reads
 _POLL_SECONDS = 0.05
 _OFFERS_PER_REQUEST = 128
 
 Load = Callable[[CacheAccess, str], Awaitable[Entry | None]]
+NoteUnsent = Callable[[CacheAccess, str, bool], None]
+
+
+class _Spooled(NamedTuple):
+    file: LargeEntry
+    mark: str | None  # of the purges that were known when it was written
 
 
 class Uploads:
@@ -37,17 +46,22 @@ class Uploads:
         load: Load,
         spool: Spool,
         max_queued: int = MAX_QUEUED,
+        note_unsent: NoteUnsent = lambda *_: None,
     ) -> None:
         self.sent = 0
         self.dropped = 0
         self.drop_cause = ""
+        self.gave_up = asyncio.Event()  # on an entry that is on the volume
+        self._postponed: set[int] = set()  # the hashes of those keys
+        self._note_unsent = note_unsent
+        self._spooled = 0
         self._remote = remote
         self._own = access.model_copy(update={"read": (access.write,)})
         self._readable = access if access.write in access.read else self._own
         self._load = load
         self._spool = spool
         self._max_queued = max_queued
-        self._queued: OrderedDict[str, LargeEntry | None] = OrderedDict()  # None: it is on the volume
+        self._queued: OrderedDict[str, _Spooled | None] = OrderedDict()  # None: it is on the volume
         self._offers: OrderedDict[str, None] = OrderedDict()
         self._wanted: deque[str] = deque()  # offers that the shared cache turned out to lack
         self._active: dict[str, asyncio.Event] = {}
@@ -62,11 +76,27 @@ class Uploads:
     def unfinished(self) -> int:
         return len(self._queued) + len(self._active)
 
-    def add(self, key: str, spooled: LargeEntry | None = None) -> None:
-        """Takes over `spooled`."""
+    @property
+    def left_on_volume(self) -> int:
+        """For a later job, if this one ended now."""
+        return self.unfinished - self._spooled + len(self._postponed)
+
+    @property
+    def lost(self) -> int:
+        """If the job ended now."""
+        return self.dropped + self._spooled
+
+    def add(self, key: str, file: LargeEntry | None = None) -> None:
+        """Takes over `file`. Without one, the entry is on the volume."""
+        spooled = None if file is None else _Spooled(file, self._remote.mark)
+        if spooled is None:
+            self._note_unsent(self._own, key, True)
+        else:
+            self._spooled += 1
+        self._postponed.discard(hash(key))
         if key not in self._queued and len(self._queued) >= self._max_queued:
             self._release(spooled)
-            self.drop("too many were waiting")
+            self._give_up(key, spooled, "too many were waiting")
             return
         self._release(self._queued.get(key))
         self._queued[key] = spooled
@@ -74,13 +104,26 @@ class Uploads:
 
     def offer(self, key: str) -> None:
         self._last_offer = time.monotonic()
-        if len(self._offers) < self._max_queued and key not in self._shared:
+        if len(self._offers) < self._max_queued and not self._is_shared(key):
             self._offers[key] = None
             if not self._waiting:  # one is enough to wait for a lull
                 self._start_worker()
 
-    def note_shared(self, key: str) -> None:
-        self._shared.add(key)
+    def note_shared(self, key: str, mark: str | None) -> None:
+        self._shared.add(f"{mark} {key}")
+
+    def note_settled(self, key: str) -> None:
+        """The shared cache has the volume's entry, or will never take it."""
+        if key not in self._queued and key not in self._active:
+            self._note_unsent(self._own, key, False)
+            self._postponed.discard(hash(key))
+
+    async def send_stored(self, key: str) -> None:
+        """One attempt, outside the queue."""
+        if not self._is_shared(key) or hash(key) in self._postponed:
+            await self._send(key, None, {})
+            self.sent += 1
+        self.note_settled(key)
 
     def drop(self, cause: str) -> None:
         self.dropped += 1
@@ -100,6 +143,17 @@ class Uploads:
     def close(self) -> None:
         for worker in self._workers:
             worker.cancel()
+
+    def _is_shared(self, key: str) -> bool:
+        return f"{self._remote.mark} {key}" in self._shared
+
+    def _give_up(self, key: str, spooled: _Spooled | None, cause: str) -> None:
+        if spooled is None:
+            self._postponed.add(hash(key))
+            self.drop_cause = cause
+            self.gave_up.set()
+        else:
+            self.drop(cause)
 
     def _start_worker(self) -> None:
         if self._working < _WORKERS:
@@ -131,30 +185,39 @@ class Uploads:
         crowded = len(self._offers) > self._max_queued // 2
         return self._flushing or crowded or time.monotonic() - self._last_offer > _QUIET_SECONDS
 
-    async def _upload(self, key: str, spooled: LargeEntry | None) -> None:
+    async def _upload(self, key: str, spooled: _Spooled | None) -> None:
         earlier = dict(self._active)
         done = self._active[key] = asyncio.Event()
+        is_settled = False
         try:
             # Whatever was queued earlier is under way by now, so these waits cannot form a cycle.
             if key in earlier:
                 await earlier[key].wait()
             await self._retrying(key, spooled, earlier)
             self.sent += 1
+            is_settled = True
+        except Rejected as error:
+            self.drop(str(error))
+            is_settled = True
         except Exception as error:
-            self.drop(str(error) or type(error).__name__)
+            self._give_up(key, spooled, str(error) or type(error).__name__)
         finally:
             self._release(spooled)
             done.set()
             if self._active.get(key) is done:
                 del self._active[key]
+        if is_settled:
+            self.note_settled(key)
 
-    async def _retrying(self, key: str, spooled: LargeEntry | None, earlier: dict[str, asyncio.Event]) -> None:
-        for attempts_left in reversed(range(_ATTEMPTS)):
+    async def _retrying(self, key: str, spooled: _Spooled | None, earlier: dict[str, asyncio.Event]) -> None:
+        for attempt in range(_ATTEMPTS):
             try:
-                return await self._send(key, spooled or await self._load(self._own, key), earlier)
+                return await self._send(key, spooled, earlier)
             except Unavailable as error:
-                if isinstance(error, Rejected) or not attempts_left:
+                # What is on the volume can wait for room, and can be read again after a purge.
+                if isinstance(error, Rejected | (Outdated if spooled else Full)) or attempt == _ATTEMPTS - 1:
                     raise
+            await asyncio.sleep(_RETRY_SECONDS * 4**attempt)
             while not self._remote.writes.admits():  # noqa: ASYNC110 - the breaker goes by the clock
                 await asyncio.sleep(_POLL_SECONDS)
         return None
@@ -164,41 +227,42 @@ class Uploads:
         if self._offers:
             self._start_worker()
         with contextlib.suppress(Unavailable):  # nothing is lost: the next job on this volume offers them again
+            mark = self._remote.mark
             missing = await self._remote.missing(keys)
             for key in set(keys).difference(missing):
-                self._shared.add(key)
+                self.note_shared(key, mark)
             for key in missing:
                 self._wanted.append(key)
                 self._start_worker()
 
     async def _supply(self, key: str) -> None:
         with contextlib.suppress(Exception):
-            if key not in self._shared:
-                await self._send(key, await self._load(self._own, key), {})
-                self.sent += 1
+            await self.send_stored(key)
 
-    async def _send(self, key: str, entry: Entry | None, earlier: dict[str, asyncio.Event]) -> None:
+    async def _send(self, key: str, spooled: _Spooled | None, earlier: dict[str, asyncio.Event]) -> None:
+        mark = spooled.mark if spooled else self._remote.mark
+        entry = spooled.file if spooled else await self._load(self._own, key)
         if entry is None:
-            raise Rejected("an entry was evicted before its upload")
-        if key.startswith(ACTION_PREFIX) and not await self._send_blobs(entry, earlier):
+            raise Rejected("an entry was evicted or purged before its upload")
+        if key.startswith(ACTION_PREFIX) and not await self._send_blobs(entry, earlier, mark):
             raise Rejected("a Bazel result lacked one of its blobs")
         worth_asking = key.startswith(BLOB_PREFIX) and not isinstance(entry, bytes) and entry.size > SMALL_BYTES
         if not worth_asking or await self._remote.lacks(key):
-            await self._remote.put(key, entry)
-        self._shared.add(key)
+            await self._remote.put(key, entry, mark)
+        self.note_shared(key, mark)
 
-    async def _send_blobs(self, result: Entry, earlier: dict[str, asyncio.Event]) -> bool:
+    async def _send_blobs(self, result: Entry, earlier: dict[str, asyncio.Event], mark: str | None) -> bool:
         """A blob that the volume already had was never queued, and the shared cache may lack it."""
 
         async def ensure(key: str) -> bool:
             if key in earlier:
                 await earlier[key].wait()
-            if key not in self._shared and await self._remote.lacks(key):
+            if not self._is_shared(key) and await self._remote.lacks(key):
                 blob = await self._load(self._readable, key)
                 if blob is None:
                     return False
-                await self._remote.put(key, blob)
-            self._shared.add(key)
+                await self._remote.put(key, blob, mark)
+            self.note_shared(key, mark)
             return True
 
         async def load_tree(key: str) -> Entry | None:
@@ -212,6 +276,7 @@ class Uploads:
 
         return await visit_blobs(result, ensure, load_tree)
 
-    def _release(self, spooled: LargeEntry | None) -> None:
+    def _release(self, spooled: _Spooled | None) -> None:
         if spooled is not None:
-            self._spool.remove(spooled)
+            self._spool.remove(spooled.file)
+            self._spooled -= 1
