@@ -9,6 +9,15 @@ from tests.support.workflows import workflow
 APP = "acme/app"
 EVERY_TOOL = workflow(*projects.BUILDS.values(), checkout=True)
 WITH_CCACHE = workflow(projects.BUILDS["make"], checkout=True)
+STUBBORN = """
+    on: pull_request
+    jobs:
+      build:
+        runs-on: plain
+        steps:
+          - run: echo ran-$((1 + 1))
+          - {if: always(), run: echo ran-$((1 + 1))}
+"""
 
 
 def discard_volumes(namespace):
@@ -42,23 +51,16 @@ def test_another_repository_reads_none_of_it(release, github):
 
 
 def test_a_refused_fork_runs_no_step(release, github, namespace):
-    namespace.patch("runnerpools", "plain", {"spec": {"trust": {"allowForks": False}}})
-    stubborn = """
-        on: pull_request
-        jobs:
-          build:
-            runs-on: plain
-            steps:
-              - run: echo ran-$((1 + 1))
-              - {if: always(), run: echo ran-$((1 + 1))}
-    """
-    (fork,) = github.start_run(APP, stubborn, fork="mallory/app", pull_request=9).jobs
+    """By default, because the sandbox ignores the NetworkPolicy."""
+    namespace.patch("runnerpools", "plain", {"spec": {"trust": {"allowForks": None}}})
+    (fork,) = github.start_run(APP, STUBBORN, event="pull_request_review", fork="mallory/app", pull_request=9).jobs
     status = release.finish(fork, "failure")
     assert (status["result"], status["reason"]) == ("Failed", "JobRefused")
-    assert "does not run jobs from forks" in fork.log
+    assert "No NetworkPolicy keeps this pod" in fork.log
+    namespace.await_condition("NetworkIsolated", "NetworkPolicyIgnored", "plain")
     assert "ran-2" not in fork.log
 
-    own, _ = release.run(APP, stubborn, pull_request=10)
+    own, _ = release.run(APP, STUBBORN, pull_request=10)
     assert own.log.count("ran-2") == 2
 
 
