@@ -75,7 +75,7 @@ jobServiceAccount:
   # For workload identity, such as eks.amazonaws.com/role-arn.
   annotations: {}
 
-# The operator serves /metrics on port 9090 of its Service. See docs/monitoring.md.
+# The operator and the shared cache serve /metrics on port 9090 of their Services. See docs/monitoring.md.
 metrics:
   # For the Prometheus Operator.
   serviceMonitor:

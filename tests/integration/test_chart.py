@@ -108,16 +108,16 @@ def test_what_runners_may_reach():
     )
     runner = {"warmforge.dev/state": "busy"}
     allowed = [(443, "140.82.112.3"), (443, "2606:50c0::1"), (53, "169.254.169.254"), (443, "10.20.0.9")]
-    allowed += [(8443, "10.1.2.3", operator), (8090, "10.1.2.3", cache)]
+    allowed += [(8443, "10.1.2.3", operator), (8092, "10.1.2.3", cache)]
     denied = [(80, "169.254.169.254"), (80, "169.254.170.23"), (80, "fd00:ec2::254"), (443, "10.21.0.9")]
     denied += [(443, "172.20.0.1"), (17380, "10.1.2.3", runner), (9090, "10.1.2.3", operator)]
     assert [target for target in allowed + denied if admits(policy["egress"], "to", *target)] == allowed
     # Amazon's VPC CNI admits a Service's address only if a rule selects by that Service's own selector.
-    for name, port in (("warmforge", 8443), ("warmforge-cache", 8090)):
+    for name, port in (("warmforge", 8443), ("warmforge-cache", 8092)):
         assert admits(policy["egress"], "to", port, labels=found["Service", name]["spec"]["selector"])
     assert admits(policy["egress"][1:], "to", 53, labels={"k8s-app": "kube-dns"})
     assert ("Ingress" in policy["policyTypes"], policy.get("ingress")) == (True, None)
-    for name, port in (("operator", 8443), ("shared-cache", 8090)):
+    for name, port in (("operator", 8443), ("shared-cache", 8090), ("shared-cache", 8092)):
         rules = found["NetworkPolicy", f"warmforge-{name}"]["spec"]["ingress"]
         assert [admits(rules, "from", port, labels=labels) for labels in (runner, {"app": "other"})] == [True, False]
     assert not [kind for kind, _ in rendered({"networkPolicy": {"enabled": False}}) if kind == "NetworkPolicy"]

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from sandbox import REPOSITORY, tools
+from tests.support.chart import rendered
 
 
 def template(settings):
@@ -15,16 +16,31 @@ def template(settings):
 def objects(*settings):
     done = template(settings)
     assert done.returncode == 0, done.stderr
-    rendered = filter(None, yaml.safe_load_all(done.stdout))
-    return {found["kind"]: found for found in rendered if found["metadata"]["name"] == "warmforge-cache"}
+    documents = filter(None, yaml.safe_load_all(done.stdout))
+    return {found["kind"]: found for found in documents if found["metadata"]["name"] == "warmforge-cache"}
 
 
 def test_by_default_it_is_one_private_replica_on_a_volume():
     found = objects()
     assert set(found) == {"ServiceAccount", "PersistentVolumeClaim", "Deployment", "Service"}
     assert found["Deployment"]["spec"]["strategy"] == {"type": "Recreate"}
-    assert [port["port"] for port in found["Service"]["spec"]["ports"]] == [8090]
+    assert [port["port"] for port in found["Service"]["spec"]["ports"]] == [8090, 8092, 9090]
     assert objects("enabled=false") == {}
+
+
+def test_by_default_grants_go_to_the_tls_port_and_prometheus_finds_the_metrics():
+    found = rendered({"metrics": {"serviceMonitor": {"enabled": True}}}, "--namespace", "ci")
+    operator, cache = (
+        set(found["Deployment", name]["spec"]["template"]["spec"]["containers"][0]["args"])
+        for name in ("warmforge", "warmforge-cache")
+    )
+    assert {"--cache-url=https://warmforge-cache.ci.svc:8092", "--pin-cache"} <= operator
+    assert {"--tls-port=8092", "--metrics-port=9090"} <= cache
+    selector, service = found["ServiceMonitor", "warmforge"]["spec"]["selector"], found["Service", "warmforge-cache"]
+    [rule], labels = selector["matchExpressions"], service["metadata"]["labels"]
+    assert selector["matchLabels"].items() <= labels.items()
+    assert labels[rule["key"]] in rule["values"]
+    assert {"name": "metrics", "port": 9090, "targetPort": "metrics"} in service["spec"]["ports"]
 
 
 def test_a_bucket_replaces_the_volume_and_the_ingress_reaches_only_the_public_port():

@@ -50,7 +50,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "warmforge.podLabels" . | nindent 8 }}
+        {{- include "warmforge.labels" . | nindent 8 }}
         app.kubernetes.io/component: cache
       {{- if $bucket.url }}
       annotations:
@@ -78,6 +78,8 @@ spec:
             - --dir={{ $directory }}
             - --key-file={{ $keyFile }}
             - --port=8090
+            - --tls-port=8092
+            - --metrics-port=9090
             {{- if $bucket.url }}
             - {{ printf "--bucket=%s" $bucket.url | quote }}
             - --max-size={{ $bucket.localSize }}
@@ -103,6 +105,8 @@ spec:
           {{- end }}
           ports:
             - {name: cache, containerPort: 8090}
+            - {name: agents, containerPort: 8092}
+            - {name: metrics, containerPort: 9090}
             {{- if $cache.publicRepositories }}
             - {name: public, containerPort: 8091}
             {{- end }}
@@ -138,7 +142,9 @@ kind: Service
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace }}
-  labels: {{- include "warmforge.labels" . | nindent 4 }}
+  labels:
+    {{- include "warmforge.labels" . | nindent 4 }}
+    app.kubernetes.io/component: cache
 spec:
   selector:
     {{- include "warmforge.selector" . | nindent 4 }}
@@ -149,6 +155,8 @@ spec:
   {{- end }}
   ports:
     - {name: cache, port: 8090, targetPort: cache}
+    - {name: agents, port: 8092, targetPort: agents}
+    - {name: metrics, port: 9090, targetPort: metrics}
     {{- if $cache.publicRepositories }}
     - {name: public, port: 8091, targetPort: public}
     {{- end }}

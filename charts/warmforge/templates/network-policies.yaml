@@ -25,7 +25,7 @@ spec:
     - to: [{podSelector: {{ toJson $operator }}}]
       ports: [{port: 8443}]
     - to: [{podSelector: {{ toJson $cache }}}]
-      ports: [{port: 8090}]
+      ports: [{port: 8090}, {port: 8092}]
     # The internet: not the private, shared, link-local (metadata) and reserved ranges, which clusters use too.
     - to:
         - ipBlock:
@@ -64,8 +64,8 @@ spec:
   podSelector: {{ toJson $cache }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 8091}]
+    - ports: [{port: 8091}, {port: 9090}]
     - from: [{podSelector: {{ toJson $runners }}}]
-      ports: [{port: 8090}]
+      ports: [{port: 8090}, {port: 8092}]
 {{- end }}
 {{- end }}

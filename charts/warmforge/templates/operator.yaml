@@ -14,7 +14,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "warmforge.podLabels" . | nindent 8 }}
+        {{- include "warmforge.labels" . | nindent 8 }}
         app.kubernetes.io/component: operator
     spec:
       serviceAccountName: {{ $name }}
@@ -36,7 +36,8 @@ spec:
             - {{ printf "--docker-image=%s" (include "warmforge.mirrored" (list . .Values.dockerImage)) | quote }}
             - --log-level={{ .Values.operator.logLevel }}
             {{- if (.Values.cache).enabled }}
-            - --cache-url=http://{{ $name }}-cache.{{ .Release.Namespace }}.svc:8090
+            - --cache-url=https://{{ $name }}-cache.{{ .Release.Namespace }}.svc:8092
+            - --pin-cache
             {{- end }}
             {{- range .Values.imagePullSecrets }}
             - --image-pull-secret={{ .name }}

@@ -9,7 +9,8 @@ spec:
   selector:
     matchLabels:
       {{- include "warmforge.selector" . | nindent 6 }}
-      app.kubernetes.io/component: operator
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: In, values: [operator, cache]}
   endpoints:
     - {port: metrics, interval: {{ quote .Values.metrics.serviceMonitor.interval }}}
 {{- end }}
