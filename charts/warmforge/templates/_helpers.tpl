@@ -121,7 +121,3 @@ spec:
             backend:
               service: {name: {{ .name }}, port: {name: {{ .port }}}}
 {{- end }}
-
-{{- define "warmforge.podLabels" -}}
-{{ include "warmforge.labels" . }}
-{{- end }}
