@@ -19,6 +19,7 @@ from tests.benchmarks.rows import Row, table
 # Each is a function of this package that takes a `Bench` and yields `Row`s.
 BENCHMARKS = {
     "hits": "hits:run",
+    "bounds": "bounds:run",
     "simulation": "operator_simulation:run",
     "abseil-bazel": "bazel_builds:abseil",
     "abseil-sccache": "cmake_builds:abseil_with_sccache",

@@ -1,4 +1,7 @@
-"""Authenticated hits on the shared cache, against one nginx worker with the same objects and no authentication."""
+"""Authenticated hits on the shared cache, against one nginx worker with the same objects and no authentication.
+
+Both speak TLS, with the same certificate.
+"""
 
 import hashlib
 import os
@@ -36,17 +39,24 @@ end
 
 def run(bench: Bench) -> Iterator[Row]:
     shared = SharedCache(bench)
-    urls = {"shared cache": f"{shared.repository_url}/bazel/cas/", "nginx": f"{Nginx(bench).url}/bazel/cas/"}
+    urls = {
+        "shared cache": f"{shared.repository_url}/bazel/cas/",
+        "nginx": f"{Nginx(bench, shared.pem).url}/bazel/cas/",
+    }
     authorization = f"Bearer {shared.token}"
     programs = tools.debian_root("bench")
     script = bench.folder / "paths.lua"
     script.write_text(_WRK_SCRIPT)
 
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=shared.tls)
+    )
+
     def store(content: bytes) -> str:
         name = hashlib.sha256(content).hexdigest()
         for url in urls.values():
             request = urllib.request.Request(url + name, content, {"Authorization": authorization}, method="PUT")
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30).close()
+            opener.open(request, timeout=30).close()
         return name
 
     def hits_per_second(url: str, names: list[str], size: int) -> float:

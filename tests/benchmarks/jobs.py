@@ -41,7 +41,7 @@ class Jobs:
         """A new pod that has registered. Pods of one name have the same paths, as real pods do."""
         verdict = {"access": MAIN, "explanation": "A benchmark."}
         if shared:
-            verdict["grant"] = {"url": shared.url, "token": shared.token}
+            verdict["grant"] = {"url": shared.url, "token": shared.token, "certificate": shared.certificate}
         self._operator.answers[JOB_PATH] = (200, verdict)
         pod = Pod(self._folder / name, self._operator, volume, **self._settings)
         if port:

@@ -12,6 +12,9 @@ from sandbox import debian, tools
 from sandbox.commands import run, tail, wait_for
 from tests.benchmarks.bench import Bench, require
 from tests.integration.agent_harness import MAIN, free_port
+from warmforge.cache.shared.certificate import certificate
+from warmforge.cache.shared.key import load_key
+from warmforge.cache.tier.connections import pinned
 
 _WARMFORGE = Path(sys.executable).with_name("warmforge")
 
@@ -34,7 +37,7 @@ http {{
     dav_ext_methods PROPFIND;
     create_full_put_path on;
     upstream origin {{ server 127.0.0.1:{origin_port}; keepalive 128; }}
-    server {{ listen 127.0.0.1:{port} backlog=4096; }}
+    server {{ listen 127.0.0.1:{port} backlog=4096{tls}; }}
     server {{
         listen 127.0.0.1:{copying_port} backlog=4096;
         location / {{
@@ -66,29 +69,53 @@ def _serve(bench: Bench, port: int, command: Sequence[str | Path], env: Mapping[
 class Nginx:
     """One worker, with WebDAV at `url`. Whatever is read at `copying_url` comes from `origin_port` and is kept."""
 
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Bench, pem: Path | None = None) -> None:
+        """With `pem`, `url` speaks TLS."""
         programs, folder = tools.debian_root("bench"), bench.folder / "nginx"
         (folder / "files").mkdir(parents=True)
         port, copying_port, self.origin_port = free_port(), free_port(), free_port()
-        self.url, self.copying_url = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{copying_port}"
-        config = _NGINX.format(programs=programs, port=port, copying_port=copying_port, origin_port=self.origin_port)
+        self.url = f"{'https' if pem else 'http'}://127.0.0.1:{port}"
+        self.copying_url = f"http://127.0.0.1:{copying_port}"
+        tls = f" ssl; ssl_protocols TLSv1.3; ssl_certificate {pem}; ssl_certificate_key {pem}" if pem else ""
+        config = _NGINX.format(
+            programs=programs, port=port, copying_port=copying_port, origin_port=self.origin_port, tls=tls
+        )
         (folder / "nginx.conf").write_text(config)
         command = [programs / "usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"]
         _serve(bench, port, command, debian.environment(programs))
 
 
 class SharedCache:
+    """Every client of it uses TLS, as agents do in the chart."""
+
     def __init__(self, bench: Bench, max_size: str = "5Gi") -> None:
-        folder, port = bench.folder / "shared", free_port()
-        self._port = port
-        self.url = f"http://127.0.0.1:{port}"
-        self.repository_url = f"{self.url}/v1/{MAIN['repository']}"
-        _serve(bench, port, [_WARMFORGE, "cache", "serve", "--dir", folder, f"--port={port}", "--max-size", max_size])
-        issued = run(_WARMFORGE, "cache", "token", "--dir", folder, "--repository", MAIN["repository"], "--write")
-        self.token = issued.stdout.strip()
+        self._folder, self.port = bench.folder / "shared", free_port()
+        self.url, self.prefix = f"https://127.0.0.1:{self.port}", f"/v1/{MAIN['repository']}"
+        self.repository_url = self.url + self.prefix
+        options = ["--host=127.0.0.1", f"--port={free_port()}", f"--tls-port={self.port}", f"--max-size={max_size}"]
+        _serve(bench, self.port, [_WARMFORGE, "cache", "serve", "--dir", self._folder, *options])
+        self.token = self.issue(MAIN["repository"], "--write")
+        self.certificate = certificate(load_key(self._folder, None))
+        self.tls, self.pem = pinned(self.certificate), self._folder / "tls.pem"
+
+    def issue(self, repository: str, right: str) -> str:
+        return run(
+            _WARMFORGE, "cache", "token", "--dir", self._folder, "--repository", repository, right
+        ).stdout.strip()
+
+    def connect(self) -> http.client.HTTPConnection:
+        return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=30, context=self.tls)
+
+    def ask(
+        self, method: str, path: str, body: bytes | None = None, repository: str = MAIN["repository"], token: str = ""
+    ) -> int:
+        with contextlib.closing(self.connect()) as connection:
+            connection.request(
+                method, f"/v1/{repository}{path}", body, {"Authorization": f"Bearer {token or self.token}"}
+            )
+            status = connection.getresponse().status
+        require(status in (200, 201, 404), f"{method} {path} was answered with status {status}.")
+        return status
 
     def has(self, path: str) -> bool:
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=30)) as connection:
-            headers = {"Authorization": f"Bearer {self.token}"}
-            connection.request("HEAD", self.repository_url.removeprefix(self.url) + path, headers=headers)
-            return connection.getresponse().status == 200
+        return self.ask("HEAD", path) == 200

@@ -2,11 +2,17 @@
 
 import os
 import signal
+import threading
 
 import pytest
 from obstore.store import S3Store
 
+from tests.integration import agent_harness
+from tests.integration.agent_harness import MAIN
+from tests.support import loads
 from tests.support.shared_cache import S3, Server, action_result, blob, entry, wait_for
+
+operator, new_pod = agent_harness.operator, agent_harness.new_pod
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +37,8 @@ def replicas(s3, tmp_path_factory):
     flags = ("--bucket=s3://cache/ci", f"--key-file={folder}/key")
     servers = [Server(folder / name, *flags, env=s3.env).start() for name in "ab"]
     try:
+        token = servers[0].ready().token("--write")
+        wait_for(lambda: servers[0].put(entry(9), token, bytes(2000)) == 201, 60)  # SeaweedFS's first write is slow
         yield [server.ready() for server in servers]
     finally:
         for server in servers:
@@ -126,5 +134,29 @@ def test_a_bucket_that_hangs_costs_only_misses(s3, replicas):
         assert first.get(entry(4), writer) is None
         assert first.get(entry(3), writer) == b"local"
         assert first.stats()["server"]["faults"]
+        assert first.get(entry(6), writer) is None  # by its end, the replica's own poll has failed too
+        assert first.put(entry(6), writer, b"during the blip") == 503
+        assert first.stats()["server"]["unsent_writes"] == 1
     finally:
         s3.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: replicas[1].get(entry(6), writer) == b"during the blip")
+
+
+def test_an_agent_waits_for_a_result_that_the_bucket_is_slow_to_confirm(s3, replicas, operator, new_pod):
+    """The bucket is silent for longer than the agent's deadline, as it is in effect for a result of many files."""
+    first, second = replicas
+    token, contents = first.token("--write"), [b"file %d" % number for number in range(100)]
+    tree, action = loads.tree_of(contents), f"ac/{'c' * 64}"
+    for path, content in (loads.blobs(tree, *contents) | {f"/bazel/{action}": loads.result_of_tree(tree)}).items():
+        wait_for(lambda path=path, content=content: first.put(f"/v1/acme/app{path}", token, content) == 201)
+    operator.grant(MAIN, grant={"url": f"http://127.0.0.1:{second.port}", "token": token})
+    pod = new_pod().begin_job()
+    wait_for(lambda: second.put(entry(5), token, b"the bucket answers again") == 201)
+    s3.process.send_signal(signal.SIGSTOP)
+    resume = threading.Timer(3.3, s3.process.send_signal, [signal.SIGCONT])
+    resume.start()
+    try:
+        assert pod.request("GET", f"/bazel/image/{action}") == (200, loads.result_of_tree(tree))
+    finally:
+        resume.join()
+    assert "trouble" not in pod.hook("COMPLETED")

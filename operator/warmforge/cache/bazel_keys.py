@@ -57,7 +57,9 @@ class CompleteKeys:
         wire = self._wire
         if wire.backend and (match := _PATH.fullmatch(path)):
             installed, machine, native, entry = match.groups()
-            build = Build(installed or self._usual, machine, bool(native))
+            # With no image to tell tools apart by, a plain URL means what it does in the shared cache.
+            usual = self._usual if access and access.toolchain else IMAGE
+            build = Build(installed or usual, machine, bool(native))
             path, backend, wire = f"bazel/{entry}", wire.backend, copy.copy(wire)
             wire.backend = _BuildBackend(backend, build, self._messages)
         await wire.handle(request, reply, path, access)

@@ -80,6 +80,12 @@ async def test_who_finds_a_result(wire):
     assert await finders(cache, await upload(cache, here, command("unseen"), with_command=False)) == set()
 
 
+async def test_clients_that_name_no_image_and_no_tools_share_results(wire):
+    path, access = f"bazel/ac/{'1' * 64}", MAIN.model_copy(update={"toolchain": ""})
+    await ask(wire, "PUT", path, RESULT, access)
+    assert await status(CompleteKeys(wire, "unknown"), "GET", path, access=access) == 200
+
+
 async def test_a_command_need_not_be_read_back(wire):
     class WriteOnlyBlobs(LocalBackend):
         async def get(self, access, key):
