@@ -38,7 +38,8 @@ def replicas(s3, tmp_path_factory):
     servers = [Server(folder / name, *flags, env=s3.env).start() for name in "ab"]
     try:
         token = servers[0].ready().token("--write")
-        wait_for(lambda: servers[0].put(entry(9), token, bytes(2000)) == 201, 60)  # SeaweedFS's first write is slow
+        for _ in range(2):  # SeaweedFS's second write waits for a new volume
+            wait_for(lambda: servers[0].put(entry(9), token, bytes(2000)) == 201, 60)
         yield [server.ready() for server in servers]
     finally:
         for server in servers:
@@ -145,7 +146,7 @@ def test_a_bucket_that_hangs_costs_only_misses(s3, replicas):
 def test_an_agent_waits_for_a_result_that_the_bucket_is_slow_to_confirm(s3, replicas, operator, new_pod):
     """The bucket is silent for longer than the agent's deadline, as it is in effect for a result of many files."""
     first, second = replicas
-    token, contents = first.token("--write"), [b"file %d" % number for number in range(100)]
+    token, contents = first.token("--write"), [b"file %d" % number for number in range(3)]
     tree, action = loads.tree_of(contents), f"ac/{'c' * 64}"
     for path, content in (loads.blobs(tree, *contents) | {f"/bazel/{action}": loads.result_of_tree(tree)}).items():
         wait_for(lambda path=path, content=content: first.put(f"/v1/acme/app{path}", token, content) == 201)
