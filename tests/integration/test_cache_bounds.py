@@ -4,6 +4,8 @@ import contextlib
 import http.client
 import re
 import resource
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -118,4 +120,33 @@ def test_the_agent_serves_its_job_amid_unfinished_uploads(new_pod):
     pod.request("PUT", entry_path(1), b"hit")
     with loads.held_open(pod.port, 4200, loads.head("PUT", loads.RESULT, None, 16 << 20) + bytes(1000)):
         assert pod.request("GET", entry_path(1)) == (200, b"hit")
+        assert peak_megabytes(pod.agent.pid) < PEAK_MEGABYTES
+
+
+def test_a_build_that_is_slow_to_read_hundreds_of_answers_gets_them_all(new_pod):
+    def receive(client):
+        with client.getresponse() as answer:
+            return answer.read() == content
+
+    pod, content = new_pod().begin_job(), bytes(50_000)
+    cap_memory(pod.agent.pid)
+    pod.request("PUT", entry_path(1), content)
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(contextlib.closing(http.client.HTTPConnection("a"))) for _ in range(300)]
+        for client in clients:
+            client.sock = loads.connect(pod.port)
+            client.request("GET", entry_path(1))
+        time.sleep(1)  # the pause is what is tested
+        with ThreadPoolExecutor(len(clients)) as threads:
+            assert all(threads.map(receive, clients))
+    assert peak_megabytes(pod.agent.pid) < PEAK_MEGABYTES
+
+
+def test_hundreds_of_a_builds_large_uploads_can_be_under_way_at_once(new_pod):
+    pod = new_pod().begin_job()
+    cap_memory(pod.agent.pid)
+    with loads.held_open(pod.port, 400, loads.head("PUT", entry_path(1), None, 1 << 20) + bytes(1000)):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", pod.port, timeout=10)) as client:
+            client.request("PUT", entry_path(2), bytes(1 << 20))
+            assert client.getresponse().status == 201
         assert peak_megabytes(pod.agent.pid) < PEAK_MEGABYTES

@@ -3,13 +3,14 @@
 import asyncio
 import socket
 
+from warmforge.cache.admission import ONE_BUILD
 from warmforge.cache.server import Application, http_server
 
 
 async def serve_containers(application: Application, address: str, port: int) -> None:
     while not _is_ours(address):  # noqa: ASYNC110 - the daemon starts later, and makes the bridge
         await asyncio.sleep(0.1)
-    await http_server(application, address, port).serve()
+    await http_server(application, address, port, ONE_BUILD).serve()
 
 
 def _is_ours(address: str) -> bool:

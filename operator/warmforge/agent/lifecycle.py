@@ -19,6 +19,7 @@ from warmforge.agent.settings import Settings
 from warmforge.agent.shared import SharedCache
 from warmforge.agent.state import State
 from warmforge.agent.volume import Volume
+from warmforge.cache.admission import ONE_BUILD
 from warmforge.cache.server import http_server
 from warmforge.cache.tier.spool import Spool
 from warmforge.cache.tier.tiered import Tiered
@@ -49,7 +50,7 @@ async def _serve(settings: Settings, stop_signals: Sequence[signal.Signals]) -> 
     job = Job(settings, state, operator, shared)
     volume = Volume(settings, tiers)
     routes = Routes(settings, job, volume, shared, Wire(tiers, job.counts), DownloadCaches(settings, tiers))
-    server = http_server(routes.handle, "127.0.0.1", settings.port)
+    server = http_server(routes.handle, "127.0.0.1", settings.port, ONE_BUILD)
     duties = [
         server.serve(),
         volume.keep(job.reported),

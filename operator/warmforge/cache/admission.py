@@ -18,11 +18,11 @@ from warmforge.tasks import start_task
 Application = Callable[[Scope, RSGIHTTPProtocol], Awaitable[None]]
 
 HEALTH_PATH = "/healthz"
-_WAIT_SECONDS = 20
 _TICK_SECONDS = 0.1
 _MAX_LOOKUPS = 512
 _UPLOAD_BYTES = 256 << 20
 _BUFFER_BYTES = 128 << 10
+_STREAMED_BYTES = 192 << 10  # on their way to the disk
 _READ_WHOLE = re.compile("/ac/|/manifests/")  # any other upload over SMALL_BYTES is streamed
 _MAX_WHOLE_BYTES = 32 << 20
 _BUSY = "The cache is busy with this client's other requests. Send fewer at once.\n"
@@ -33,6 +33,12 @@ class Rules:
     caller_of: Callable[[Scope], str] = lambda _: "the job"  # empty for a request without a valid token
     lookup_methods: tuple[str, ...] = ("GET", "HEAD")  # they change nothing, so they may end at any point
     lookup_seconds: float | None = None
+    wait_seconds: float = 20  # for a share
+    pause_seconds: float = 0  # for which a client may stop reading before it counts as having stopped
+
+
+# With one caller there is nobody to be fair to, and a busy build tool stops reading now and then.
+ONE_BUILD = Rules(wait_seconds=60, pause_seconds=10)
 
 
 class Admission:
@@ -83,7 +89,7 @@ class Admission:
 
     async def _wait(self, client: str | None, shares: Shares, amount: int, reply: RSGIHTTPProtocol) -> bool:
         try:
-            async with asyncio.timeout(_WAIT_SECONDS):
+            async with asyncio.timeout(self._rules.wait_seconds):
                 if client:
                     await self._sockets.wait_to_answer(client)
                 await shares.take(CALLER.get(), amount)
@@ -107,5 +113,7 @@ class Admission:
 
 
 def _memory_for(request: Scope) -> int:
-    most = _MAX_WHOLE_BYTES if _READ_WHOLE.search(request.path) else SMALL_BYTES
-    return _BUFFER_BYTES + min(content_length(request) or 0, most)
+    size = content_length(request) or 0
+    if size > SMALL_BYTES and not _READ_WHOLE.search(request.path):
+        return _BUFFER_BYTES + _STREAMED_BYTES
+    return _BUFFER_BYTES + min(size, _MAX_WHOLE_BYTES)

@@ -26,7 +26,7 @@ def _keep_freed_memory() -> None:
 
 class HttpServer:
     def __init__(self, application: Application, address: str, port: int, rules: Rules, pem: Path | None) -> None:
-        self.sockets = Sockets(address, port)
+        self.sockets = Sockets(address, port, rules.pause_seconds)
         self.admission = Admission(application, rules, self.sockets)
         self._granian = Server(
             self.admission.handle,

@@ -45,10 +45,11 @@ class _Connection(NamedTuple):
 
 
 class Sockets:
-    def __init__(self, address: str, port: int) -> None:
+    def __init__(self, address: str, port: int, pause_seconds: float) -> None:
         self.closed = 0
         self._address = address
         self._port = port
+        self._stuck_seconds = max(pause_seconds, _STUCK_SECONDS)
         self._callers: dict[str, str] = {}  # by client, as Granian writes it: those that have shown a token
         self._unchecked: dict[str, set[str]] = defaultdict(set)
         self._check_wanted = asyncio.Event()
@@ -109,7 +110,7 @@ class Sockets:
         for client in gone:
             self._callers.pop(client, None)
         holding = [[each for each in group if each.is_holding] for group in found.values()]
-        stuck = [[each for each in group if each.unread_seconds >= _STUCK_SECONDS] for group in holding]
+        stuck = [[each for each in group if each.unread_seconds >= self._stuck_seconds] for group in holding]
         unwanted = {each for group in stuck for each in group if each.unread_seconds >= body.STALL_SECONDS}
         unwanted.update(_excess(stuck, _STUCK, _STUCK_PER_CALLER))
         unwanted.update(_excess(list(found.values()), KEPT, KEPT_PER_CALLER))

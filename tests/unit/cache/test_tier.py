@@ -366,3 +366,15 @@ async def test_an_entry_that_arrives_after_a_purge_was_followed_is_not_kept(rig)
     rig.remote.mark = "new"
     rig.server.held[OBJECT].set()
     assert (await reading, await read(rig.local, OBJECT)) == (b"purged", None)
+
+
+async def test_a_trusted_blob_that_fits_neither_free_room_nor_the_spool_still_reaches_a_pull_request(rig, tmp_path):
+    with contextlib.closing(Store(tmp_path / "small", Limits(4 << 20))) as store:
+        tiers = Tiered(Spool(tmp_path / "small-spool", len(LARGE) // 2))
+        tiers.local = LocalBackend(store)
+        await put(tiers.local, OBJECT, bytes(3 << 20))
+        tiers.attach(rig.remote)
+        rig.server.answer = b"HTTP/1.1 200 OK\r\nWarmforge-Scope: trusted\r\nContent-Length: 600000\r\n\r\n" + LARGE
+        assert await read(tiers, blob_key(LARGE), PULL_REQUEST) == LARGE
+        assert await tiers.local.has(MAIN, OBJECT)
+        assert not await tiers.local.has(MAIN, blob_key(LARGE))

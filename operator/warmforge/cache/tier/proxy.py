@@ -18,6 +18,7 @@ import uvloop
 from granian._granian import RSGIHTTPProtocol
 from granian.rsgi import Scope
 
+from warmforge.cache.admission import ONE_BUILD
 from warmforge.cache.bazel_keys import IMAGE, CompleteKeys
 from warmforge.cache.counts import Counts
 from warmforge.cache.directory import StoreUnavailable
@@ -96,7 +97,7 @@ async def _serve(settings: Settings, on_ready: Callable[[], None]) -> NoReturn:
         on_ready()
         await _report_faults(remote, wire)
 
-    duties = (http_server(handle, HOST, settings.port).serve(), local.maintain_forever(), announce())
+    duties = (http_server(handle, HOST, settings.port, ONE_BUILD).serve(), local.maintain_forever(), announce())
     tasks = [start_task(duty) for duty in duties]
     for task in tasks:
         task.add_done_callback(lambda _: stopping.set())

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import time
 
 from warmforge.cache import bazel
@@ -181,10 +182,19 @@ class Tiered:
                     self.uploads.note_shared(key, source.mark)
             return entry
 
-        try:
-            return await remote.get(key, receive)
-        except Unavailable:
-            return None
+        async def receive_as_own(size: int | None, chunks: Chunks, source: Source) -> Entry | None:
+            return await receive(size, chunks, source._replace(scope=""))
+
+        with contextlib.suppress(Unavailable):
+            try:
+                return await remote.get(key, receive)
+            except OSError as error:
+                # Bazel needs each blob of a hit, and the job's own scope can make room where a copy cannot.
+                has_own_room = self.local is not None and len(access.read) > 1
+                if not (error.errno == errno.ENOSPC and has_own_room and key.startswith(bazel.BLOB_PREFIX)):
+                    raise
+            return await remote.get(key, receive_as_own)
+        return None
 
     async def _keep_soon(self, access: CacheAccess, key: str, entry: Entry, source: Source) -> None:
         async def store() -> None:
