@@ -10,7 +10,9 @@ import pytest
 from tests.integration import agent_harness
 from tests.integration.agent_harness import MAIN, PULL_REQUEST, entry_path, wait_for
 from tests.integration.tier_harness import KEY, Proxy
+from tests.support import loads
 from tests.support.shared_cache import S3, Server
+from warmforge.cache.downloads import manifest
 from warmforge.protocol import grants
 from warmforge.protocol import pod as layout
 from warmforge.protocol.scopes import CacheAccess
@@ -145,6 +147,23 @@ def test_a_client_that_has_missed_a_purge_can_neither_write_nor_read(cache):
             with client.getresponse() as response:
                 assert (response.status, b"purge" in response.read()) == (409, True)
     assert cache.get(1) is None
+
+
+@behind_both
+def test_a_list_of_downloads_that_is_on_its_way_does_not_outlive_a_purge(cache):
+    path, token = (
+        f"/v1/{cache.repository}/{manifest.manifest_key('~/downloads', 'trusted')}",
+        cache.token(cache.access()),
+    )
+    body = manifest.encode({"private": manifest.File(2**33, 2**33, 0, False, b"")})
+    with loads.connect(cache.servers[0].port) as client:
+        head = loads.head("PUT", path, token, len(body))
+        client.sendall(head.removesuffix(b"\r\n") + b"Expect: 100-continue\r\n\r\n")
+        assert client.recv(100).startswith(b"HTTP/1.1 100")
+        cache.purge()
+        client.sendall(body)
+        assert client.recv(100).startswith(b"HTTP/1.1 503")
+    assert cache.servers[0].get(path, token) is None
 
 
 def test_a_purge_reaches_cache_connect(cache, tmp_path):

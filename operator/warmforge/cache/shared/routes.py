@@ -17,6 +17,7 @@ from warmforge.cache.shared.downloads import Downloads
 from warmforge.cache.shared.gate import Gate, Refusal
 from warmforge.cache.shared.metrics import PATH as METRICS_PATH
 from warmforge.cache.shared.purges import PurgeRecord
+from warmforge.cache.shared.writes import WAS_PURGED
 from warmforge.cache.shares import next_turn
 from warmforge.cache.wire import ASK_AGAIN, Wire, content_length
 from warmforge.protocol.scopes import CacheAccess
@@ -97,11 +98,18 @@ class Routes:
             if access.write is None:  # every job writes some scope
                 await _refuse(request, reply, _WRITERS_ONLY)
             else:
+                self._watch_for_purge(request, access)
                 await self._downloads.handle(request, reply, path, access)
-        elif salt:
-            await self._wire.handle(request, reply, f"bazel/{salted_path}", _salted(access, salt))
         else:
+            self._watch_for_purge(request, access)
+            if salt:
+                path, access = f"bazel/{salted_path}", _salted(access, salt)
             await self._wire.handle(request, reply, path, access)
+
+    def _watch_for_purge(self, request: Scope, access: CacheAccess) -> None:
+        if request.method == "PUT":
+            before = self._purges.generations(access)
+            WAS_PURGED.set(lambda: self._purges.generations(access) != before)
 
     def _mark(self, access: CacheAccess) -> str:
         return generations.mark(self._purges.generations(access))

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from contextvars import ContextVar
 
 from warmforge.cache.backend import Backend, Entry, NotStored
 from warmforge.cache.body import BadBody
@@ -12,6 +13,8 @@ from warmforge.cache.store import Store
 from warmforge.protocol.scopes import CacheAccess, filled_by_trusted_jobs
 
 STORED, DELAYED, DROPPED = "stored", "delayed", "dropped"
+# Whether there has been a purge since the running request began. A store sees only those after a write has reached it.
+WAS_PURGED: ContextVar[Callable[[], bool]] = ContextVar("was_purged", default=lambda: False)
 
 _WAIT_SECONDS = 10
 _KEPT_FOR_SMALL = 1 / 8  # of a quota
@@ -74,6 +77,8 @@ class Writes:
             was_read = True
 
         try:
+            if WAS_PURGED.get()():
+                raise NotStored("an upload began before a purge")
             await self._backend.put(access, key, size, watched())
         finally:
             arriving.give_back(caller, amount)
