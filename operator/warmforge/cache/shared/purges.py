@@ -50,7 +50,7 @@ class InBucket:
         if task is None or (task.done() and time.monotonic() - began >= _CLAIM_PAUSE_SECONDS):
             task = start_task(self._record_owner(name, claimant))
             self._claims[name] = task, time.monotonic()
-        if owner is not None:  # the first owner has nothing to wait for
+        if owner is not None or self._replica.is_reachable:  # another replica may just have recorded an owner
             await asyncio.wait([task])
         return self._replica.generations.owner(name) in (None, claimant)
 

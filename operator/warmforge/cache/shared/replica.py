@@ -71,6 +71,10 @@ class Replica:
         return len(self._outbox.unsent)
 
     @property
+    def is_reachable(self) -> bool:
+        return self._reachable
+
+    @property
     def generations(self) -> Generations:
         return self._generations
 
