@@ -33,7 +33,7 @@ def test_scopes_and_repositories_stay_apart_in_both_tiers(new_pod, operator, sha
     assert shared.request(PULL_REQUEST, "GET", entry_path(3)) == (200, b"poison")
 
     with job(MAIN) as pod:
-        assert pod.request("GET", entry_path(1)) == (200, b"main")
+        assert pod.request("GET", entry_path(1)) == (200, b"main"), pod.opening + pod.hook("COMPLETED")
         assert [pod.request("GET", entry_path(number))[0] for number in (2, 3)] == [404, 404]
     with job({**MAIN, "repository": "acme/other"}) as pod:
         assert pod.request("GET", entry_path(1))[0] == 404
