@@ -37,9 +37,6 @@ def replicas(s3, tmp_path_factory):
     flags = ("--bucket=s3://cache/ci", f"--key-file={folder}/key")
     servers = [Server(folder / name, *flags, env=s3.env).start() for name in "ab"]
     try:
-        token = servers[0].ready().token("--write")
-        for _ in range(2):  # SeaweedFS's second write waits for a new volume
-            wait_for(lambda: servers[0].put(entry(9), token, bytes(2000)) == 201, 60)
         yield [server.ready() for server in servers]
     finally:
         for server in servers:

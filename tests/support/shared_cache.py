@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+from obstore.store import S3Store
 from typer.testing import CliRunner
 
 from sandbox import tools
@@ -162,6 +163,11 @@ class S3:
                 return request(self._filer_port, "POST", "/buckets/cache/")[0] < 300
 
         wait_for(has_bucket, 60)
+        # SeaweedFS holds up its second write for about 13 s, while it makes a volume. A running bucket does not.
+        store = S3Store("cache", client_options={"allow_http": True}, **self.env)
+        for _ in range(3):
+            store.put("first-writes", bytes(1 << 20))
+        store.delete("first-writes")
         return self
 
     def close(self):
