@@ -134,6 +134,7 @@ class Node:
             f"--tls-private-key-file={self._credentials.key}",
             f"--token-auth-file={self._credentials.tokens}",
             "--authorization-mode=RBAC",
+            "--enable-admission-plugins=NodeRestriction",
             f"--service-cluster-ip-range={SERVICE_NETWORK}",
             "--allow-privileged",
             "--service-account-issuer=https://kubernetes.default.svc",

@@ -34,6 +34,10 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{- define "warmforge.exposedLabel" -}}
+node-restriction.kubernetes.io/warmforge-exposed
+{{- end }}
+
 {{/* Takes the map with nodeSelector and tolerations as `placement`, and the chart's context as `root`. */}}
 {{- define "warmforge.podSettings" -}}
 enableServiceLinks: false
@@ -48,8 +52,13 @@ imagePullSecrets: {{ toJson .root.Values.imagePullSecrets }}
 nodeSelector: {{ toJson .placement.nodeSelector }}
 tolerations: {{ toJson .placement.tolerations }}
 {{- if not .root.Values.dockerSharesNodes }}
-{{- /* These pods hold keys. The scheduler applies the rule both ways, whichever pod comes first. */}}
+{{- /* These pods hold keys, so they avoid every node that a privileged job has, or may have kept. */}}
 affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions: [{key: {{ include "warmforge.exposedLabel" . }}, operator: DoesNotExist}]
+  {{- /* The scheduler applies this rule both ways, whichever pod comes first. */}}
   podAntiAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:
       - labelSelector:

@@ -71,10 +71,11 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
-  # To take idle runners off a node that is being drained.
+  # To take idle runners off a node that is being drained, and to label one that a privileged job may have kept.
+  # node-policy.yaml allows no other patch.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

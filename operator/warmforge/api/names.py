@@ -17,6 +17,8 @@ POOL = f"{GROUP}/pool"
 STATE = f"{GROUP}/state"
 LEADER = f"{GROUP}/leader"
 PRIVILEGED = f"{GROUP}/privileged"  # the chart's own pods keep away from a runner with it
+# On a node, where the chart's own pods avoid it. A kubelet cannot remove a label with this prefix.
+EXPOSED_NODE = "node-restriction.kubernetes.io/warmforge-exposed"
 
 EXPOSED = "warmforge-exposed"  # a ConfigMap of the nodes and volumes that an untrusted privileged job may have had
 

@@ -212,7 +212,8 @@ class Agents:
         if not pod.awaits_verdict and context.clock() - pod.runner.state_since > IDENTITY_DEADLINE:
             # Its steps may be running by now.
             rules = rules.model_copy(update={"allow_forks": True, "refuse_untrusted": False})
-        why = await context.exposure.admit(pod, untrusted=not rules.refuse_untrusted)
+        hook_failed = not report.run_id  # so a step may have begun before the job could be refused
+        why = await context.exposure.admit(pod, untrusted=hook_failed or not rules.refuse_untrusted)
         exposed = trust.Exposed(pod.runner.pool, why) if why else None
 
         def ask_again_for_a_while(why: str) -> None:

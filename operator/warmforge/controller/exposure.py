@@ -13,7 +13,7 @@ import structlog
 from warmforge.api import names
 from warmforge.api.reasons import Cause, Reason
 from warmforge.cluster.client import Cluster, ClusterError
-from warmforge.controller import marks
+from warmforge.controller import marks, node_labels
 from warmforge.controller.background import Background
 from warmforge.controller.marks import NODE, VOLUME, Mark, Marks, key
 from warmforge.controller.objects import PoolObject
@@ -36,6 +36,7 @@ class Exposure:
         self._marks: Marks = {}
         self._changing = asyncio.Lock()
         self._pruned_at = -math.inf
+        self._labelled: dict[str, str] | None = None  # the nodes whose labels were last checked
 
     async def load(self) -> None:
         stored = await marks.read(self._cluster)
@@ -47,7 +48,7 @@ class Exposure:
             log.warning(f"cannot create ConfigMap {names.EXPOSED}", error=str(error))
 
     def nodes(self) -> list[str]:
-        return [mark.name if mark else at.removeprefix(NODE) for at, mark in self._marks.items() if at.startswith(NODE)]
+        return list(self._node_uids())
 
     def has_volume(self, name: str | None) -> bool:
         return name is not None and key(VOLUME, name) in self._marks
@@ -102,6 +103,10 @@ class Exposure:
             f"{shown}. Replace them, or remove their keys from ConfigMap {names.EXPOSED}.",
         )
 
+    def _node_uids(self) -> dict[str, str]:
+        nodes = ((at, mark) for at, mark in self._marks.items() if at.startswith(NODE))
+        return dict((mark.name, mark.uid) if mark else (at.removeprefix(NODE), "") for at, mark in nodes)
+
     def _has_node(self, name: str | None) -> bool:
         return name is not None and key(NODE, name) in self._marks
 
@@ -139,10 +144,15 @@ class Exposure:
                 if mark and pod.runner.pool not in mark.pools:
                     added[at] = mark.model_copy(update={"pools": sorted([*mark.pools, pod.runner.pool])})
             await self._write(added, [])
+            if node and self._has_node(name):
+                await node_labels.add(self._cluster, node)
 
     async def _refresh(self) -> None:
         async with self._changing:
             await self._read()
+            if self._labelled != (exposed := self._node_uids()):
+                await node_labels.reconcile(self._cluster, exposed)
+                self._labelled = exposed
 
     async def _read(self) -> None:
         if (stored := await marks.read(self._cluster)) is None:
@@ -155,7 +165,7 @@ class Exposure:
             changed = {at: mark for at, mark in self._marks.items() if at not in removed} | added
             if not await marks.change(self._cluster, added, removed):
                 await marks.create(self._cluster, changed)
-            self._marks = changed
+            self._marks, self._labelled = changed, None
 
     async def _prune(self) -> None:
         """Forgets what has been deleted or replaced. A node cannot delete its own Node, so it cannot cause that."""
@@ -170,3 +180,4 @@ class Exposure:
             named = [volume.name for volume in self._store.volumes] + [pod.runner.volume for pod in self._store.pods]
             kept = {key(VOLUME, name) for name in named if name}
             await self._write({}, [at for at in self._marks if at.startswith(VOLUME) and at not in kept])
+            self._labelled = None  # somebody may have removed a label by hand

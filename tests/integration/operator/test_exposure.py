@@ -3,6 +3,7 @@
 from base64 import b64decode
 
 import pytest
+import yaml
 
 from tests.support.chart import rendered
 from tests.support.workflows import workflow
@@ -10,6 +11,7 @@ from warmforge.protocol import grants
 
 DOCKER = {"enabled": True}
 MARKS = "warmforge-exposed"
+LABEL = "node-restriction.kubernetes.io/warmforge-exposed"
 
 
 def restart(rig):
@@ -34,6 +36,10 @@ def marks(namespace):
     return set(namespace.get("configmaps", MARKS).get("data", {}))
 
 
+def label(namespace, node):
+    return namespace.get("nodes", node)["metadata"]["labels"].get(LABEL)
+
+
 def runners_on(namespace, node):
     pods = namespace.items("pods", "warmforge.dev/pool")
     return [pod["metadata"]["name"] for pod in pods if pod["spec"].get("nodeName") == node]
@@ -51,7 +57,7 @@ def test_a_docker_pool_writes_trusted_only_once_it_refuses_untrusted_jobs_and_it
     rig.github.start_run("acme/app", workflow(runs_on="docker"))
     pod = rig.next_pod()
     pod.register()
-    assert marks(namespace) == {f"node.{node}"}  # before any job can start
+    assert (marks(namespace), label(namespace, node)) == ({f"node.{node}"}, namespace.name)  # before any job can start
     verdict = pod.start_job()
     assert (verdict["access"]["read"], granted(namespace, verdict)) == (["pool-docker", "trusted"], "pool-docker")
     namespace.await_condition("Exposed", "RunsUntrustedJobs", "docker")
@@ -80,6 +86,16 @@ def test_a_docker_pool_writes_trusted_only_once_it_refuses_untrusted_jobs_and_it
     pod, verdict = start(rig, "docker", pull_request=7)
     assert (verdict["refused"], verdict["grant"], marks(namespace)) == (True, None, set())
     namespace.await_condition("Exposed", "NotExposed", "docker")
+    namespace.until("the label to go", lambda: not label(namespace, node))
+    namespace.delete("pods", pod.name, gracePeriodSeconds=0)
+
+    # The hook could not run, so the report names no job, and a step may have begun before the refusal.
+    rig.github.start_run("acme/app", workflow(runs_on="docker"), pull_request=8)
+    pod = rig.next_pod()
+    pod.register()
+    pod.take_job()
+    pod.call("/v1/job", {})
+    assert (marks(namespace), label(namespace, node)) == ({f"node.{node}"}, namespace.name)
 
 
 def test_another_pool_is_held_to_its_own_scope_on_that_node_and_on_the_volume_that_it_had_there(rig, namespace):
@@ -115,12 +131,13 @@ def test_another_pool_is_held_to_its_own_scope_on_that_node_and_on_the_volume_th
     # A new machine with the old name, and no volume.
     replaced = namespace.get("nodes", node)
     namespace.delete("nodes", node)
+    del replaced["metadata"]["labels"][LABEL]
     namespace.create("nodes", replaced | {"metadata": {"name": node, "labels": replaced["metadata"]["labels"]}})
     rig.edit_pool("plain", cache={"volume": {"enabled": False}})
     namespace.until("the volume to go", lambda: not namespace.items("persistentvolumeclaims"))
     rig.clock.advance(61)
     namespace.await_condition("Exposed", "NotExposed", "plain")
-    assert marks(namespace) == set()
+    assert (marks(namespace), label(namespace, node)) == (set(), None)
 
 
 def test_a_pod_that_is_on_a_node_when_it_becomes_exposed_gets_no_further_grant(rig, namespace):
@@ -170,6 +187,48 @@ def test_a_privileged_pod_and_the_pods_with_keys_keep_apart_whichever_comes_firs
         namespace.until("the next to get it", lambda: runners_on(namespace, node))
     assert [fits(template, node) for template in templates] == [shares] * 4
 
+    # A job may stay on the node after its pod has gone, and then acts as the node.
+    pod = rig.pod(runners_on(namespace, node)[0])
+    pod.register()
+    rig.stop()
+    namespace.delete("pods", gracePeriodSeconds=0)
+    as_node = [f"--as=system:node:{node}", "--as-group=system:nodes", "--as-group=system:masters"]
+    assert (
+        "not allowed to modify labels"
+        in namespace.kubectl(*as_node, "label", "node", node, f"{LABEL}-", check=False).stderr
+    )
+    assert [fits(template, node) for template in templates] == [shares] * 4
+
+
+def test_the_operator_may_change_nothing_else_on_a_node(rig, namespace):
+    node = rig.add_node()
+    chart = rendered({}, f"--namespace={namespace.name}")
+    rights = yaml.safe_dump_all(
+        found for (kind, _), found in chart.items() if kind.startswith(("ClusterRole", "Validating"))
+    )
+
+    def refused(**change):
+        headers = {
+            "Impersonate-User": f"system:serviceaccount:{namespace.name}:warmforge",
+            "Content-Type": "application/merge-patch+json",
+        }
+        answer = namespace.http.patch(
+            f"{namespace.server}/api/v1/nodes/{node}?dryRun=All", json=change, headers=headers
+        )
+        return {200: False, 422: "may change only" in answer.text}.get(answer.status_code)
+
+    namespace.kubectl("apply", "-f-", input=rights)
+    try:
+        namespace.until("the policy to apply", lambda: refused(spec={"unschedulable": True}))
+        assert refused(spec={"taints": None})
+        assert refused(metadata={"annotations": {"a": "b"}})
+        assert all(refused(metadata={"labels": labels}) for labels in ({"new": ""}, {"test": "other"}, {"test": None}))
+        assert refused(metadata={"labels": {LABEL: namespace.name}}) is False
+        namespace.patch("nodes", node, {"metadata": {"labels": {LABEL: namespace.name, "others": "may"}}})
+        assert refused(metadata={"labels": {LABEL: None}}) is False
+    finally:
+        namespace.kubectl("delete", "-f-", input=rights)
+
 
 def test_an_operator_that_finds_no_list_counts_the_docker_jobs_on_record(rig, namespace):
     """As after an upgrade from a release that kept none."""
@@ -186,3 +245,5 @@ def test_an_operator_that_finds_no_list_counts_the_docker_jobs_on_record(rig, na
         namespace.create("persistentvolumeclaims", {"metadata": metadata, "spec": claim})
     rig.start()
     assert marks(namespace) == {f"node.{used}", f"volume.on-{used}", "volume.on-gone"}
+    namespace.until("the label", lambda: label(namespace, used))
+    assert label(namespace, clean) is None
