@@ -17,7 +17,7 @@ from warmforge.api import names
 from warmforge.api.crds import definitions
 from warmforge.api.reasons import Reason
 from warmforge.api.values import Json
-from warmforge.cache.shared.metrics import FAMILIES
+from warmforge.cache.server.metrics import FAMILIES
 from warmforge.cli.main import app
 from warmforge.telemetry.metrics import Metrics
 

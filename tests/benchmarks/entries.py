@@ -14,8 +14,8 @@ from tests.benchmarks.bench import Bench, require
 from tests.benchmarks.jobs import VOLUME_BYTES, Jobs
 from tests.benchmarks.rows import Rounds, Row, Target
 from tests.integration.agent_harness import MAIN, entry_path, wait_for
-from warmforge.cache.limits import Limits
-from warmforge.cache.store import Store
+from warmforge.cache.store.disk import Store
+from warmforge.cache.store.limits import Limits
 from warmforge.protocol.scopes import CacheAccess
 
 ENTRY = bytes(100)

@@ -6,7 +6,7 @@ import time
 from tests.benchmarks.operator_site import Site, start_cluster
 from tests.benchmarks.rows import Rounds, Row, Target
 from warmforge.cluster import lease
-from warmforge.controller.watches import RELIST_INTERVAL
+from warmforge.controller.state.watches import RELIST_INTERVAL
 
 WITHIN_THREE_TIMES = Target("ratio", "at most", 3)
 

@@ -12,9 +12,9 @@ from sandbox import debian, tools
 from sandbox.commands import run, tail, wait_for
 from tests.benchmarks.bench import Bench, require
 from tests.integration.agent_harness import MAIN, free_port
-from warmforge.cache.shared.certificate import certificate
-from warmforge.cache.shared.key import load_key
-from warmforge.cache.tier.connections import pinned
+from warmforge.cache.client.connections import pinned
+from warmforge.cache.server.certificate import certificate
+from warmforge.cache.server.key import load_key
 
 _WARMFORGE = Path(sys.executable).with_name("warmforge")
 

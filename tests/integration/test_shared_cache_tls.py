@@ -7,7 +7,7 @@ import pytest
 from tests.integration import agent_harness
 from tests.integration.agent_harness import MAIN, entry_path
 from tests.support.shared_cache import Server, entry, free_ports, request
-from warmforge.cache.shared.certificate import certificate
+from warmforge.cache.server.certificate import certificate
 from warmforge.protocol.pod import ENV_CACHE_BYTES
 
 operator, new_pod = agent_harness.operator, agent_harness.new_pod

@@ -8,7 +8,7 @@ from tests.simulation.faults import Fault
 from tests.simulation.scenario import ZONES
 from tests.unit.operator.builders import GIB
 from warmforge.api.reasons import Cause, Reason
-from warmforge.planning.snapshot import Runner, State, Volume
+from warmforge.model import Runner, State, Volume
 
 SLOW_NODE = 900
 SLOW_PULL = 1200

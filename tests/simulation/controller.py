@@ -5,11 +5,12 @@ from collections import defaultdict
 from tests.simulation.checks import check_maximum
 from tests.simulation.faults import Fault
 from warmforge.api.reasons import Cause, Reason
-from warmforge.controller.agents import PROVEN_AFTER
 from warmforge.controller.loop import CONNECT_DEADLINE
+from warmforge.controller.runners.agents import PROVEN_AFTER
+from warmforge.model import Pool, State
 from warmforge.planning.actions import Create, DeleteVolume, Remove, Retire
 from warmforge.planning.history import History
-from warmforge.planning.snapshot import Pool, Snapshot, State
+from warmforge.planning.snapshot import Snapshot
 from warmforge.planning.unserved import Unserved
 
 _UNREACHABLE = Cause(Reason.CONNECTING, "GitHub does not answer.")

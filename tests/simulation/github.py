@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tests.simulation.faults import Fault
 from tests.unit.operator.builders import API, REPOSITORY
-from warmforge.planning.snapshot import Job
+from warmforge.model import Job
 
 STALE_AFTER = 30  # of an outage, before the operator knows that its view is old
 

@@ -1,9 +1,9 @@
 """RunnerJobs for the report's tests."""
 
 from warmforge.api.job import CacheUse, JobSpec, JobStatus
-from warmforge.api.values import moment, timestamp
+from warmforge.api.values import parse_time, timestamp
 
-START = moment("2026-11-28T12:00:00Z")
+START = parse_time("2026-11-28T12:00:00Z")
 PULL_REQUEST = {"event": "pull_request", "ref": "refs/pull/7/merge", "scope": "pr-7"}
 
 

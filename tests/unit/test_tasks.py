@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from tests.integration.agent_harness import free_port
-from warmforge.cache.server import http_server
+from warmforge.cache.http.listener import http_server
 from warmforge.tasks import serve_unix, start_task
 
 

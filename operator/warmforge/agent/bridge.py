@@ -3,8 +3,8 @@
 import asyncio
 import socket
 
-from warmforge.cache.admission import ONE_BUILD
-from warmforge.cache.server import Application, http_server
+from warmforge.cache.http.admission import ONE_BUILD
+from warmforge.cache.http.listener import Application, http_server
 
 
 async def serve_containers(application: Application, address: str, port: int) -> None:

@@ -11,7 +11,7 @@ import uvloop
 
 from warmforge.agent.bridge import serve_containers
 from warmforge.agent.client import OperatorClient
-from warmforge.agent.directories.caches import DownloadCaches
+from warmforge.agent.downloads.caches import DownloadCaches
 from warmforge.agent.heartbeat import send_heartbeats
 from warmforge.agent.job import Job
 from warmforge.agent.routes import Routes
@@ -19,11 +19,11 @@ from warmforge.agent.settings import Settings
 from warmforge.agent.shared import SharedCache
 from warmforge.agent.state import State
 from warmforge.agent.volume import Volume
-from warmforge.cache.admission import ONE_BUILD
-from warmforge.cache.server import http_server
-from warmforge.cache.tier.spool import Spool
-from warmforge.cache.tier.tiered import Tiered
-from warmforge.cache.wire import Wire
+from warmforge.cache.client.spool import Spool
+from warmforge.cache.client.tiered import Tiered
+from warmforge.cache.http.admission import ONE_BUILD
+from warmforge.cache.http.listener import http_server
+from warmforge.cache.http.wire import Wire
 from warmforge.tasks import start_task
 from warmforge.telemetry import logs
 

@@ -11,7 +11,7 @@ from granian.rsgi import Scope
 
 from warmforge.agent.bazel import BazelNotes
 from warmforge.agent.client import Refused
-from warmforge.agent.directories.caches import DownloadCaches
+from warmforge.agent.downloads.caches import DownloadCaches
 from warmforge.agent.hold import wait_out_hold
 from warmforge.agent.job import Job
 from warmforge.agent.report import MAX_REPORT_BYTES, parse_bazel_note, parse_registration, read_report
@@ -20,9 +20,9 @@ from warmforge.agent.shared import SharedCache
 from warmforge.agent.summary import closing_sentence, log_lines
 from warmforge.agent.uncached import explain_uncached
 from warmforge.agent.volume import Volume
-from warmforge.cache.bazel_keys import CompleteKeys
-from warmforge.cache.body import BadBody, Body
-from warmforge.cache.wire import Wire, content_length
+from warmforge.cache.http.body import BadBody, Body
+from warmforge.cache.http.wire import Wire, content_length
+from warmforge.cache.tools.bazel_keys import CompleteKeys
 from warmforge.protocol.messages import JobReport, RegisterRequest
 from warmforge.tasks import start_task
 

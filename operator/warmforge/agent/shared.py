@@ -3,9 +3,9 @@
 import structlog
 
 from warmforge.agent.summary import counted
-from warmforge.cache.tier.connections import pinned
-from warmforge.cache.tier.remote import Remote
-from warmforge.cache.tier.tiered import Tiered
+from warmforge.cache.client.connections import pinned
+from warmforge.cache.client.remote import Remote
+from warmforge.cache.client.tiered import Tiered
 from warmforge.protocol.messages import Grant
 from warmforge.protocol.scopes import CacheAccess
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from warmforge.cache.durable import write_durably
+from warmforge.cache.store.durable import write_durably
 
 Model = TypeVar("Model", bound=BaseModel)
 

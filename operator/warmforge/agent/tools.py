@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from warmforge.agent.directories import seed
+from warmforge.agent.downloads import seed
 from warmforge.agent.settings import Settings
 from warmforge.protocol import pod
 

@@ -6,11 +6,11 @@ import sqlite3
 import structlog
 
 from warmforge.agent.settings import Settings
-from warmforge.cache.directory import StoreUnavailable
-from warmforge.cache.limits import Limits
-from warmforge.cache.local import LocalBackend
-from warmforge.cache.store import Store
-from warmforge.cache.tier.tiered import Tiered
+from warmforge.cache.client.tiered import Tiered
+from warmforge.cache.store.directory import StoreUnavailable
+from warmforge.cache.store.disk import Store
+from warmforge.cache.store.limits import Limits
+from warmforge.cache.store.local import LocalBackend
 
 _FLUSH_SECONDS = 2
 _OPEN_SECONDS = 5

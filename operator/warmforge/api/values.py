@@ -109,7 +109,7 @@ def precise_timestamp(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def moment(written: str | None, default: float = 0.0) -> float:
+def parse_time(written: str | None, default: float = 0.0) -> float:
     try:
         return datetime.fromisoformat(written).timestamp() if written else default
     except ValueError:

@@ -8,8 +8,8 @@ from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from warmforge.cache import bazel
 from warmforge.cache.backend import Backend
+from warmforge.cache.tools import bazel
 from warmforge.protocol.scopes import CacheAccess
 
 MEDIA_TYPE = "application/vnd.warmforge.bundle.v1"

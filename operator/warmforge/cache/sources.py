@@ -7,8 +7,8 @@ from granian._granian import RSGIHTTPProtocol
 from granian.rsgi import Scope
 
 from warmforge.cache.backend import Backend
-from warmforge.cache.bazel import ACTION_PREFIX
 from warmforge.cache.generations import MARK_HEADER, SCOPE_HEADER
+from warmforge.cache.tools.bazel import ACTION_PREFIX
 from warmforge.protocol.scopes import CacheAccess
 
 _Headers = list[tuple[str, str]]

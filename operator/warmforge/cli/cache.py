@@ -63,7 +63,7 @@ def serve(
     except ValueError:
         fail(f"--host {host!r} is not an IP address. Write one such as 127.0.0.1 or 0.0.0.0.")
 
-    from warmforge.cache.shared.service import Settings, run
+    from warmforge.cache.server.service import Settings, run
     from warmforge.telemetry import logs
 
     settings = Settings(
@@ -95,7 +95,7 @@ def token(
     key_file: KeyFile = None,
 ) -> None:
     """Print an expiring bearer token for one repository. By default it only reads the trusted scope."""
-    from warmforge.cache.shared.key import load_key
+    from warmforge.cache.server.key import load_key
     from warmforge.protocol import grants
     from warmforge.protocol.scopes import TRUSTED, CacheAccess, pull_request_scope
 
@@ -123,7 +123,7 @@ def stats(
     output: Output = Format.TEXT,
 ) -> None:
     """Show what the cache holds, by repository and scope, whether or not its server runs."""
-    from warmforge.cache.shared import control, display
+    from warmforge.cache.server import control, display
 
     with _plain_errors():
         found = control.stats(directory)
@@ -139,8 +139,8 @@ def purge(
     ] = None,
 ) -> None:
     """Remove a repository's entries, from the bucket and all replicas too, whether or not the server runs."""
-    from warmforge.cache.shared import control, display
-    from warmforge.cache.shared.admin import Target
+    from warmforge.cache.server import control, display
+    from warmforge.cache.server.admin import Target
     from warmforge.protocol.scopes import ref_scope
 
     name = _repository("--repository", repository)
@@ -156,7 +156,7 @@ def purge(
 
 @contextlib.contextmanager
 def _plain_errors() -> Iterator[None]:
-    from warmforge.cache.shared.problems import CacheProblem
+    from warmforge.cache.server.problems import CacheProblem
 
     try:
         yield

@@ -17,7 +17,7 @@ from warmforge.cli.compilers import CompilerCache
 from warmforge.protocol.pod import workspace_of
 
 if TYPE_CHECKING:
-    from warmforge.cache.tier.connections import Tunnel
+    from warmforge.cache.client.connections import Tunnel
 
 PROXY_PORT = 17381
 
@@ -74,7 +74,7 @@ def connect(
     if compiler is CompilerCache.SCCACHE and not compilers.find_sccache(tools):
         fail("--compiler=sccache needs sccache on PATH. Install the version that CI has: pip install sccache==0.16.0")
 
-    from warmforge.cache.tier import proxy
+    from warmforge.cache.client import proxy
 
     settings = proxy.Settings(
         url=url,
@@ -124,7 +124,7 @@ def parse_url(written: str) -> tuple[str, str]:
 def _tunnel(url: str) -> "Tunnel | None":
     from urllib.request import getproxies, proxy_bypass
 
-    from warmforge.cache.tier.connections import Tunnel
+    from warmforge.cache.client.connections import Tunnel
 
     written = getproxies().get("https", "").strip()
     if not written or not url.startswith("https:") or proxy_bypass(urlsplit(url).netloc):

@@ -35,7 +35,7 @@ def hold(
 ) -> None:
     """Keep a job's pod after the job, for `warmforge shell`. Needs the right to patch pods."""
     from warmforge.api.features import LONGEST_HOLD
-    from warmforge.api.values import moment
+    from warmforge.api.values import parse_time
     from warmforge.cluster.kinds import PODS
 
     address = parse_job_url(url)
@@ -44,7 +44,7 @@ def hold(
 
     async def annotate(cluster: "Cluster") -> None:
         metadata = (await _live_pod(cluster, address))["metadata"]
-        since = moment(metadata["annotations"].get(names.HELD_SINCE))
+        since = parse_time(metadata["annotations"].get(names.HELD_SINCE))
         so_far = max(0, round(time.time() - since)) if since else 0
         total = 0 if release else min(so_far + length, LONGEST_HOLD)
         await cluster.patch(PODS, metadata["name"], {"metadata": {"annotations": {names.HOLD_SECONDS: str(total)}}})

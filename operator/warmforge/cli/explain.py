@@ -8,11 +8,11 @@ from warmforge.api.board import Board, JobGroup
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.pool import PoolSpec, PoolStatus
 from warmforge.api.reasons import Reason
-from warmforge.api.values import Condition, Model, moment
+from warmforge.api.values import Condition, Model, parse_time
 from warmforge.cli.jobs import JobAddress, latest_records
 from warmforge.cli.lint.unmatched import covering, unmatched
+from warmforge.model import Job, Pool
 from warmforge.planning.matching import serves, smallest_first
-from warmforge.planning.snapshot import Job, Pool
 from warmforge.telemetry.words import span
 
 
@@ -71,7 +71,9 @@ def _of_record(spec: JobSpec, status: JobStatus, seen: Seen) -> Answer:
         )
     else:
         state, reason = "Running", Reason.RUNNING
-        message = f"It has been running for {span(seen.now - moment(status.started_at, seen.now))}, in pod {spec.pod}."
+        message = (
+            f"It has been running for {span(seen.now - parse_time(status.started_at, seen.now))}, in pod {spec.pod}."
+        )
     return Answer(
         state=state, reason=reason, message=message, job_id=spec.job_id, job_name=spec.job_name, pool=spec.pool
     )

@@ -5,7 +5,7 @@ from rich.text import Text
 
 from warmforge.api.board import Link
 from warmforge.api.usage import Month, Totals, month_of
-from warmforge.api.values import Model, moment
+from warmforge.api.values import Model, parse_time
 from warmforge.cli import output as out
 from warmforge.cli.explain import Seen
 from warmforge.telemetry.words import span
@@ -62,7 +62,7 @@ def _pool(name: str, seen: Seen, oldest: int | None, used: Totals) -> PoolSummar
     recent = [
         job.cache
         for of, job in seen.records
-        if of.pool == name and seen.now - moment(job.finished_at) < _RECENT_SECONDS
+        if of.pool == name and seen.now - parse_time(job.finished_at) < _RECENT_SECONDS
     ]
     hits, misses = sum(use.hits or 0 for use in recent), sum(use.misses or 0 for use in recent)
     troubles = [c for c in status.conditions if (c.type, c.status) in (("Ready", "False"), ("JobsWaiting", "True"))]

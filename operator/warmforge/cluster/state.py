@@ -11,7 +11,7 @@ from warmforge.api.board import Board
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.pool import PoolSpec, PoolStatus
 from warmforge.api.usage import Ledger, Month, UnknownFormat
-from warmforge.api.values import moment
+from warmforge.api.values import parse_time
 from warmforge.cluster import kinds, lease
 from warmforge.cluster.client import Cluster, ClusterError
 
@@ -76,4 +76,4 @@ async def publish_board(cluster: Cluster, seen: Board) -> None:
 
 async def operator_is_active(cluster: Cluster) -> bool:
     held = (await cluster.get(kinds.LEASES, lease.NAME) or {}).get("spec", {})
-    return bool(held.get("holderIdentity")) and time.time() - moment(held.get("renewTime")) < _SILENCE
+    return bool(held.get("holderIdentity")) and time.time() - parse_time(held.get("renewTime")) < _SILENCE

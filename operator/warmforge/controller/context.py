@@ -9,18 +9,19 @@ from warmforge.api.job import JobSpec
 from warmforge.api.target import Target
 from warmforge.cluster.client import Cluster
 from warmforge.controller.background import Background
-from warmforge.controller.events import Events
-from warmforge.controller.exposure import Exposure
-from warmforge.controller.network import NetworkFindings
-from warmforge.controller.objects import PoolObject
-from warmforge.controller.pods import RunnerPod
-from warmforge.controller.store import Store
-from warmforge.controller.usage import Usage
+from warmforge.controller.jobs.usage import Usage
+from warmforge.controller.runners.exposure import Exposure
+from warmforge.controller.runners.network import NetworkFindings
+from warmforge.controller.state.objects import PoolObject
+from warmforge.controller.state.pods import RunnerPod
+from warmforge.controller.state.store import Store
+from warmforge.controller.status.events import Events
 from warmforge.manifests.containers import Installation
 from warmforge.manifests.pod import revision
+from warmforge.model import Job
 from warmforge.planning.actions import Plan
 from warmforge.planning.history import History
-from warmforge.planning.snapshot import Job, Snapshot
+from warmforge.planning.snapshot import Snapshot
 from warmforge.queue.source import Source
 from warmforge.queue.sources import Sources
 from warmforge.telemetry.metrics import Metrics

@@ -9,20 +9,21 @@ from typing import NoReturn
 
 from warmforge.api import names
 from warmforge.api.reasons import Cause, Reason
-from warmforge.controller.actions import Actor
-from warmforge.controller.board import BoardKeeper
 from warmforge.controller.context import Context
-from warmforge.controller.endings import Endings
-from warmforge.controller.objects import PoolObject
-from warmforge.controller.pods import RunnerPod
-from warmforge.controller.pools import PoolKeeper
-from warmforge.controller.records import Records
-from warmforge.controller.reruns import Reruns
-from warmforge.controller.sweep import Sweeper
-from warmforge.controller.usage import SAVE_INTERVAL
+from warmforge.controller.jobs.records import Records
+from warmforge.controller.jobs.reruns import Reruns
+from warmforge.controller.jobs.usage import SAVE_INTERVAL
+from warmforge.controller.runners.actions import Actor
+from warmforge.controller.runners.endings import Endings
+from warmforge.controller.runners.sweep import Sweeper
+from warmforge.controller.state.objects import PoolObject
+from warmforge.controller.state.pods import RunnerPod
+from warmforge.controller.status.board import BoardKeeper
+from warmforge.controller.status.pools import PoolKeeper
+from warmforge.model import Pool, State
 from warmforge.planning.lifecycle import REGISTRATION_DEADLINE
 from warmforge.planning.plan import plan
-from warmforge.planning.snapshot import Pool, Snapshot, State
+from warmforge.planning.snapshot import Snapshot
 from warmforge.planning.unserved import Unserved
 from warmforge.planning.warnings import warnings_for
 

@@ -14,13 +14,13 @@ from warmforge.api import names
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.cluster.lease import Lease
-from warmforge.controller import watches
-from warmforge.controller.agents import Agents
 from warmforge.controller.context import Clock, Context
-from warmforge.controller.grants import Grants, load_or_create_key
+from warmforge.controller.jobs.records import Records
 from warmforge.controller.loop import Loop
-from warmforge.controller.metrics import metrics_app
-from warmforge.controller.records import Records
+from warmforge.controller.runners.agents import Agents
+from warmforge.controller.runners.grants import Grants, load_or_create_key
+from warmforge.controller.state import watches
+from warmforge.controller.status.metrics import metrics_app
 from warmforge.manifests.containers import Installation
 from warmforge.queue.sources import Sources
 from warmforge.server import tls

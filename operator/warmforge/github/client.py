@@ -13,7 +13,7 @@ from warmforge.github.limits import REGISTRATION
 from warmforge.github.models import Group, NewestRuns, Registration, Repository, Run
 from warmforge.github.reader import PAGE_SIZE, Pace, Reader, denied
 from warmforge.github.transport import Transport
-from warmforge.planning.snapshot import Job
+from warmforge.model import Job
 
 DEFAULT_GROUP = 1
 RUN_LIST_CAP = 1000

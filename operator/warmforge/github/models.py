@@ -4,8 +4,8 @@ import sys
 from dataclasses import dataclass
 from functools import lru_cache
 
-from warmforge.api.values import Json, moment
-from warmforge.planning.snapshot import Job
+from warmforge.api.values import Json, parse_time
+from warmforge.model import Job
 
 # A run's status says nothing of its jobs': one can be queued while a sibling runs or waits for approval.
 UNFINISHED = ("queued", "in_progress", "waiting", "pending")
@@ -114,11 +114,11 @@ def parse_job(data: Json, api_url: str, repository: str) -> Job:
         run_attempt=int(data.get("run_attempt") or 1),
         labels=_labels(tuple(data["labels"])),
         status=sys.intern(data["status"]),
-        created_at=moment(data.get("created_at") or data.get("started_at")),
+        created_at=parse_time(data.get("created_at") or data.get("started_at")),
         name=str(data.get("name") or ""),
         url=str(data.get("html_url") or ""),
         conclusion=data.get("conclusion"),
-        completed_at=moment(data.get("completed_at")) or None,
+        completed_at=parse_time(data.get("completed_at")) or None,
         runner_id=int(data["runner_id"]) if has_runner else None,
         runner_name=str(data.get("runner_name")) if has_runner else None,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from warmforge.api.pool import Placement
 from warmforge.api.reasons import Cause
-from warmforge.planning.snapshot import Runner, Volume
+from warmforge.model import Runner, Volume
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,10 +4,11 @@ import re
 
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.values import seconds
+from warmforge.model import Pool, Runner, State
 from warmforge.planning.actions import Remove, Retire
 from warmforge.planning.history import NODE_SUSPICION
 from warmforge.planning.placement import PATIENCE, Placements
-from warmforge.planning.snapshot import Pool, Runner, Snapshot, State
+from warmforge.planning.snapshot import Snapshot
 
 AGENT_FLUSH = 30  # after the job's container ended; only a further container in podTemplate keeps a pod up longer
 FAULT_GRACE = 30  # the kubelet retries a pull by itself once or twice in this time

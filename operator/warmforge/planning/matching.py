@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from warmforge.api.values import amount
-from warmforge.planning.snapshot import Job, Pool
+from warmforge.model import Job, Pool
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from warmforge.api.pool import Placement, PoolSpec
 from warmforge.api.values import seconds
+from warmforge.model import Runner
 from warmforge.planning.history import History
-from warmforge.planning.snapshot import Runner
 
 PATIENCE = 300
 LAST_PATIENCE = 1200  # a GPU node can take 15 minutes

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from warmforge.model import Runner, Volume
 from warmforge.planning import budgets, lifecycle, matching
 from warmforge.planning.actions import Plan
 from warmforge.planning.history import History
 from warmforge.planning.pool import Demand, PoolPlanner
-from warmforge.planning.snapshot import Runner, Snapshot, Volume
+from warmforge.planning.snapshot import Snapshot
 
 
 def plan(snapshot: Snapshot, histories: Mapping[str, History]) -> Plan:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from warmforge.api.reasons import Cause, Reason
+from warmforge.model import Pool, Runner, State, Volume
 from warmforge.planning import budgets, lifecycle
 from warmforge.planning.actions import Action, Create, PoolReport, Remove, Retire
 from warmforge.planning.history import History
 from warmforge.planning.matching import Room
 from warmforge.planning.placement import Placements
-from warmforge.planning.snapshot import Pool, Runner, Snapshot, State, Volume
+from warmforge.planning.snapshot import Snapshot
 from warmforge.planning.volumes import Shelf
 from warmforge.policy.schedule import idle_runners_wanted
 

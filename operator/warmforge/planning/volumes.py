@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from warmforge.api.pool import CacheVolume
 from warmforge.api.reasons import Cause, Reason
+from warmforge.model import Runner, Volume
 from warmforge.planning.actions import DeleteVolume
 from warmforge.planning.history import History
-from warmforge.planning.snapshot import Runner, Volume
 
 EXPIRY = 7 * 86400
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from warmforge.api.reasons import Cause, Reason
 from warmforge.manifests.merge import template_problem
+from warmforge.model import Pool
 from warmforge.planning.matching import smallest_first
-from warmforge.planning.snapshot import Pool
 
 
 def warnings_for(pool: Pool, pools: Sequence[Pool]) -> Iterator[Cause]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from warmforge.api.pool import GitHub
 from warmforge.api.target import Target
 from warmforge.cluster.client import Cluster
-from warmforge.planning.snapshot import Job
+from warmforge.model import Job
 from warmforge.queue.source import Source
 from warmforge.queue.view import JobView
 

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from warmforge.planning.snapshot import Job
+from warmforge.model import Job
 
 REMEMBERED_COMPLETIONS = 10_000
 LISTING_LAG = 30.0  # how long GitHub's lists may lack a job that a webhook announced

@@ -7,7 +7,7 @@ import pytest
 from tests.support.cli import await_why
 from tests.support.workflows import workflow
 from warmforge.api.usage import Ledger, month_of, next_month
-from warmforge.api.values import moment
+from warmforge.api.values import parse_time
 
 APP = "acme/app"
 PRICED = {"resources": {"gpu": 2}, "placements": [{"name": "l4", "pricePerHour": 36}]}
@@ -46,7 +46,7 @@ def test_totals_match_a_known_workload_across_a_kill_and_a_months_end(rig, names
     namespace.until("the pod's meter to go", lambda: not stored(namespace).meters)
 
     began = pod.manifest["metadata"]["annotations"]["warmforge.dev/created"]
-    created, started, finished = map(moment, (began, record["startedAt"], record["finishedAt"]))
+    created, started, finished = map(parse_time, (began, record["startedAt"], record["finishedAt"]))
     old, new = (stored(namespace).months[month_of(at)]["gpu-large"] for at in (midnight - 1, midnight))
     assert (set(old), set(new), old[APP].jobs, new[APP].jobs) == ({"", APP}, {APP}, 1, 0)
     seconds = [totals.runner_seconds for totals in (old[""], old[APP], new[APP])]

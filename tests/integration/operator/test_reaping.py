@@ -3,7 +3,7 @@
 import requests
 
 from tests.support.workflows import workflow
-from warmforge.controller import records
+from warmforge.controller.jobs import records
 
 
 def test_a_runner_that_hangs_after_its_job_is_removed_also_after_a_restart(rig, namespace, github):

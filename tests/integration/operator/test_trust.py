@@ -5,7 +5,7 @@ import time
 from base64 import b64decode
 
 from tests.support.workflows import workflow
-from warmforge.cache.shared.certificate import certificate
+from warmforge.cache.server.certificate import certificate
 from warmforge.protocol import grants
 
 

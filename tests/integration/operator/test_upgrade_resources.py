@@ -7,7 +7,7 @@ from tests.support.cli import warmforge
 from tests.support.workflows import workflow
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.pool import PoolSpec, PoolStatus
-from warmforge.api.values import moment
+from warmforge.api.values import parse_time
 
 STORED = released.load("namespace")
 MODELS = {"runnerpools": (PoolSpec, PoolStatus), "runnerjobs": (JobSpec, JobStatus)}
@@ -45,7 +45,7 @@ def test_every_field_survives_and_the_operator_goes_on_counting(rig, namespace, 
         rig.edit_pool(pool, github={"apiUrl": github.api_url})
     rig.edit_pool(podTemplate={"spec": {"nodeSelector": {"test": namespace.name}}})
     rig.add_node(gpus=2)
-    last_job = moment(STORED["objects"]["runnerjobs"][-1]["status"]["finishedAt"])
+    last_job = parse_time(STORED["objects"]["runnerjobs"][-1]["status"]["finishedAt"])
     clock.advance(max(0, last_job + 3600 - clock()))
     rig.start()
     github.start_run("acme/app", workflow())

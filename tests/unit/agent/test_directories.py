@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from warmforge.agent.directories.folder import Draft, Folder
+from warmforge.agent.downloads.folder import Draft, Folder
 from warmforge.cache.downloads import manifest
 from warmforge.cache.downloads.manifest import BadManifest, File
 

@@ -10,8 +10,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.support.damage import damaged, seeded
-from warmforge.agent.directories import pip_cache
-from warmforge.agent.directories.pip_cache import START_BYTES, Unfit
+from warmforge.agent.downloads import pip_cache
+from warmforge.agent.downloads.pip_cache import START_BYTES, Unfit
 from warmforge.cache.downloads import manifest
 from warmforge.cache.downloads.manifest import HEADER, PACKED_BYTES, PIECE_BYTES, BadManifest, File
 

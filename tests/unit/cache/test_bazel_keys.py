@@ -4,14 +4,14 @@ import hashlib
 import pytest
 
 from tests.unit.cache.test_wire import MAIN, ask, blob_path, digest, field, status
-from warmforge.cache.bazel_commands import Reach, reach
-from warmforge.cache.bazel_keys import IMAGE, CompleteKeys
+from warmforge.cache.client.remote import chunks_of
 from warmforge.cache.counts import Counts
-from warmforge.cache.limits import Limits
-from warmforge.cache.local import LocalBackend
-from warmforge.cache.store import Store
-from warmforge.cache.tier.remote import chunks_of
-from warmforge.cache.wire import Wire
+from warmforge.cache.http.wire import Wire
+from warmforge.cache.store.disk import Store
+from warmforge.cache.store.limits import Limits
+from warmforge.cache.store.local import LocalBackend
+from warmforge.cache.tools.bazel_commands import Reach, reach
+from warmforge.cache.tools.bazel_keys import IMAGE, CompleteKeys
 
 HERE, THERE, TOOLS = "a" * 32, "b" * 32, "c" * 32
 COMPILE = ("/usr/bin/gcc", "-O2", "-c", "a.c")

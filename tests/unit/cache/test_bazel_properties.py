@@ -10,8 +10,9 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from tests.support.loads import blobs, digest, field, result_of_tree, tree_of, varint
-from warmforge.cache import bazel, bazel_commands, bundle
-from warmforge.cache.bazel_commands import Reach
+from warmforge.cache import bundle
+from warmforge.cache.tools import bazel, bazel_commands
+from warmforge.cache.tools.bazel_commands import Reach
 
 pytestmark = pytest.mark.timeout(60)
 

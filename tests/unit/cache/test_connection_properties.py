@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.support.damage import chunked, cuts, damaged, in_parts, seeded
-from warmforge.cache.tier.connections import Connections
+from warmforge.cache.client.connections import Connections
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKS = OK + b"Transfer-Encoding: chunked\r\n\r\n"

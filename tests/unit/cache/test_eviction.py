@@ -9,12 +9,12 @@ import threading
 import pytest
 
 from tests.unit.cache.test_store import FILE_BYTES, MAIN, OTHER, PR_1, PR_2, disk, files, get, put
-from warmforge.cache.eviction import IDLE_SECONDS
-from warmforge.cache.index import Index
-from warmforge.cache.limits import BLOCK_BYTES, Limits
-from warmforge.cache.local import LocalBackend
-from warmforge.cache.store import Store
-from warmforge.cache.tier.remote import chunks_of
+from warmforge.cache.client.remote import chunks_of
+from warmforge.cache.store.disk import Store
+from warmforge.cache.store.eviction import IDLE_SECONDS
+from warmforge.cache.store.index import Index
+from warmforge.cache.store.limits import BLOCK_BYTES, Limits
+from warmforge.cache.store.local import LocalBackend
 
 FITTING = 300  # trusted entries
 LIMITS = Limits(400 * BLOCK_BYTES)

@@ -1,7 +1,7 @@
 import pytest
 
-from warmforge.cache.shared import gate
-from warmforge.cache.shared.gate import Gate
+from warmforge.cache.server import gate
+from warmforge.cache.server.gate import Gate
 from warmforge.protocol import grants
 from warmforge.protocol.scopes import CacheAccess
 

@@ -6,12 +6,12 @@ import contextlib
 import pytest
 from obstore.store import MemoryStore
 
-from warmforge.cache import body
-from warmforge.cache.limits import Limits
-from warmforge.cache.local import LocalBackend
-from warmforge.cache.shared import bucket as buckets
-from warmforge.cache.shared.replica import STALE_SECONDS, Replica
-from warmforge.cache.store import Store
+from warmforge.cache.http import body
+from warmforge.cache.server import bucket as buckets
+from warmforge.cache.server.replica import STALE_SECONDS, Replica
+from warmforge.cache.store.disk import Store
+from warmforge.cache.store.limits import Limits
+from warmforge.cache.store.local import LocalBackend
 from warmforge.protocol.scopes import CacheAccess
 
 MAIN = CacheAccess(repository="acme/app", read=("trusted",), write="trusted")
@@ -69,7 +69,7 @@ async def test_a_stream_that_fails_leaves_no_object(bucket):
 
 
 async def test_a_purge_of_many_batches_spares_the_neighbours(store, monkeypatch):
-    monkeypatch.setattr("warmforge.cache.index.BATCH", 4)
+    monkeypatch.setattr("warmforge.cache.store.index.BATCH", 4)
     local, other = LocalBackend(store), MAIN.model_copy(update={"repository": "acme/other"})
     for number in range(30):
         await local.put(other if number % 3 == 0 else MAIN, str(number), 1, chunks(b"a"))

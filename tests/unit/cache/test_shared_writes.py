@@ -9,14 +9,14 @@ from obstore.store import MemoryStore
 
 from tests.support.loads import RESULT, blobs, result_of_tree, tree_of
 from warmforge.cache.backend import NotStored
-from warmforge.cache.limits import Limits
-from warmforge.cache.local import LocalBackend
-from warmforge.cache.shared import bucket as buckets
-from warmforge.cache.shared.replica import Replica
-from warmforge.cache.shared.writes import Writes
-from warmforge.cache.shares import CALLER
-from warmforge.cache.store import Store
-from warmforge.cache.tier.remote import chunks_of
+from warmforge.cache.client.remote import chunks_of
+from warmforge.cache.http.shares import CALLER
+from warmforge.cache.server import bucket as buckets
+from warmforge.cache.server.replica import Replica
+from warmforge.cache.server.writes import Writes
+from warmforge.cache.store.disk import Store
+from warmforge.cache.store.limits import Limits
+from warmforge.cache.store.local import LocalBackend
 from warmforge.protocol.scopes import CacheAccess
 
 MAIN = CacheAccess(repository="acme/app", read=("trusted",), write="trusted")

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from tests.integration.agent_harness import free_port
 from tests.support import loads
-from warmforge.cache import body
-from warmforge.cache.admission import Rules
-from warmforge.cache.server import http_server
-from warmforge.cache.shares import Shares
+from warmforge.cache.http import body
+from warmforge.cache.http.admission import Rules
+from warmforge.cache.http.listener import http_server
+from warmforge.cache.http.shares import Shares
 
 
 def fill(shares, caller):

@@ -8,10 +8,10 @@ import sqlite3
 import pytest
 
 from warmforge.cache.backend import LargeEntry, read_start
-from warmforge.cache.directory import StoreUnavailable
-from warmforge.cache.index import TINY_BYTES, Index
-from warmforge.cache.limits import BLOCK_BYTES, Limits, Usage, charge
-from warmforge.cache.store import SMALL_BYTES, USE_RESOLUTION_SECONDS, Store
+from warmforge.cache.store.directory import StoreUnavailable
+from warmforge.cache.store.disk import SMALL_BYTES, USE_RESOLUTION_SECONDS, Store
+from warmforge.cache.store.index import TINY_BYTES, Index
+from warmforge.cache.store.limits import BLOCK_BYTES, Limits, Usage, charge
 from warmforge.protocol.scopes import CacheAccess
 
 MAIN = CacheAccess(repository="acme/app", read=("trusted",), write="trusted")

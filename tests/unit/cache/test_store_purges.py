@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tests.unit.cache.test_store import FILE_BYTES, MAIN, OTHER, PR_1, get, opened, put, stored
-from warmforge.cache.directory import StoreUnavailable
+from warmforge.cache.store.directory import StoreUnavailable
 
 SCOPES = ("all", "pr-1", "trusted")
 OLD, NEW = (MAIN.model_copy(update={"repository_id": number}) for number in (7, 8))
@@ -36,7 +36,7 @@ def test_a_server_that_knows_no_purge_removes_nothing_until_it_learns_of_it(tmp_
 
 
 def test_a_crash_in_the_middle_of_a_purge_brings_nothing_back(tmp_path, monkeypatch):
-    monkeypatch.setattr("warmforge.cache.index.BATCH", 4)
+    monkeypatch.setattr("warmforge.cache.store.index.BATCH", 4)
     with opened(tmp_path / "store") as store:
         for number in range(20):
             put(store, MAIN, str(number), b"bad")

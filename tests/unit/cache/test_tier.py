@@ -10,14 +10,14 @@ from types import SimpleNamespace
 import pytest
 
 from warmforge.cache import bundle
-from warmforge.cache.limits import Limits
-from warmforge.cache.local import LocalBackend
-from warmforge.cache.store import Store
-from warmforge.cache.tier.breaker import LONGEST_PAUSE_SECONDS, STRIKES, Breaker
-from warmforge.cache.tier.remote import Remote, chunks_of
-from warmforge.cache.tier.spool import Spool
-from warmforge.cache.tier.tiered import Tiered, may_keep
-from warmforge.cache.tier.uploads import Uploads
+from warmforge.cache.client.breaker import LONGEST_PAUSE_SECONDS, STRIKES, Breaker
+from warmforge.cache.client.remote import Remote, chunks_of
+from warmforge.cache.client.spool import Spool
+from warmforge.cache.client.tiered import Tiered, may_keep
+from warmforge.cache.client.uploads import Uploads
+from warmforge.cache.store.disk import Store
+from warmforge.cache.store.limits import Limits
+from warmforge.cache.store.local import LocalBackend
 from warmforge.protocol.scopes import CacheAccess
 
 MAIN = CacheAccess(repository="acme/app", read=("trusted",), write="trusted")

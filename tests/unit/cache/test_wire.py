@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from warmforge.cache import bundle
+from warmforge.cache.client.remote import chunks_of
 from warmforge.cache.counts import Counts
-from warmforge.cache.limits import Limits
-from warmforge.cache.local import LocalBackend
-from warmforge.cache.store import SMALL_BYTES, Store
-from warmforge.cache.tier.remote import chunks_of
-from warmforge.cache.wire import Wire
+from warmforge.cache.http.wire import Wire
+from warmforge.cache.store.disk import SMALL_BYTES, Store
+from warmforge.cache.store.limits import Limits
+from warmforge.cache.store.local import LocalBackend
 from warmforge.protocol.scopes import CacheAccess
 
 MAIN = CacheAccess(repository="acme/app", read=("trusted",), write="trusted", toolchain="aa")

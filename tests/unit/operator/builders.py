@@ -6,8 +6,9 @@ from warmforge.api.pool import PoolSpec
 from warmforge.manifests.containers import Installation
 from warmforge.manifests.owner import Owner
 from warmforge.manifests.pod import runner_pod
+from warmforge.model import Job, Pool, Runner, State, Volume
 from warmforge.planning.plan import plan
-from warmforge.planning.snapshot import Job, Pool, Runner, Snapshot, State, Volume
+from warmforge.planning.snapshot import Snapshot
 
 NOW = 1_800_000_000.0
 API = "https://api.github.com"

@@ -4,9 +4,9 @@ import pytest
 
 from tests.unit.operator.builders import NOW, busy, idle, job, jobs, only, pending, planned, pool, scheduled, summary
 from warmforge.api.reasons import Cause, Reason
+from warmforge.model import State
 from warmforge.planning.actions import Create, Remove, Retire
 from warmforge.planning.history import History
-from warmforge.planning.snapshot import State
 
 PULL_FAILED = Cause(Reason.IMAGE_PULL_FAILED, "No such image.")
 ENDED = {"ended_at": NOW - 1, "stopped": True}

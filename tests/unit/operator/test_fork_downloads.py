@@ -7,7 +7,7 @@ import pytest
 
 from tests.unit.operator.test_policy import PUSH, report
 from warmforge.api.pool import Trust
-from warmforge.controller.grants import Grants
+from warmforge.controller.runners.grants import Grants
 from warmforge.policy.trust import decide
 from warmforge.protocol.scopes import CacheAccess
 

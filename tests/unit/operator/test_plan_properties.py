@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from tests.unit.operator.builders import NOW, busy, idle, job, only, pending, pool, scheduled, seeded, volume
 from warmforge.api.reasons import Cause, Reason
+from warmforge.model import State
 from warmforge.planning.actions import Create, DeleteVolume, Remove, Retire
 from warmforge.planning.history import History
 from warmforge.planning.plan import plan
-from warmforge.planning.snapshot import Snapshot, State
+from warmforge.planning.snapshot import Snapshot
 
 TROUBLE = Cause(Reason.POD_FAILED, "It broke.")
 AGES = (1, 25, 200, 700, 4000)

@@ -7,10 +7,10 @@ from warmforge.api import names
 from warmforge.api.pool import Placement
 from warmforge.api.reasons import Reason
 from warmforge.api.values import timestamp
-from warmforge.controller.pods import parse_pod
+from warmforge.controller.state.pods import parse_pod
 from warmforge.manifests.merge import merge
 from warmforge.manifests.pod import Claim
-from warmforge.planning.snapshot import State
+from warmforge.model import State
 
 
 def parsed(status=None, metadata=None, node=None, **fields):

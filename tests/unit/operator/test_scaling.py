@@ -2,8 +2,8 @@ import pytest
 
 from tests.unit.operator.builders import NOW, busy, idle, job, jobs, only, pending, planned, pool, scheduled, summary
 from warmforge.api.reasons import Cause, Reason
+from warmforge.model import State
 from warmforge.planning.actions import Create, Remove, Retire
-from warmforge.planning.snapshot import State
 
 NO_SECRET = Cause(Reason.SECRET_MISSING, "Create it.")
 

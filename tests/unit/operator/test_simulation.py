@@ -6,10 +6,10 @@ import pytest
 
 from tests.simulation.checks import Violation
 from tests.simulation.run import Run, simulate
+from warmforge.model import State
 from warmforge.planning import lifecycle
 from warmforge.planning.actions import Create, DeleteVolume, Remove, Retire
 from warmforge.planning.plan import plan
-from warmforge.planning.snapshot import State
 
 
 def test_no_rule_is_broken():

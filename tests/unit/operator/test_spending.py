@@ -22,7 +22,7 @@ from tests.unit.operator.builders import (
 )
 from warmforge.api.reasons import Reason
 from warmforge.api.usage import Ledger, Totals, UnknownFormat
-from warmforge.api.values import moment
+from warmforge.api.values import parse_time
 from warmforge.planning.actions import Create, Remove, Retire
 from warmforge.planning.plan import plan
 from warmforge.planning.sharing import in_turn
@@ -31,7 +31,7 @@ from warmforge.planning.warnings import warnings_for
 from warmforge.policy.schedule import idle_runners_wanted, schedule_problem
 from warmforge.policy.spending import Tenancy, count
 
-NEW_YEAR = moment("2027-01-01T00:00:00Z")
+NEW_YEAR = parse_time("2027-01-01T00:00:00Z")
 POD = Tenancy("pod", "gpu", NEW_YEAR - 3600, NEW_YEAR + 7200, 2, 3.0, NEW_YEAR - 1200, "acme/app")
 COUNTED = {
     "2026-12": {"gpu": {"": Totals(0, 2400, 4800, 2), "acme/app": Totals(1, 1200, 2400, 1)}},
@@ -181,8 +181,8 @@ NIGHT = {"days": ["Fri"], "start": "22:00", "end": "06:00", "minIdleRunners": 0}
 )
 def test_idle_runners_by_time_of_week(when, wanted):
     timed = pool(minIdleRunners=1, schedules=[OFFICE, NIGHT])
-    assert idle_runners_wanted(timed.spec, moment(when)) == wanted
-    assert len(only(Create, planned(timed, now=moment(when)))) == wanted
+    assert idle_runners_wanted(timed.spec, parse_time(when)) == wanted
+    assert len(only(Create, planned(timed, now=parse_time(when)))) == wanted
 
 
 @pytest.mark.parametrize("zone", ["Berlin", "../../etc/passwd", "Europe", ""])

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from tests.unit.operator.builders import API, GIB, NOW, spec
 from warmforge.api.reasons import Cause, Reason
-from warmforge.api.values import amount, moment, precise_timestamp, seconds, timestamp
+from warmforge.api.values import amount, parse_time, precise_timestamp, seconds, timestamp
 
 
 @pytest.mark.parametrize(
@@ -74,9 +74,9 @@ def test_durations(duration, count):
 
 
 def test_times_survive_being_written_and_bad_ones_get_the_default():
-    assert moment(timestamp(NOW + 0.25)) == NOW
-    assert moment(precise_timestamp(NOW + 0.25)) == NOW + 0.25
-    assert moment("yesterday", 7) == moment(None, 7) == 7
+    assert parse_time(timestamp(NOW + 0.25)) == NOW
+    assert parse_time(precise_timestamp(NOW + 0.25)) == NOW + 0.25
+    assert parse_time("yesterday", 7) == parse_time(None, 7) == 7
 
 
 def test_a_message_is_cut_to_fit_an_event_between_characters():

@@ -10,9 +10,9 @@ import time
 from collections import defaultdict
 
 from warmforge.cache.backend import Backend, read_start
+from warmforge.cache.client.remote import chunks_of
 from warmforge.cache.downloads.manifest import PACKED_BYTES, PIECE_BYTES, Manifest, encode, piece_key, pruned
 from warmforge.cache.downloads.merging import read_manifest
-from warmforge.cache.tier.remote import chunks_of
 from warmforge.protocol.scopes import FORKS, CacheAccess
 
 _MAX_COMPARED_PAIRS = 128  # of pieces with small files. A fork chooses how many there are.

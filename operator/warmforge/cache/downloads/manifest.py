@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from warmforge.cache.limits import size_on_disk
+from warmforge.cache.store.limits import size_on_disk
 
 HEADER = b"warmforge-directory 1\n"
 PIECE_BYTES = 2 << 20  # part of the format

@@ -8,8 +8,8 @@ import contextlib
 import time
 
 from warmforge.cache.backend import Backend, Entry, read_start
+from warmforge.cache.client.remote import chunks_of
 from warmforge.cache.downloads.manifest import MAX_TEXT_BYTES, BadManifest, Manifest, decode, encode, merge, pruned
-from warmforge.cache.tier.remote import chunks_of
 from warmforge.protocol.scopes import CacheAccess
 
 

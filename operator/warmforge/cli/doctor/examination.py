@@ -10,7 +10,7 @@ from warmforge.cli.doctor.nodes import Nodes
 from warmforge.cli.doctor.pods import Rehearsal, pod_settings
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
-from warmforge.controller.objects import PoolObject, parse_pool
+from warmforge.controller.state.objects import PoolObject, parse_pool
 from warmforge.github.errors import GitHubError
 from warmforge.manifests.containers import Installation
 

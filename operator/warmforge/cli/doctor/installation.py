@@ -9,7 +9,7 @@ from warmforge.api.values import Json
 from warmforge.cli.doctor.findings import Result, Verdict
 from warmforge.cluster import kinds, state
 from warmforge.cluster.client import Cluster, ClusterError
-from warmforge.controller.objects import PoolObject
+from warmforge.controller.state.objects import PoolObject
 
 _CHART, _COMPONENT = "app.kubernetes.io/name=warmforge", "app.kubernetes.io/component"
 _PASSING = (Reason.CONNECTING, Reason.DRAINING, Reason.RATE_LIMITED)

@@ -12,7 +12,7 @@ from warmforge.cli.doctor.installation import deployment_of
 from warmforge.cli.operator import OFFICIAL_RUNNER_IMAGE
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
-from warmforge.controller.objects import PoolObject
+from warmforge.controller.state.objects import PoolObject
 from warmforge.manifests.containers import Installation
 from warmforge.manifests.pod import runner_pod
 

@@ -5,7 +5,7 @@ from warmforge.api.values import Json
 from warmforge.cli.doctor.findings import Result, Verdict, some
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
-from warmforge.controller.objects import PoolObject
+from warmforge.controller.state.objects import PoolObject
 from warmforge.manifests.companions import volume_claim
 
 _DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")

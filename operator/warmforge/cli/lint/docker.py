@@ -7,7 +7,7 @@ from warmforge.cli.lint.documents import Map
 from warmforge.cli.lint.expressions import UNKNOWN, Contexts, member, resolve
 from warmforge.cli.lint.findings import Problem, Rule
 from warmforge.cli.lint.steps import Step, all_steps
-from warmforge.planning.snapshot import Pool
+from warmforge.model import Pool
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:(?!\$\()[^"])*+\"""")
 # Only where a command starts, and only subcommands that need a daemon.

@@ -8,8 +8,8 @@ from warmforge.api.pool import PoolSpec
 from warmforge.cli.lint.expressions import as_text
 from warmforge.cli.lint.findings import Problem, Rule, Severity
 from warmforge.cli.lint.unmatched import covering, did_you_mean, is_hosted, unmatched
+from warmforge.model import Job, Pool
 from warmforge.planning.matching import serves, smallest_first
-from warmforge.planning.snapshot import Job, Pool
 
 _OTHER_SYSTEMS = {"windows", "macos"}
 _LONGEST_LABEL = 256  # a pool's limit

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
-from warmforge.planning.snapshot import Pool
+from warmforge.model import Pool
 
 _HOSTED = ("ubuntu-", "windows-", "macos-")
 

@@ -9,7 +9,7 @@ from statistics import median_high
 
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.usage import month_of
-from warmforge.api.values import moment
+from warmforge.api.values import parse_time
 from warmforge.protocol.scopes import filled_by_trusted_jobs
 
 WINDOW = 5  # the runs that say what is usual
@@ -132,12 +132,12 @@ def _main_ref(records: list[Record]) -> str | None:
 
 def _run(spec: JobSpec, status: JobStatus, main: str | None) -> Run:
     on_main = spec.ref == main and _builds_main(spec, status)
-    started_at = moment(status.started_at)
+    started_at = parse_time(status.started_at)
     return Run(
         kind=Kind.UNFINISHED if status.result != "Succeeded" else Kind.MAIN if on_main else Kind.OTHER,
         started_at=started_at,
         build_seconds=status.duration_seconds,
-        queue_seconds=max(0, started_at - moment(status.queued_at)) if status.queued_at else None,
+        queue_seconds=max(0, started_at - parse_time(status.queued_at)) if status.queued_at else None,
         hits=status.cache.hits or 0,
         misses=status.cache.misses or 0,
         sha=spec.sha,

@@ -1,0 +1,89 @@
+"""What the two hooks ask for. Job code can ask too, so each happens once, and neither ever fails."""
+
+import asyncio
+import contextlib
+import shutil
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from warmforge.agent.downloads.directory import Directory, Progress
+from warmforge.agent.downloads.restore import Restoring
+from warmforge.agent.downloads.save import Saving
+from warmforge.agent.settings import Settings
+from warmforge.agent.summary import log_lines
+from warmforge.cache import generations
+from warmforge.cache.client.downloads import DownloadStore
+from warmforge.cache.client.tiered import Tiered
+from warmforge.cache.downloads import manifest
+from warmforge.protocol.scopes import CacheAccess
+
+_DIRECTORIES_AT_ONCE = 2  # each holds its manifests in memory
+_OVERTIME_SECONDS = 10  # to finish the files under way and store the manifest; the hook waits a little longer
+
+log = structlog.get_logger(__name__)
+
+_Move = Callable[[Directory, DownloadStore, Progress], Awaitable[None]]
+
+
+class DownloadCaches:
+    def __init__(self, settings: Settings, tiers: Tiered) -> None:
+        self._settings = settings
+        self._tiers = tiers
+        self._directories = [
+            Directory(name, settings.directories_dir / str(index))
+            for index, name in enumerate(settings.cache_directories)
+        ]
+        self._tasks: dict[str, asyncio.Future[list[None]]] = {}
+        self._first_mark = ""
+
+    async def restore(self, access: CacheAccess | None) -> str:
+        """The line for the job's log, if there is anything to say."""
+        if access is None or not self._directories:
+            return ""
+        try:
+            free = shutil.disk_usage(self._settings.directories_dir).free
+        except OSError:
+            return ""  # the entrypoint has said so
+        size = min(2 * manifest.MAX_BYTES, free // 2)  # the build needs this disk too
+        room = manifest.Allowance(2 * manifest.MAX_FILES, size, 2 * manifest.MAX_TEXT_BYTES)
+        return await self._once("restored", access, lambda *arguments: Restoring(room, *arguments).run())
+
+    async def save(self, access: CacheAccess | None) -> str:
+        if access is None or access.write is None:
+            return ""
+        return await self._once("saved", access, lambda *arguments: Saving(*arguments).run())
+
+    def _was_purged_meanwhile(self) -> bool:
+        """Since the first call, when the folders were filled. A file remembers that, because the agent may restart."""
+        mark, note = self._tiers.mark or generations.mark({}), self._settings.state_dir / "purges-at-restore"
+        with contextlib.suppress(OSError):
+            self._first_mark = self._first_mark or note.read_text()
+        if not self._first_mark:
+            self._first_mark = mark
+            with contextlib.suppress(OSError):
+                note.write_text(mark)
+        return mark != self._first_mark
+
+    async def _once(self, verb: str, access: CacheAccess, move: _Move) -> str:
+        if self._directories:
+            await self._tiers.catch_up(access, at_once=True)
+        store = DownloadStore(self._tiers, access)
+        if verb in self._tasks or not store.takes_writes:
+            return ""
+        if self._was_purged_meanwhile():
+            return log_lines(f"Download caches: nothing {verb}, because the cache has been purged.")
+        progress, turn = Progress(self._settings.directories_seconds), asyncio.Semaphore(_DIRECTORIES_AT_ONCE)
+
+        async def move_one(directory: Directory) -> None:
+            async with turn:
+                try:
+                    await move(directory, store, progress)
+                except Exception as error:
+                    log.warning("a download cache failed", directory=directory.name, exc_info=error)
+                    store.problem = f"{directory.name} was not {verb}: {getattr(error, 'strerror', None) or error}"
+
+        task = self._tasks[verb] = asyncio.gather(*map(move_one, self._directories))
+        await asyncio.wait([task], timeout=self._settings.directories_seconds + _OVERTIME_SECONDS)
+        sentence = progress.sentence(verb, store.problem if task.done() else "the time ran out")
+        return log_lines(sentence) if sentence else ""

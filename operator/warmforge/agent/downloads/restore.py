@@ -1,0 +1,99 @@
+"""Fills a folder from the scopes that the job reads."""
+
+import asyncio
+import contextlib
+
+from warmforge.agent.downloads.directory import Directory, Known, Progress
+from warmforge.agent.downloads.folder import Draft, Stamp
+from warmforge.agent.downloads.pip_cache import WHOLE, Unfit
+from warmforge.agent.downloads.restore_pip import AnswerWriter
+from warmforge.cache.client.downloads import DownloadStore
+from warmforge.cache.downloads.manifest import PACKED_BYTES, Allowance, File, Manifest, by_piece, last_used_first, merge
+
+
+class Restoring:
+    def __init__(self, room: Allowance, directory: Directory, store: DownloadStore, progress: Progress) -> None:
+        self._directory = directory
+        self._store = store
+        self._progress = progress
+        self._room = room
+        self._is_own = False  # this and the next two are of the scope under way
+        self._listed: Manifest = {}
+        self._shared: Manifest = {}
+
+    async def run(self) -> None:
+        directory, store = self._directory, self._store
+        if not directory.folder.exists():
+            return  # the entrypoint could not link it, and has said so
+        directory.known = await asyncio.to_thread(self._from_the_image)
+        for scope in store.access.read:  # a file of an earlier scope hides that of a later one
+            self._is_own = scope == store.access.write
+            self._listed, self._shared = await store.manifests(directory.name, scope)
+            merge(self._listed, self._shared)
+            files = await asyncio.to_thread(directory.restorable, self._listed)
+            absent = last_used_first(item for item in files.items() if item[0] not in directory.known)
+            fitting = [(path, file) for path, file in absent if self._room.take(path, file.size)]
+            self._progress.leave_out("no room", len(absent) - len(fitting))
+            answers = [item for item in fitting if directory.is_pips(item[0])]
+            await self._progress.each(by_piece(answers), self._restore_answers)
+            await self._progress.each(
+                by_piece(item for item in fitting if not directory.is_pips(item[0])), self._restore
+            )
+
+    def _from_the_image(self) -> dict[str, Known]:
+        room = Allowance()
+        return {path: Known(stamp) for path, stamp in self._directory.files() if stamp and room.take(path, 0)}
+
+    async def _restore(self, group: list[tuple[str, File]]) -> None:
+        path, file = group[0]
+        if file.size > PACKED_BYTES:
+            self._note(path, file, await self._stream(path, file))
+            return
+        piece = await self._piece(file.digests) if file.size else b""
+        for (path, file), outcome in zip(group, await asyncio.to_thread(self._unpack, group, piece), strict=True):
+            if isinstance(outcome, OSError):
+                self._progress.failed(outcome)
+            else:
+                self._note(path, file, outcome)
+
+    async def _restore_answers(self, group: list[tuple[str, File]]) -> None:
+        writer = AnswerWriter(self._directory.folder, self._piece)
+        for path, file in group:
+            header = None if path in self._listed else self._listed[path.removesuffix(WHOLE)]
+            try:
+                self._progress.check_time()
+                self._note(path, file, await writer.write(path, file, header))
+            except Unfit:
+                continue
+            except OSError as error:
+                self._progress.failed(error)
+
+    async def _stream(self, path: str, file: File) -> Stamp:
+        *first, last = file.pieces()
+        with contextlib.closing(Draft(self._directory.folder, path)) as draft:
+            for digest in first:
+                await asyncio.to_thread(draft.write, await self._piece(digest))
+            return await asyncio.to_thread(draft.finish, await self._piece(last), file)
+
+    def _unpack(self, group: list[tuple[str, File]], piece: bytes) -> list[Stamp | OSError]:
+        outcomes: list[Stamp | OSError] = []
+        for path, file in group:
+            try:
+                self._progress.check_time()
+                with contextlib.closing(Draft(self._directory.folder, path)) as draft:
+                    outcomes.append(draft.finish(piece[file.offset : file.offset + file.size], file))
+            except OSError as error:
+                outcomes.append(error.with_traceback(None))
+        return outcomes
+
+    async def _piece(self, digest: bytes) -> bytes:
+        self._progress.check_time()
+        if (content := await self._store.piece(digest)) is None:
+            raise OSError("missing from the cache")
+        return content
+
+    def _note(self, path: str, file: File, stamp: Stamp) -> None:
+        is_shared = not self._store.has_shared_cache or self._shared.get(path) == file
+        is_own = self._is_own and path in self._listed  # what is listed as two files ages out
+        self._directory.known[path] = Known(stamp, file if is_own else None, is_shared)
+        self._progress.moved(1, file.size)

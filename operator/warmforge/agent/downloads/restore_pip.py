@@ -1,0 +1,58 @@
+"""Turns a stored answer into the files that pip expects. Nothing reaches the disk until it was judged fit."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+
+from warmforge.agent.downloads import pip_cache
+from warmforge.agent.downloads.folder import Draft, Folder, Stamp
+from warmforge.agent.downloads.pip_cache import BODY, MAX_HEADER_BYTES, START_BYTES, WHOLE, Answer, Unfit
+from warmforge.cache.downloads.manifest import PIECE_BYTES, File
+
+
+class AnswerWriter:
+    def __init__(self, folder: Folder, fetch: Callable[[bytes], Awaitable[bytes]]) -> None:
+        self._folder, self._fetch = folder, fetch
+        self._digest = self._piece = b""  # the latest, which small files share
+
+    async def write(self, path: str, file: File, header: File | None) -> Stamp:
+        """`header` is given for an answer that was stored as two files. Raises Unfit."""
+        answer, first = await self._judge(file, header)
+        stem = path.removesuffix(WHOLE)
+        before, after = answer.around(answer.size, file.saved) if stem == path else (b"", b"")
+        with contextlib.closing(Draft(self._folder, path if stem == path else stem + BODY)) as draft:
+            await asyncio.to_thread(draft.write, before)
+            for start in range(first, first + answer.size, PIECE_BYTES):
+                part = await self._read(file, start, min(PIECE_BYTES, first + answer.size - start))
+                await asyncio.to_thread(draft.write, part)
+            stamp = await asyncio.to_thread(draft.finish, after, file._replace(size=len(before + after) + answer.size))
+        if stem != path:  # last, because pip ignores a body that is alone
+            record = b"".join(answer.around(0, file.saved))
+            with contextlib.closing(Draft(self._folder, stem)) as draft:
+                await asyncio.to_thread(draft.finish, record, file._replace(size=len(record)))
+        return stamp
+
+    async def _judge(self, file: File, header: File | None) -> tuple[Answer, int]:
+        start = await self._read(header or file, 0, START_BYTES)
+        first, end = pip_cache.body_span(start)
+        body_start = await self._read(file, 0 if header else first, START_BYTES)
+        after_body = await self._read(header or file, end, MAX_HEADER_BYTES)
+        if header is None:
+            return pip_cache.judge(start, after_body, body_start, end - first), first
+        answer = pip_cache.judge(start, after_body, body_start, file.size)
+        if not answer.is_immutable or header.saved != file.saved:
+            raise Unfit("the two files may come from different answers")
+        return answer, 0
+
+    async def _read(self, file: File, start: int, length: int) -> bytes:
+        content, position, end = b"", file.offset + start, file.offset + min(start + length, file.size)
+        digests = list(file.pieces())
+        while position < end:
+            index, offset = divmod(position, PIECE_BYTES)
+            if index < len(digests) and digests[index] != self._digest:
+                self._piece, self._digest = await self._fetch(digests[index]), digests[index]
+            if index >= len(digests) or not (part := self._piece[offset : offset + end - position]):
+                raise OSError("a file's size is not the listed one")
+            content += part
+            position += len(part)
+        return content

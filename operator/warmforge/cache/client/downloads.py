@@ -1,0 +1,170 @@
+"""One job's way to the download caches on its volume and in the shared cache. A fault is a miss, and is remembered.
+
+Build results are read from the first tier that has them and uploaded in the background. Here a manifest is read from
+both tiers, since either may be ahead, and uploads are awaited, since a manifest has to follow its pieces.
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import sqlite3
+from collections.abc import Iterator
+
+from warmforge.cache.backend import read_start
+from warmforge.cache.client.connections import Chunks
+from warmforge.cache.client.remote import Source, Unavailable, chunks_of
+from warmforge.cache.client.tiered import Tiered
+from warmforge.cache.downloads import forks, manifest
+from warmforge.cache.downloads.manifest import BadManifest, Manifest, manifest_key, piece_key
+from warmforge.cache.downloads.merging import add_to_manifest
+from warmforge.protocol.scopes import CacheAccess
+
+_UPLOAD_SECONDS = 10  # for one piece; the job waits, and holds its GPU
+_WORTH_ASKING_BYTES = 32 << 10
+_CHEAP_TO_HASH = 64 << 10
+
+
+class DownloadStore:
+    def __init__(self, tiers: Tiered, access: CacheAccess) -> None:
+        self.access = access
+        self._for_pieces = forks.for_pieces(access)
+        self.problem: str | None = None
+        self._tiers = tiers
+        self._mark = tiers.mark  # what is saved must not be from before a purge
+        self._volume = tiers.local
+        self._remote = tiers.remote
+        self._writes_volume = tiers.local is not None
+        self._writes_shared = tiers.remote is not None
+
+    @property
+    def takes_writes(self) -> bool:
+        """A tier gets no more writes after one has failed."""
+        return self._writes_volume or self._writes_shared
+
+    async def manifests(self, directory: str, scope: str) -> tuple[Manifest, Manifest]:
+        """That of the volume, and that of the shared cache."""
+        key = manifest_key(directory, scope)
+        local = await self._volumes_manifest(key, scope)
+        shared = await self._read_shared(key, manifest.MAX_TEXT_BYTES)
+        return local, await self._decode(shared[0] if shared else None)
+
+    async def piece(self, digest: bytes) -> bytes | None:
+        key = piece_key(digest)
+        content = await self._read_volume(self._for_pieces, key, manifest.PIECE_BYTES)
+        if content is not None and await _sha256(content) == digest:
+            return content
+        fetched = await self._read_shared(key, manifest.PIECE_BYTES)
+        if fetched is None or await _sha256(fetched[0]) != digest:
+            return None
+        content, source = fetched
+        with self._noting_faults():
+            await self._tiers.keep(self._for_pieces, key, len(content), chunks_of(content), source)
+        return content
+
+    async def add_piece(self, digest: bytes, content: bytes) -> bool:
+        """Whether the shared cache has it now."""
+        key = piece_key(digest)
+        with self._noting_faults():
+            if self._volume is not None and not await self._volume.has(forks.for_known_pieces(self.access), key):
+                await self._write_volume(key, content)
+        if len(content) > _WORTH_ASKING_BYTES and await self.is_shared(digest):
+            return True
+        if self._remote is not None and self._writes_shared:
+            with self._uploading():
+                async with asyncio.timeout(_UPLOAD_SECONDS):
+                    await self._remote.put(key, content, self._mark)
+                return True
+        return False
+
+    async def is_shared(self, digest: bytes) -> bool:
+        """Asking also keeps it fresh there."""
+        if self._remote is not None and self._writes_shared and self.access.read:
+            with self._uploading():
+                async with asyncio.timeout(_UPLOAD_SECONDS):
+                    return not await self._remote.lacks(piece_key(digest))
+        return False
+
+    @property
+    def shares(self) -> bool:
+        return self._writes_shared
+
+    @property
+    def has_shared_cache(self) -> bool:
+        return self._remote is not None
+
+    async def add_files(self, directory: str, files: Manifest, shared: Manifest) -> bool:
+        """`shared` are those whose pieces the shared cache has. True if either tier took its list."""
+        key, added = manifest_key(directory, str(self.access.write)), False
+        if self._volume is not None and files and self._mark == self._tiers.mark:
+            with self._noting_faults():
+                await add_to_manifest(self._volume, self.access, key, await asyncio.to_thread(manifest.encode, files))
+                added = True
+                if self.access.shares_downloads:
+                    await forks.share(self._volume, self.access, key, files)
+        if self._remote is not None and shared:
+            with self._uploading():
+                await self._remote.put(key, await asyncio.to_thread(manifest.encode, shared), self._mark)
+                added = True
+        return added
+
+    async def _volumes_manifest(self, key: str, scope: str) -> Manifest:
+        if not forks.is_screened(self.access, key):
+            access = self.access.model_copy(update={"read": (scope,)})
+            return await self._decode(await self._read_volume(access, key, manifest.MAX_TEXT_BYTES))
+        with self._noting_faults():
+            if self._volume is not None:
+                return await forks.public_files(self._volume, self.access, key)
+        return {}
+
+    async def _decode(self, content: bytes | None) -> Manifest:
+        if content is not None:
+            with self._noting_faults():
+                return await asyncio.to_thread(manifest.decode, content)
+        return {}
+
+    async def _read_volume(self, access: CacheAccess, key: str, limit: int) -> bytes | None:
+        with self._noting_faults():
+            if self._volume is not None and (entry := await self._volume.get(access, key)) is not None:
+                return entry if isinstance(entry, bytes) else await asyncio.to_thread(read_start, entry, limit)
+        return None
+
+    async def _read_shared(self, key: str, limit: int) -> tuple[bytes, Source] | None:
+        async def receive(size: int | None, chunks: Chunks, source: Source) -> tuple[bytes, Source] | None:
+            return None if size is None or size > limit else (b"".join([chunk async for chunk in chunks]), source)
+
+        if self._remote is not None:
+            try:
+                return await self._remote.get(key, receive)
+            except Unavailable as error:
+                self.problem = f"the shared cache had trouble: {self._remote.faults.latest or error}"
+        return None
+
+    async def _write_volume(self, key: str, content: bytes) -> None:
+        if self._volume is not None and self._writes_volume and self._mark == self._tiers.mark:
+            with self._noting_faults():
+                await self._volume.put(self._for_pieces, key, len(content), chunks_of(content))
+                return
+            self._writes_volume = False
+
+    @contextlib.contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except BadManifest as error:
+            self.problem = str(error)
+        except (OSError, sqlite3.Error) as error:
+            self.problem = f"the cache volume had trouble: {getattr(error, 'strerror', None) or error}"
+
+    @contextlib.contextmanager
+    def _uploading(self) -> Iterator[None]:
+        try:
+            yield
+        except (Unavailable, TimeoutError) as error:
+            self._writes_shared = False
+            self.problem = f"the shared cache had trouble: {str(error) or 'it did not answer in time'}"
+
+
+async def _sha256(content: bytes) -> bytes:
+    if len(content) <= _CHEAP_TO_HASH:
+        return hashlib.sha256(content).digest()
+    return (await asyncio.to_thread(hashlib.sha256, content)).digest()

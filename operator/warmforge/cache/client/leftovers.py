@@ -1,0 +1,82 @@
+"""Sends what earlier jobs left unsent on the volume, and what this job's uploads gave up on. Nobody waits for it."""
+
+import asyncio
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+
+from warmforge.cache.client.remote import Full, Rejected, Remote, Unavailable
+from warmforge.cache.client.uploads import Uploads
+from warmforge.cache.store.local import LocalBackend
+from warmforge.cache.tools.bazel import ACTION_PREFIX
+from warmforge.protocol.scopes import CacheAccess
+
+_WORKERS = 4
+_KEYS_PER_REQUEST = 128
+_ATTEMPTS_WHEN_FULL = 3  # in one job, since an entry may never fit
+_POLL_SECONDS = 0.2
+_FIRST_PAUSE_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 60.0
+
+
+class Leftovers:
+    """Only of the scope that `access` writes, so no job's entries travel under another scope's grant."""
+
+    def __init__(self, volume: LocalBackend, remote: Remote, uploads: Uploads, access: CacheAccess) -> None:
+        self._volume = volume
+        self._remote = remote
+        self._uploads = uploads
+        self._access = access
+        self._refusals: Counter[int] = Counter()  # by the key's hash
+
+    async def send_forever(self) -> None:
+        pause = _FIRST_PAUSE_SECONDS
+        while True:
+            self._uploads.gave_up.clear()
+            try:
+                is_done = await self._send_all()
+            except (Unavailable, OSError, sqlite3.Error):
+                is_done = False
+            if is_done:
+                await self._uploads.gave_up.wait()
+                pause = _FIRST_PAUSE_SECONDS
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    async def _send_all(self) -> bool:
+        start, is_done = 0, True
+        while batch := await self._volume.unsent(self._access, start):
+            start = batch[-1][0] + 1
+            for first in range(0, len(batch), _KEYS_PER_REQUEST):
+                await self._turn()
+                keys = [key for _, key in batch[first : first + _KEYS_PER_REQUEST] if self._is_for_this_job(key)]
+                missing = await self._remote.missing(keys) if keys else []
+                for key in set(keys).difference(missing):
+                    self._uploads.note_settled(key)
+                remaining = iter(missing)
+                is_done &= all(await asyncio.gather(*(self._send_each(remaining) for _ in range(_WORKERS))))
+        return is_done
+
+    async def _send_each(self, keys: Iterator[str]) -> bool:
+        is_done = True
+        for key in keys:
+            await self._turn()
+            try:
+                await self._uploads.send_stored(key)
+            except Rejected:
+                self._uploads.note_settled(key)
+            except (Unavailable, OSError, sqlite3.Error) as error:
+                self._refusals[hash(key)] += isinstance(error, Full)
+                is_done = False
+        return is_done
+
+    async def _turn(self) -> None:
+        """The job's own uploads go first."""
+        while self._uploads.unfinished or not self._remote.writes.admits():  # noqa: ASYNC110 - the breaker has a clock
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _is_for_this_job(self, key: str) -> bool:
+        """The server files a Bazel result under the grant's image, so one waits for a job with its own image."""
+        if self._refusals[hash(key)] >= _ATTEMPTS_WHEN_FULL:
+            return False
+        return not key.startswith(ACTION_PREFIX) or [*key.split("/"), ""][3] == self._access.toolchain

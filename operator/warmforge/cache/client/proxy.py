@@ -1,0 +1,140 @@
+"""The process behind `warmforge cache connect`: reads the shared cache, and keeps new results to itself."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import sqlite3
+import ssl
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+import structlog
+import uvloop
+from granian._granian import RSGIHTTPProtocol
+from granian.rsgi import Scope
+
+from warmforge.cache.client.connections import Tunnel
+from warmforge.cache.client.remote import Remote, Unavailable
+from warmforge.cache.client.spool import Spool
+from warmforge.cache.client.tiered import Tiered
+from warmforge.cache.counts import Counts
+from warmforge.cache.http.admission import ONE_BUILD
+from warmforge.cache.http.listener import http_server
+from warmforge.cache.http.wire import Wire
+from warmforge.cache.store.directory import StoreUnavailable
+from warmforge.cache.store.disk import Store
+from warmforge.cache.store.limits import UNTRUSTED_SHARE, Limits
+from warmforge.cache.store.local import LocalBackend
+from warmforge.cache.tools.bazel_keys import IMAGE, CompleteKeys
+from warmforge.protocol.scopes import TRUSTED, CacheAccess
+from warmforge.tasks import start_task
+
+HOST = "127.0.0.1"
+_ANSWER_SECONDS = 5
+_STOP_SECONDS = 5
+_REPEAT_SECONDS = 60
+
+
+class CannotStart(Exception):
+    """The message gives the cause and the fix."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    url: str
+    repository: str
+    salt: str
+    port: int
+    directory: Path
+    max_bytes: int
+    tls: ssl.SSLContext | None
+    tunnel: Tunnel | None
+    token: str = field(repr=False)
+
+
+def run(settings: Settings, on_ready: Callable[[], None]) -> None:
+    # Faults are reported below, in sentences.
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    uvloop.run(_serve(settings, on_ready))
+
+
+async def _serve(settings: Settings, on_ready: Callable[[], None]) -> NoReturn:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    if _is_listening(settings.port):  # Granian would share the port in silence
+        raise CannotStart(f"Port {settings.port} is in use. Choose another with --port.")
+    try:  # only the trusted quota is used here
+        store = Store(settings.directory, Limits(int(settings.max_bytes / (1 - UNTRUSTED_SHARE))))
+    except StoreUnavailable as error:
+        raise CannotStart(f"{settings.directory} {error}. Choose another --dir.") from None
+
+    remote = Remote(settings.url, settings.token, settings.salt, settings.tls, _ANSWER_SECONDS, settings.tunnel)
+    tiers = Tiered(Spool(settings.directory / "spool"))
+    tiers.local = local = LocalBackend(store)
+    tiers.attach(remote)
+    counts = Counts()
+    wire = Wire(tiers, counts)
+    cache = CompleteKeys(wire, IMAGE)
+    access = CacheAccess(repository=settings.repository, read=(TRUSTED,), write=TRUSTED, toolchain=settings.salt)
+    tiers.follow_purges(access, as_one_scope=True)
+
+    async def handle(request: Scope, reply: RSGIHTTPProtocol) -> None:
+        # A web page can point a name of its own at loopback, and must not get to write this cache.
+        if request.headers.get("host", "").partition(":")[0] in (HOST, "localhost"):
+            await cache.handle(request, reply, request.path[1:], access)
+        else:
+            reply.response_str(403, [], f"Call this proxy {HOST}.\n")
+
+    async def announce() -> None:
+        while not _is_listening(settings.port):  # noqa: ASYNC110 - Granian does not say when it is ready
+            await asyncio.sleep(0.02)
+        on_ready()
+        await _report_faults(remote, wire)
+
+    duties = (http_server(handle, HOST, settings.port, ONE_BUILD).serve(), local.maintain_forever(), announce())
+    tasks = [start_task(duty) for duty in duties]
+    for task in tasks:
+        task.add_done_callback(lambda _: stopping.set())
+    await stopping.wait()
+
+    ended = [task for task in tasks if task.done()]
+    try:
+        for task in ended:
+            _say(f"error: The proxy failed: {task.exception()!r}")
+        for tool in counts.tools():
+            _say(f"{tool}: hits {counts.hits[tool]}, misses {counts.misses[tool]}")
+        with contextlib.suppress(OSError, sqlite3.Error):
+            async with asyncio.timeout(_STOP_SECONDS):
+                await tiers.settle()
+                await local.flush()
+    finally:
+        os._exit(1 if ended else 0)  # a normal exit would wait for idle connections
+
+
+async def _report_faults(remote: Remote, wire: Wire) -> None:
+    with contextlib.suppress(Unavailable):  # so that a wrong address or token shows before the first build
+        await remote.has(f"ccache/00/{'0' * 38}")
+    seen_remote = seen_local = 0
+    while True:
+        before = (seen_remote, seen_local)
+        if remote.faults.count > seen_remote:
+            _say(f"warning: Cannot read the shared cache: {remote.faults.latest}. Builds go on with the local folder.")
+        if wire.faults.count > seen_local:
+            _say(f"warning: Cannot use the local folder: {wire.faults.latest}. Builds go on.")
+        seen_remote, seen_local = remote.faults.count, wire.faults.count
+        await asyncio.sleep(1 if before == (seen_remote, seen_local) else _REPEAT_SECONDS)
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,67 @@
+"""Follows the shared cache's purges, so that a local store neither serves nor uploads what one has removed."""
+
+import asyncio
+import time
+
+from warmforge.cache.client.remote import Remote, Unavailable
+from warmforge.cache.generations import ALL_SCOPES, Generations, followed_scopes, mark
+from warmforge.cache.store.disk import Store
+from warmforge.protocol.scopes import CacheAccess
+from warmforge.tasks import start_task
+
+_ASK_SECONDS = 1  # while the cache is in use, and behind the build's back
+_WAIT_SECONDS = 2  # after so long without an answer, a request waits for the next
+
+
+class Purges:
+    def __init__(self, remote: Remote, access: CacheAccess, *, as_one_scope: bool) -> None:
+        """`as_one_scope` is for a store that keeps the entries of all scopes together, so any purge empties it."""
+        self._remote = remote
+        self._access = access
+        self._as_one_scope = as_one_scope
+        self._store: Store | None = None
+        self._latest: Generations | None = None
+        self._asked_at = float("-inf")
+        self._has_failed = False
+        self._asking: asyncio.Task[None] | None = None
+        remote.mark, remote.on_outdated = mark({}), self.ask
+
+    async def catch_up(self, store: Store | None, *, at_once: bool) -> None:
+        """Call before each use of the store. `at_once` asks however recent the last answer is.
+
+        A shared cache that is down is waited for once, and then the store is used as it is.
+        """
+        if store is not self._store:  # a volume can open late
+            self._store = store
+            self._apply()
+        age = time.monotonic() - self._asked_at
+        if (at_once or age >= _WAIT_SECONDS) and not self._has_failed:
+            await self.ask()
+        elif age >= _ASK_SECONDS:
+            self._start_asking()
+
+    async def ask(self) -> None:
+        await asyncio.shield(self._start_asking())
+
+    def _start_asking(self) -> asyncio.Task[None]:
+        if self._asking is None or self._asking.done():
+            self._asking = start_task(self._ask())
+        return self._asking
+
+    async def _ask(self) -> None:
+        try:
+            self._latest = await self._remote.purges()
+        except Unavailable:
+            self._has_failed = True
+        else:
+            self._has_failed = False
+            self._apply()
+            self._remote.mark = mark(self._latest)
+        finally:
+            self._asked_at = time.monotonic()
+
+    def _apply(self) -> None:
+        if self._store is None or self._latest is None:
+            return
+        latest = {ALL_SCOPES: mark(self._latest)} if self._as_one_scope and self._latest else self._latest
+        self._store.follow(self._access.repository, followed_scopes(self._access), latest)

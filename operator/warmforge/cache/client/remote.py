@@ -1,0 +1,320 @@
+"""One repository in the shared cache. Every call has a deadline, and every failure is an `Unavailable`."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import ssl
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from pydantic import TypeAdapter
+
+from warmforge.cache import bundle, generations
+from warmforge.cache.backend import Entry
+from warmforge.cache.client.breaker import Breaker
+from warmforge.cache.client.connections import BadAnswer, Chunks, Connections, Response, Tunnel
+from warmforge.cache.faults import FaultLog
+from warmforge.cache.http.wire import ASK_AGAIN
+from warmforge.cache.store.disk import SMALL_BYTES
+from warmforge.cache.tools.bazel import ACTION_PREFIX, BLOB_PREFIX
+
+ANSWER_SECONDS = 3.0
+
+_MAX_READS = 32  # at once, which bounds their buffers
+_FILE_CHUNK_BYTES = 512 << 10
+_SLOWEST_BYTES_PER_SECOND = 256 << 10
+_UPLOAD_PATIENCE = 10  # times the deadline of a read: no build waits for an upload
+_MAX_ASKED_AGAIN = 20  # while the server is fetching from its bucket; Bazel waits for 60 seconds
+_FINAL_STATUSES = (400, 403, 405, 413)
+_CAUSES = {
+    401: "the token is missing, wrong or expired",
+    403: "access was refused",
+    409: "it has been purged",
+    413: "an entry is too large",
+    507: "it is full",
+}
+_GENERATIONS = TypeAdapter(generations.Generations)
+
+T = TypeVar("T")
+
+
+class Unavailable(Exception):
+    pass
+
+
+class Rejected(Unavailable):
+    """The server works, and will not take this entry."""
+
+
+class Full(Unavailable):
+    """The server works, and has no room for this entry now."""
+
+
+class Outdated(Unavailable):
+    """The request was made before a purge was known. It has been followed since, if the server could be asked."""
+
+
+class Source(NamedTuple):
+    """Of a hit."""
+
+    scope: str  # as the server names it; empty if it names none
+    mark: str | None  # of the purges that were known when it was asked for
+
+
+class Remote:
+    def __init__(
+        self,
+        url: str,
+        token: str = "",
+        salt: str = "",
+        tls: ssl.SSLContext | None = None,
+        answer_seconds: float = ANSWER_SECONDS,
+        tunnel: Tunnel | None = None,
+    ) -> None:
+        """`url` ends in /v1/OWNER/REPO. `salt` is for a client whose token names no toolchain."""
+        self._url = url
+        self._token = token
+        self._tls = tls
+        self.faults = FaultLog()
+        self.reads = Breaker()
+        self.writes = Breaker()  # apart, because a cache that takes nothing may still serve
+        self.lost_lookups = 0
+        self.mark: str | None = None  # this and the next are set by whoever follows the purges
+        self.on_outdated: Callable[[], Awaitable[None]] | None = None
+        self._salt = f"{salt}/" if salt else ""
+        self._seconds = answer_seconds
+        self._connections = Connections(url, tls, tunnel)
+        self._reading = asyncio.Semaphore(_MAX_READS)
+        self._unclaimed = bundle.Unclaimed()
+
+    def renew(self, url: str, token: str, tls: ssl.SSLContext | None = None) -> None:
+        self._token = token
+        if (url, tls) != (self._url, self._tls):
+            self._connections.close()
+            self._url, self._tls, self._connections = url, tls, Connections(url, tls)
+
+    async def get(self, key: str, receive: Callable[[int | None, Chunks, Source], Awaitable[T]]) -> T | None:
+        """Gives `receive` the size, if known, and chunks that raise unless they are whole. None is a miss."""
+        if (held := self._unclaimed.take(f"{self.mark} {key}")) is not None:
+            scope, _, content = held.partition(b"\n")
+            source = Source(scope.decode(), self.mark)
+        else:
+            async with self._lookup("GET", key) as (response, mark):
+                if response.status != 200:
+                    return None
+                source = Source(response.headers.get(generations.SCOPE_HEADER, "").partition("\n")[0], mark)
+                if response.media_type != bundle.MEDIA_TYPE:
+                    return await receive(response.size, self._download(key, response), source)
+                content = await self._unbundle(key, response, source)
+        return await receive(len(content), chunks_of(content), source)
+
+    async def has(self, key: str) -> bool:
+        async with self._lookup("HEAD", key) as (response, _):
+            return response.status == 200
+
+    async def purges(self) -> generations.Generations:
+        """A failure is not counted, since it costs the build nothing, and its lookups tell the same."""
+        try:
+            async with asyncio.timeout(self._seconds):
+                response = await self._connections.request("GET", generations.PATH, self._headers(None))
+                answer = await _short_body(response)
+            response.close()
+            if response.status == 200:
+                return _GENERATIONS.validate_json(answer)
+        except (OSError, ValueError) as error:
+            raise Unavailable(str(error)) from None
+        raise Unavailable(_describe_status(response.status))
+
+    async def lacks(self, key: str) -> bool:
+        """Like `has`, but on behalf of an upload."""
+        status, _ = await self._background("HEAD", key, None, self.mark)
+        return status == 404
+
+    async def missing(self, keys: Sequence[str]) -> list[str]:
+        """Like `lacks` for each of `keys`, in one request."""
+        _, answer = await self._background("POST", "missing", "\n".join(map(self._path, keys)).encode(), self.mark)
+        lacking = set(answer.decode("latin-1").split())
+        return [key for key in keys if self._path(key) in lacking]
+
+    async def put(self, key: str, entry: Entry, mark: str | None) -> None:
+        """`mark` is from before the entry was read, so that the server can refuse one that a purge has removed."""
+        await self._background("PUT", key, entry, mark)
+
+    def close(self) -> None:
+        self._connections.close()
+
+    @contextlib.asynccontextmanager
+    async def _lookup(self, method: str, key: str) -> AsyncIterator[tuple[Response, str | None]]:
+        async with self._reading:
+            if not self.reads.admits():
+                self.lost_lookups += 1
+                raise Unavailable("it is being left alone after failures")
+            began = time.monotonic()
+            try:
+                response, mark = await self._ask_past_purge(method, key)
+                for _ in range(_MAX_ASKED_AGAIN):
+                    if response.status != 202:
+                        break
+                    response.close()
+                    if key.startswith(ACTION_PREFIX):  # the check of a result with many files is no sign of trouble
+                        began = float("inf")
+                    response, mark = await self._ask_past_purge(method, key)
+                with contextlib.closing(response):
+                    yield response, mark
+            except Unavailable as error:
+                self.lost_lookups += 1
+                self.reads.failed()
+                self.faults.note(error)
+                raise
+            # A slow hit still beats a compile, but a slow miss is pure delay.
+            if response.status == 404 and time.monotonic() - began > self._seconds / 3:
+                self.reads.failed()
+                self.faults.note(Unavailable("it answers slowly"))
+            else:
+                self.reads.succeeded()
+
+    async def _ask_past_purge(self, method: str, key: str) -> tuple[Response, str | None]:
+        mark = self.mark
+        with contextlib.suppress(Outdated):
+            return await self._ask(method, key, mark), mark
+        mark = self.mark
+        return await self._ask(method, key, mark), mark
+
+    async def _ask(self, method: str, key: str, mark: str | None) -> Response:
+        headers = self._headers(mark) + (f"Accept: {bundle.MEDIA_TYPE}\r\n" if key.startswith(ACTION_PREFIX) else "")
+        headers += f"Prefer: {ASK_AGAIN}\r\n"
+        try:
+            async with asyncio.timeout(self._seconds):
+                response = await self._connections.request(method, self._path(key), headers)
+                if response.status != 200:
+                    await _short_body(response)
+        except OSError as error:
+            raise Unavailable(_describe(error)) from None
+        if response.status not in (200, 202, 404):
+            response.close()
+            await self._raise_if_outdated(response.status)
+            raise Unavailable(_describe_status(response.status))
+        return response
+
+    async def _raise_if_outdated(self, status: int) -> None:
+        if status == generations.OUTDATED_STATUS and self.on_outdated is not None:
+            await self.on_outdated()
+            raise Outdated(_CAUSES[status])
+
+    async def _download(self, key: str, response: Response) -> Chunks:
+        digest = hashlib.sha256() if key.startswith(BLOB_PREFIX) else None
+        chunks = response.chunks()
+        patience = self._seconds  # spent while waiting and earned by bytes, so a trickle runs out of it too
+        try:
+            while True:
+                began = time.monotonic()
+                async with asyncio.timeout(patience):
+                    chunk = await anext(chunks, None)
+                if chunk is None:
+                    break
+                earned = len(chunk) / _SLOWEST_BYTES_PER_SECOND
+                patience = min(patience - (time.monotonic() - began) + earned, self._seconds)
+                if digest is not None:
+                    digest.update(chunk)
+                yield chunk
+        except OSError as error:
+            raise Unavailable(_describe(error)) from None
+        if digest is not None and BLOB_PREFIX + digest.hexdigest() != key:
+            raise Unavailable("a blob did not match its hash")
+
+    async def _unbundle(self, key: str, response: Response, source: Source) -> bytes:
+        packed = bytearray()
+        async for chunk in self._download(key, response):
+            packed += chunk
+            if len(packed) > SMALL_BYTES + bundle.MAX_BYTES:
+                raise Unavailable("a bundle is too large")
+        try:
+            result, blobs = bundle.unpack(bytes(packed))
+        except ValueError:
+            raise Unavailable("a bundle is damaged") from None
+        scope = f"{source.scope}\n".encode()  # what a result names is as trusted as the result
+        self._unclaimed.add({f"{source.mark} {name}": scope + blob for name, blob in blobs.items()})
+        return result
+
+    async def _background(self, method: str, key: str, entry: Entry | None, mark: str | None) -> tuple[int, bytes]:
+        seconds = self._seconds * _UPLOAD_PATIENCE
+        headers = self._headers(mark)
+        if entry is not None:
+            headers += f"Content-Length: {len(entry) if isinstance(entry, bytes) else entry.size}\r\n"
+
+        async def body() -> Chunks:
+            if entry is not None:
+                async for chunk in chunks_of(entry):
+                    deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+                    yield chunk
+
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                response = await self._connections.request(method, self._path(key), headers, body)
+                answer = await _short_body(response)
+            response.close()
+        except FileNotFoundError:
+            raise Rejected("an entry was evicted before its upload") from None
+        except OSError as error:
+            problem = Unavailable(_describe(error))
+        else:
+            status = response.status
+            if status < 300 or (method, status) == ("HEAD", 404):
+                self.writes.succeeded()
+                return status, answer
+            await self._raise_if_outdated(status)
+            kind = Rejected if status in _FINAL_STATUSES else Full if status == 507 else Unavailable
+            problem = kind(_describe_status(status))
+        if isinstance(problem, Rejected | Full):
+            self.writes.succeeded()
+        else:
+            self.writes.failed()
+        self.faults.note(problem)
+        raise problem
+
+    def _path(self, key: str) -> str:
+        if key.startswith(ACTION_PREFIX):  # a local key ends in the toolchain, which the server adds for itself
+            return f"bazel/{self._salt}ac/{key.split('/')[2]}"
+        return key
+
+    def _headers(self, mark: str | None) -> str:
+        authorization = f"Authorization: Bearer {self._token}\r\n" if self._token else ""
+        return authorization if mark is None else f"{authorization}{generations.MARK_HEADER}: {mark}\r\n"
+
+
+async def chunks_of(entry: Entry) -> Chunks:
+    if isinstance(entry, bytes):
+        yield entry
+        return
+    with await asyncio.to_thread(open, entry.path, "rb", 0) as file:
+        while chunk := await asyncio.to_thread(file.read, _FILE_CHUNK_BYTES):
+            yield chunk
+
+
+async def _short_body(response: Response) -> bytes:
+    """Reads all of it, for the connection's sake, and keeps the start."""
+    start = b""
+    try:
+        with contextlib.suppress(BadAnswer):
+            async for chunk in response.chunks():
+                start += chunk[: SMALL_BYTES - len(start)]
+    except BaseException:
+        response.close()
+        raise
+    return start
+
+
+def _describe(error: OSError) -> str:
+    if isinstance(error, TimeoutError):
+        return "it did not answer in time"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message})"
+    if isinstance(error, ConnectionError) and error.errno:
+        return os.strerror(error.errno).lower()
+    return error.strerror or str(error)
+
+
+def _describe_status(status: int) -> str:
+    return f"{_CAUSES[status]} (status {status})" if status in _CAUSES else f"it answered with status {status}"

@@ -1,0 +1,217 @@
+"""A local store in front of the shared cache, as one `Backend`. Either may be absent."""
+
+import asyncio
+import contextlib
+import errno
+import time
+
+from warmforge.cache.backend import Entry, LargeEntry
+from warmforge.cache.client.connections import Chunks
+from warmforge.cache.client.leftovers import Leftovers
+from warmforge.cache.client.purges import Purges
+from warmforge.cache.client.remote import Remote, Source, Unavailable, chunks_of
+from warmforge.cache.client.spool import Spool
+from warmforge.cache.client.uploads import Uploads
+from warmforge.cache.store.disk import SMALL_BYTES
+from warmforge.cache.store.index import TINY_BYTES
+from warmforge.cache.store.local import LocalBackend
+from warmforge.cache.tools import bazel
+from warmforge.protocol.scopes import TRUSTED, CacheAccess
+from warmforge.tasks import start_task
+
+_MAX_KEEPING = 16  # small entries on their way to the local store, after they were served
+_FULL_SECONDS = 5  # how long a local store is passed over after a write failed
+_SERVE_SECONDS = 5  # the server opens a spooled file only after `get` has returned
+
+
+class Tiered:
+    def __init__(self, spool: Spool) -> None:
+        self.local: LocalBackend | None = None
+        self.remote: Remote | None = None
+        self.uploads: Uploads | None = None
+        self.fetched = 0
+        self._spool = spool
+        self._keeping: set[asyncio.Task[None]] = set()
+        self._full_until = 0.0
+        self._purges: Purges | None = None
+        self._uploading: CacheAccess | None = None
+        self._has_uploads = asyncio.Event()
+
+    @property
+    def mark(self) -> str | None:
+        """Changes with each purge that is followed."""
+        return self.remote.mark if self.remote else None
+
+    def attach(self, remote: Remote, uploading: CacheAccess | None = None) -> None:
+        """Nothing is uploaded unless `uploading` is given and may write."""
+        self.remote = remote
+        if uploading is not None and uploading.write:
+            self.uploads = Uploads(remote, uploading, self._get_local, self._spool, note_unsent=self._note_unsent)
+            self._uploading = uploading
+            self._has_uploads.set()
+
+    def follow_purges(self, access: CacheAccess, *, as_one_scope: bool = False) -> None:
+        """Call after `attach`."""
+        assert self.remote is not None
+        self._purges = Purges(self.remote, access, as_one_scope=as_one_scope)
+
+    async def catch_up(self, access: CacheAccess, *, at_once: bool = False) -> None:
+        """Comes before each use of `local`, which may hold what was purged, or what is another repository's."""
+        local = self.local
+        if local is not None:
+            local.store.claim(access)
+        if self._purges is not None:
+            await self._purges.catch_up(local.store if local else None, at_once=at_once)
+            if self.local is not local:  # the volume has opened meanwhile
+                await self.catch_up(access)
+
+    async def send_leftovers(self) -> None:
+        """Call once `local` is set. It waits for a job that may upload, and never ends."""
+        await self._has_uploads.wait()
+        assert self.local and self.remote and self.uploads and self._uploading  # noqa: PT018
+        await self.catch_up(self._uploading)
+        await Leftovers(self.local, self.remote, self.uploads, self._uploading).send_forever()
+
+    async def get(self, access: CacheAccess, key: str) -> Entry | None:
+        return await self._read_through(access, key, is_result=False)
+
+    async def get_result(self, access: CacheAccess, key: str) -> Entry | None:
+        """The shared cache serves a result only while it has the blobs, so nobody needs to ask it for each."""
+        return await self._read_through(access, key, is_result=True)
+
+    async def has(self, access: CacheAccess, key: str) -> bool:
+        await self.catch_up(access)
+        if self.local is not None and await self.local.has(access, key):
+            return True
+        # Bazel itself never asks for a blob. That is the check before each upload, which must stay cheap.
+        if self.remote is None or not access.read or key.startswith(bazel.BLOB_PREFIX):
+            return False
+        try:
+            return await self.remote.has(key)
+        except Unavailable:
+            return False
+
+    async def put(self, access: CacheAccess, key: str, size: int, chunks: Chunks) -> None:
+        await self.catch_up(access)
+        try:
+            stored = await self._put_local(access, key, size, chunks)
+            if self.uploads is not None:
+                self.uploads.add(key, None if stored else await self._spool.write(chunks))
+        except OSError as error:
+            if self.uploads is not None:
+                self.uploads.drop(error.strerror or str(error))
+            raise
+
+    async def keep(self, access: CacheAccess, key: str, size: int, chunks: Chunks, source: Source) -> bool:
+        """Puts a fetched entry in the local store, in the scope that the shared cache has named. False if unread."""
+        if self.local is None or source.mark != self.mark:
+            return False
+        if source.scope != access.write and source.scope in access.read:
+            if self.local.store.find(access.model_copy(update={"read": (source.scope,)}), key) is not None:
+                return False  # or it would replace an entry that the scope's writers keep fresh
+            return await self._put_local(access, key, size, chunks, source.scope)
+        return may_keep(access) and await self._put_local(access, key, size, chunks)
+
+    async def settle(self) -> None:
+        """Waits until what was fetched is in the local store."""
+        if self._keeping:
+            await asyncio.wait(self._keeping)
+
+    async def _get_local(self, access: CacheAccess, key: str) -> Entry | None:
+        return None if self.local is None else await self.local.get(access, key)
+
+    def _note_unsent(self, access: CacheAccess, key: str, is_unsent: bool) -> None:
+        if self.local is not None:
+            self.local.store.note_unsent(access, key, is_unsent)
+
+    async def _read_through(self, access: CacheAccess, key: str, *, is_result: bool) -> Entry | None:
+        await self.catch_up(access)
+        local, remote = self.local, self.remote if access.read else None
+        try:
+            entry = await (local.get_result if is_result else local.get)(access, key) if local else None
+        except Exception:
+            if remote is None:  # otherwise a broken volume would hide the shared cache
+                raise
+            entry = None
+        if entry is None:
+            return await self._fetch(remote, access, key) if remote else None
+        if self.uploads is not None and not key.startswith(bazel.BLOB_PREFIX):  # blobs travel with their result
+            self.uploads.offer(key)
+        return entry
+
+    async def _put_local(
+        self, access: CacheAccess, key: str, size: int, chunks: Chunks, copy_of: str | None = None
+    ) -> bool:
+        """False if the store has no room, and left `chunks` unread."""
+        if self.local is None or (self.remote is not None and time.monotonic() < self._full_until):
+            return False
+        was_read = False
+
+        async def watched() -> Chunks:
+            nonlocal was_read
+            was_read = True
+            async for chunk in chunks:
+                yield chunk
+
+        try:
+            await self.local.put(access, key, size, watched(), copy_of)
+        except OSError:
+            self._full_until = time.monotonic() + _FULL_SECONDS
+            raise
+        return was_read
+
+    async def _fetch(self, remote: Remote, access: CacheAccess, key: str) -> Entry | None:
+        """The whole entry arrives before any of it is served."""
+
+        async def receive(size: int | None, chunks: Chunks, source: Source) -> Entry | None:
+            entry: Entry | None
+            if size is not None and size <= SMALL_BYTES:
+                entry = b"".join([chunk async for chunk in chunks])
+                await self._keep_soon(access, key, entry, source)
+            elif size is not None and await self.keep(access, key, size, chunks, source):
+                entry = await self._get_local(access, key)
+            else:
+                entry = spooled = await self._spool.write(chunks)
+                try:
+                    await self._keep_soon(access, key, spooled, source)
+                finally:
+                    asyncio.get_running_loop().call_later(_SERVE_SECONDS, self._spool.remove, spooled)
+            if entry is not None:
+                self.fetched += 1
+                if self.uploads is not None:
+                    self.uploads.note_shared(key, source.mark)
+            return entry
+
+        async def receive_as_own(size: int | None, chunks: Chunks, source: Source) -> Entry | None:
+            return await receive(size, chunks, source._replace(scope=""))
+
+        with contextlib.suppress(Unavailable):
+            try:
+                return await remote.get(key, receive)
+            except OSError as error:
+                # Bazel needs each blob of a hit, and the job's own scope can make room where a copy cannot.
+                has_own_room = self.local is not None and len(access.read) > 1
+                if not (error.errno == errno.ENOSPC and has_own_room and key.startswith(bazel.BLOB_PREFIX)):
+                    raise
+            return await remote.get(key, receive_as_own)
+        return None
+
+    async def _keep_soon(self, access: CacheAccess, key: str, entry: Entry, source: Source) -> None:
+        async def store() -> None:
+            with contextlib.suppress(Exception):  # it can be fetched again
+                size = entry.size if isinstance(entry, LargeEntry) else len(entry)
+                await self.keep(access, key, size, chunks_of(entry), source)
+
+        if self.local is None:
+            return
+        if isinstance(entry, LargeEntry) or len(entry) <= TINY_BYTES or len(self._keeping) >= _MAX_KEEPING:
+            await store()
+            return
+        task = start_task(store())
+        self._keeping.add(task)
+        task.add_done_callback(self._keeping.discard)
+
+
+def may_keep(access: CacheAccess) -> bool:
+    """Whether the scope that the job writes may take an entry that could be from any scope that it reads."""
+    return access.write in access.read and (access.write != TRUSTED or access.read == (TRUSTED,))

@@ -1,0 +1,282 @@
+"""Sends one job's entries to the shared cache, behind the build's back.
+
+An upload is an entry that the job wrote. An offer is one that the volume served: the shared cache is asked whether it
+has it, which also keeps it fresh there, and gets it if not. The queues hold keys, and the bytes stay on disk.
+The volume notes each upload until it has arrived, for `leftovers` to send what is not done here.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections import OrderedDict, deque
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from warmforge.cache.backend import Entry, LargeEntry
+from warmforge.cache.client.keys import RecentKeys
+from warmforge.cache.client.remote import Full, Outdated, Rejected, Remote, Unavailable
+from warmforge.cache.client.spool import Spool
+from warmforge.cache.store.disk import SMALL_BYTES
+from warmforge.cache.tools.bazel import ACTION_PREFIX, BLOB_PREFIX, visit_blobs
+from warmforge.protocol.scopes import CacheAccess
+from warmforge.tasks import start_task
+
+MAX_QUEUED = 30_000  # of each kind
+_WORKERS = 8
+_ATTEMPTS = 4
+_RETRY_SECONDS = 0.1  # before the second attempt, and four times as long before each further one
+_QUIET_SECONDS = 0.5  # offers wait for a lull in the build's reads
+_POLL_SECONDS = 0.05
+_OFFERS_PER_REQUEST = 128
+
+Load = Callable[[CacheAccess, str], Awaitable[Entry | None]]
+NoteUnsent = Callable[[CacheAccess, str, bool], None]
+
+
+class _Spooled(NamedTuple):
+    file: LargeEntry
+    mark: str | None  # of the purges that were known when it was written
+
+
+class Uploads:
+    def __init__(
+        self,
+        remote: Remote,
+        access: CacheAccess,
+        load: Load,
+        spool: Spool,
+        max_queued: int = MAX_QUEUED,
+        note_unsent: NoteUnsent = lambda *_: None,
+    ) -> None:
+        self.sent = 0
+        self.dropped = 0
+        self.drop_cause = ""
+        self.gave_up = asyncio.Event()  # on an entry that is on the volume
+        self._postponed: set[int] = set()  # the hashes of those keys
+        self._note_unsent = note_unsent
+        self._spooled = 0
+        self._remote = remote
+        self._own = access.model_copy(update={"read": (access.write,)})
+        self._readable = access if access.write in access.read else self._own
+        self._load = load
+        self._spool = spool
+        self._max_queued = max_queued
+        self._queued: OrderedDict[str, _Spooled | None] = OrderedDict()  # None: it is on the volume
+        self._offers: OrderedDict[str, None] = OrderedDict()
+        self._wanted: deque[str] = deque()  # offers that the shared cache turned out to lack
+        self._active: dict[str, asyncio.Event] = {}
+        self._shared = RecentKeys(MAX_QUEUED)
+        self._workers: set[asyncio.Task[None]] = set()
+        self._working = 0
+        self._waiting = 0  # of those, for a lull or for the breaker
+        self._last_offer = 0.0
+        self._flushing = False
+
+    @property
+    def unfinished(self) -> int:
+        return len(self._queued) + len(self._active)
+
+    @property
+    def left_on_volume(self) -> int:
+        """For a later job, if this one ended now."""
+        return self.unfinished - self._spooled + len(self._postponed)
+
+    @property
+    def lost(self) -> int:
+        """If the job ended now."""
+        return self.dropped + self._spooled
+
+    def add(self, key: str, file: LargeEntry | None = None) -> None:
+        """Takes over `file`. Without one, the entry is on the volume."""
+        spooled = None if file is None else _Spooled(file, self._remote.mark)
+        if spooled is None:
+            self._note_unsent(self._own, key, True)
+        else:
+            self._spooled += 1
+        self._postponed.discard(hash(key))
+        if key not in self._queued and len(self._queued) >= self._max_queued:
+            self._release(spooled)
+            self._give_up(key, spooled, "too many were waiting")
+            return
+        self._release(self._queued.get(key))
+        self._queued[key] = spooled
+        self._start_worker()
+
+    def offer(self, key: str) -> None:
+        self._last_offer = time.monotonic()
+        if len(self._offers) < self._max_queued and not self._is_shared(key):
+            self._offers[key] = None
+            if not self._waiting:  # one is enough to wait for a lull
+                self._start_worker()
+
+    def note_shared(self, key: str, mark: str | None) -> None:
+        self._shared.add(f"{mark} {key}")
+
+    def note_settled(self, key: str) -> None:
+        """The shared cache has the volume's entry, or will never take it."""
+        if key not in self._queued and key not in self._active:
+            self._note_unsent(self._own, key, False)
+            self._postponed.discard(hash(key))
+
+    async def send_stored(self, key: str) -> None:
+        """One attempt, outside the queue."""
+        if not self._is_shared(key) or hash(key) in self._postponed:
+            await self._send(key, None, {})
+            self.sent += 1
+        self.note_settled(key)
+
+    def drop(self, cause: str) -> None:
+        self.dropped += 1
+        self.drop_cause = cause
+
+    async def flush(self, seconds: float, offer_seconds: float) -> None:
+        """Waits for the queues to empty, but not for a cache that is down."""
+        self._remote.writes.give_last_chance()
+        self._flushing = True
+        began = time.monotonic()
+        while self._working and not self._remote.writes.is_open:
+            if time.monotonic() - began >= (seconds if self.unfinished else offer_seconds):
+                break
+            await asyncio.wait(self._workers, timeout=_POLL_SECONDS)
+        self._flushing = False
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.cancel()
+
+    def _is_shared(self, key: str) -> bool:
+        return f"{self._remote.mark} {key}" in self._shared
+
+    def _give_up(self, key: str, spooled: _Spooled | None, cause: str) -> None:
+        if spooled is None:
+            self._postponed.add(hash(key))
+            self.drop_cause = cause
+            self.gave_up.set()
+        else:
+            self.drop(cause)
+
+    def _start_worker(self) -> None:
+        if self._working < _WORKERS:
+            self._working += 1
+            worker = start_task(self._work())
+            self._workers.add(worker)
+            worker.add_done_callback(self._workers.discard)
+
+    async def _work(self) -> None:
+        try:
+            while self._queued or self._wanted or self._offers:
+                has_work = self._queued or self._wanted or self._may_offer()
+                if not has_work and self._waiting:
+                    break
+                if not has_work or not self._remote.writes.admits():
+                    self._waiting += 1
+                    await asyncio.sleep(_POLL_SECONDS)
+                    self._waiting -= 1
+                elif self._queued:
+                    await self._upload(*self._queued.popitem(last=False))
+                elif self._wanted:
+                    await self._supply(self._wanted.popleft())
+                else:
+                    await self._offer_some()
+        finally:
+            self._working -= 1
+
+    def _may_offer(self) -> bool:
+        crowded = len(self._offers) > self._max_queued // 2
+        return self._flushing or crowded or time.monotonic() - self._last_offer > _QUIET_SECONDS
+
+    async def _upload(self, key: str, spooled: _Spooled | None) -> None:
+        earlier = dict(self._active)
+        done = self._active[key] = asyncio.Event()
+        is_settled = False
+        try:
+            # Whatever was queued earlier is under way by now, so these waits cannot form a cycle.
+            if key in earlier:
+                await earlier[key].wait()
+            await self._retrying(key, spooled, earlier)
+            self.sent += 1
+            is_settled = True
+        except Rejected as error:
+            self.drop(str(error))
+            is_settled = True
+        except Exception as error:
+            self._give_up(key, spooled, str(error) or type(error).__name__)
+        finally:
+            self._release(spooled)
+            done.set()
+            if self._active.get(key) is done:
+                del self._active[key]
+        if is_settled:
+            self.note_settled(key)
+
+    async def _retrying(self, key: str, spooled: _Spooled | None, earlier: dict[str, asyncio.Event]) -> None:
+        for attempt in range(_ATTEMPTS):
+            try:
+                return await self._send(key, spooled, earlier)
+            except Unavailable as error:
+                # What is on the volume can wait for room, and can be read again after a purge.
+                if isinstance(error, Rejected | (Outdated if spooled else Full)) or attempt == _ATTEMPTS - 1:
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS * 4**attempt)
+            while not self._remote.writes.admits():  # noqa: ASYNC110 - the breaker goes by the clock
+                await asyncio.sleep(_POLL_SECONDS)
+        return None
+
+    async def _offer_some(self) -> None:
+        keys = [self._offers.popitem(last=False)[0] for _ in range(min(len(self._offers), _OFFERS_PER_REQUEST))]
+        if self._offers:
+            self._start_worker()
+        with contextlib.suppress(Unavailable):  # nothing is lost: the next job on this volume offers them again
+            mark = self._remote.mark
+            missing = await self._remote.missing(keys)
+            for key in set(keys).difference(missing):
+                self.note_shared(key, mark)
+            for key in missing:
+                self._wanted.append(key)
+                self._start_worker()
+
+    async def _supply(self, key: str) -> None:
+        with contextlib.suppress(Exception):
+            await self.send_stored(key)
+
+    async def _send(self, key: str, spooled: _Spooled | None, earlier: dict[str, asyncio.Event]) -> None:
+        mark = spooled.mark if spooled else self._remote.mark
+        entry = spooled.file if spooled else await self._load(self._own, key)
+        if entry is None:
+            raise Rejected("an entry was evicted or purged before its upload")
+        if key.startswith(ACTION_PREFIX) and not await self._send_blobs(entry, earlier, mark):
+            raise Rejected("a Bazel result lacked one of its blobs")
+        worth_asking = key.startswith(BLOB_PREFIX) and not isinstance(entry, bytes) and entry.size > SMALL_BYTES
+        if not worth_asking or await self._remote.lacks(key):
+            await self._remote.put(key, entry, mark)
+        self.note_shared(key, mark)
+
+    async def _send_blobs(self, result: Entry, earlier: dict[str, asyncio.Event], mark: str | None) -> bool:
+        """A blob that the volume already had was never queued, and the shared cache may lack it."""
+
+        async def ensure(key: str) -> bool:
+            if key in earlier:
+                await earlier[key].wait()
+            if not self._is_shared(key) and await self._remote.lacks(key):
+                blob = await self._load(self._readable, key)
+                if blob is None:
+                    return False
+                await self._remote.put(key, blob, mark)
+            self.note_shared(key, mark)
+            return True
+
+        async def load_tree(key: str) -> Entry | None:
+            if not await ensure(key):
+                return None
+            tree = await self._load(self._readable, key)
+            if tree is None:  # with no volume its files are unknown, but each was queued before this result
+                for upload in earlier.values():
+                    await upload.wait()
+            return tree or b""
+
+        return await visit_blobs(result, ensure, load_tree)
+
+    def _release(self, spooled: _Spooled | None) -> None:
+        if spooled is not None:
+            self._spool.remove(spooled.file)
+            self._spooled -= 1

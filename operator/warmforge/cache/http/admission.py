@@ -1,0 +1,119 @@
+"""Gives each request a part of its caller's share of memory, and ends a lookup that nobody waits for any more."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from granian._granian import RSGIHTTPProtocol
+from granian.rsgi import Scope
+
+from warmforge.cache.http.body import content_length
+from warmforge.cache.http.shares import CALLER, Shares
+from warmforge.cache.http.sockets import Sockets
+from warmforge.cache.store.disk import SMALL_BYTES
+from warmforge.tasks import start_task
+
+Application = Callable[[Scope, RSGIHTTPProtocol], Awaitable[None]]
+
+HEALTH_PATH = "/healthz"
+_TICK_SECONDS = 0.1
+_MAX_LOOKUPS = 512
+_UPLOAD_BYTES = 256 << 20
+_BUFFER_BYTES = 128 << 10
+_STREAMED_BYTES = 192 << 10  # on their way to the disk
+_READ_WHOLE = re.compile("/ac/|/manifests/")  # any other upload over SMALL_BYTES is streamed
+_MAX_WHOLE_BYTES = 32 << 20
+_BUSY = "The cache is busy with this client's other requests. Send fewer at once.\n"
+
+
+@dataclass(frozen=True)
+class Rules:
+    caller_of: Callable[[Scope], str] = lambda _: "the job"  # empty for a request without a valid token
+    lookup_methods: tuple[str, ...] = ("GET", "HEAD")  # they change nothing, so they may end at any point
+    lookup_seconds: float | None = None
+    wait_seconds: float = 20  # for a share
+    pause_seconds: float = 0  # for which a client may stop reading before it counts as having stopped
+
+
+# With one caller there is nobody to be fair to, and a busy build tool stops reading now and then.
+ONE_BUILD = Rules(wait_seconds=60, pause_seconds=10)
+
+
+class Admission:
+    def __init__(self, application: Application, rules: Rules, sockets: Sockets) -> None:
+        self.refused = 0
+        self._application = application
+        self._rules = rules
+        self._sockets = sockets
+        self._lookups = Shares(_MAX_LOOKUPS)
+        self._uploads = Shares(_UPLOAD_BYTES)  # apart, so that slow uploads hold up no hit
+        self._unwatched: dict[asyncio.Task[Any], RSGIHTTPProtocol] = {}
+
+    async def handle(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
+        task, method = asyncio.current_task(), request.method
+        assert task is not None
+        if method == "GET" and request.path == HEALTH_PATH:
+            await self._application(request, reply)
+            return
+        client = request.client
+        if caller := self._rules.caller_of(request):
+            CALLER.set(caller)
+            self._sockets.note(client, caller)
+        is_upload = method == "PUT" or (not caller and content_length(request))
+        shares, amount = (self._uploads, _memory_for(request)) if is_upload else (self._lookups, 1)
+        if method in self._rules.lookup_methods:
+            self._unwatched[task] = reply
+        try:
+            unanswerable = client if method == "GET" and not self._sockets.may_answer(client) else None
+            is_admitted = unanswerable is None and shares.try_take(caller, amount)
+            if is_admitted or await self._wait(unanswerable, shares, amount, reply):
+                try:
+                    await self._application(request, reply)
+                finally:
+                    shares.give_back(caller, amount)
+        except asyncio.CancelledError:
+            reply.response_str(503, [], "The lookup took too long.\n")
+        finally:
+            self._unwatched.pop(task, None)
+
+    async def watch_forever(self) -> None:
+        """Watching a request costs more than most of them do, so only those that last get it."""
+        earlier: set[asyncio.Task[Any]] = set()
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            for task in earlier.intersection(self._unwatched):
+                self._watch(task, self._unwatched.pop(task))
+            earlier = set(self._unwatched)
+
+    async def _wait(self, client: str | None, shares: Shares, amount: int, reply: RSGIHTTPProtocol) -> bool:
+        try:
+            async with asyncio.timeout(self._rules.wait_seconds):
+                if client:
+                    await self._sockets.wait_to_answer(client)
+                await shares.take(CALLER.get(), amount)
+        except TimeoutError:
+            self.refused += 1
+            reply.response_str(503, [], _BUSY)
+            return False
+        return True
+
+    def _watch(self, task: asyncio.Task[Any], reply: RSGIHTTPProtocol) -> None:
+        async def end_in_time() -> None:
+            try:
+                async with asyncio.timeout(self._rules.lookup_seconds):
+                    await reply.client_disconnect()
+            except TimeoutError:
+                self.refused += 1
+            task.cancel()
+
+        watcher = start_task(end_in_time())
+        task.add_done_callback(lambda _: watcher.cancel())
+
+
+def _memory_for(request: Scope) -> int:
+    size = content_length(request) or 0
+    if size > SMALL_BYTES and not _READ_WHOLE.search(request.path):
+        return _BUFFER_BYTES + _STREAMED_BYTES
+    return _BUFFER_BYTES + min(size, _MAX_WHOLE_BYTES)

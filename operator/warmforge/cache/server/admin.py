@@ -1,0 +1,143 @@
+"""Stats and purges, done by whichever process holds the store: the server, or else the command itself."""
+
+import asyncio
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from warmforge.cache.counts import Counts
+from warmforge.cache.faults import FaultLog
+from warmforge.cache.server.bucket import BUCKET_ERRORS, Bucket
+from warmforge.cache.server.problems import CacheProblem
+from warmforge.cache.server.replica import Replica
+from warmforge.cache.server.writes import DROPPED
+from warmforge.cache.store.directory import StoreUnavailable
+from warmforge.cache.store.disk import Store
+from warmforge.cache.store.durable import write_durably
+from warmforge.cache.store.limits import Limits
+from warmforge.protocol.messages import ToolCounts
+from warmforge.protocol.scopes import Scope
+
+
+class ScopeStats(BaseModel):
+    repository: str
+    scope: str
+    entries: int
+    bytes: int
+
+
+class ServerStats(BaseModel):
+    """Counted since the server started."""
+
+    max_bytes: int
+    max_entries: int
+    tools: dict[str, ToolCounts]
+    faults: int
+    last_fault: str
+    dropped_writes: int = 0
+    unsent_writes: int = 0  # that this replica is still trying to get into the bucket
+
+
+class Stats(BaseModel):
+    entries: int
+    bytes: int
+    scopes: list[ScopeStats]
+    bucket: str | None
+    server: ServerStats | None
+
+
+class Target(BaseModel):
+    repository: str
+    scope: Scope | None
+
+
+class Purged(BaseModel):
+    entries: int
+    bytes: int
+    bucket: str | None
+
+
+@dataclass(frozen=True)
+class Admin:
+    store: Store
+    bucket: Bucket | None
+    counts: Counts | None = None
+    faults: FaultLog | None = None
+    replica: Replica | None = None
+    writes: Mapping[str, int] | None = None
+
+    async def stats(self) -> Stats:
+        try:
+            usage = await asyncio.to_thread(self.store.scopes)
+        except sqlite3.Error as error:
+            raise CacheProblem(
+                f"Cannot read the index ({error}). A damaged one is emptied at the next start."
+            ) from None
+        return Stats(
+            entries=sum(row.files for row in usage),
+            bytes=sum(row.bytes for row in usage),
+            scopes=[ScopeStats(repository=r.repository, scope=r.scope, entries=r.files, bytes=r.bytes) for r in usage],
+            bucket=self.bucket.url if self.bucket else None,
+            server=self._server_stats(),
+        )
+
+    async def purge(self, target: Target) -> Purged:
+        in_bucket = None
+        if self.bucket:
+            try:
+                await self.bucket.mark_purged(target.repository, target.scope)
+                if self.replica:
+                    await self.replica.refresh()
+                in_bucket = await self.bucket.delete_purged(target.repository, target.scope)
+            except BUCKET_ERRORS as error:
+                raise self.bucket.problem(error) from None
+        try:
+            on_disk = await asyncio.to_thread(self.store.purge, target.repository, target.scope)
+        except (OSError, sqlite3.Error) as error:
+            raise CacheProblem(
+                f"The purge stopped early ({error}). If the disk is full, make room and retry."
+            ) from None
+        removed = in_bucket or on_disk
+        return Purged(entries=removed.files, bytes=removed.bytes, bucket=self.bucket.url if self.bucket else None)
+
+    def _server_stats(self) -> ServerStats | None:
+        if self.counts is None or self.faults is None:
+            return None
+        hits, misses = self.counts.hits, self.counts.misses
+        return ServerStats(
+            max_bytes=self.store.limits.bytes,
+            max_entries=self.store.limits.files,
+            tools={tool: ToolCounts(hits=hits[tool], misses=misses[tool]) for tool in self.counts.tools()},
+            faults=self.faults.count,
+            last_fault=self.faults.latest.partition("\n")[0],
+            dropped_writes=(self.writes or {}).get(DROPPED, 0),
+            unsent_writes=self.replica.unsent if self.replica else 0,
+        )
+
+
+def open_store(directory: Path, limits: Limits) -> Store:
+    try:
+        return Store(directory, limits)
+    except StoreUnavailable as error:
+        raise CacheProblem(f"The folder {directory} {error}. Fix that and retry, or choose another --dir.") from None
+
+
+def remember_bucket(directory: Path, url: str | None) -> None:
+    """So that a purge with no server running cannot overlook the bucket."""
+    try:
+        if url is None:
+            (directory / "bucket").unlink(missing_ok=True)
+        elif url != remembered_bucket(directory):
+            write_durably(directory / "bucket", url.encode())
+    except OSError as error:
+        raise CacheProblem(f"Cannot write in {directory}: {error.strerror}. Choose another --dir.") from None
+
+
+def remembered_bucket(directory: Path) -> str | None:
+    try:
+        return (directory / "bucket").read_text().strip()
+    except FileNotFoundError:
+        return None

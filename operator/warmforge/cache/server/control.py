@@ -1,0 +1,122 @@
+"""How `cache stats` and `cache purge` reach a running server: one line of JSON each way, on a socket in its folder.
+
+The socket is for the server's own user, so neither needs a token, and neither is offered on the network.
+"""
+
+import asyncio
+import contextlib
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import structlog
+from pydantic import BaseModel
+
+from warmforge.cache.server.admin import Admin, Purged, Stats, Target, open_store, remembered_bucket
+from warmforge.cache.server.bucket import Bucket
+from warmforge.cache.server.problems import CacheProblem
+from warmforge.cache.store.limits import Limits
+from warmforge.tasks import serve_unix
+
+_SOCKET = "control.sock"
+_NO_EVICTION = Limits(1 << 62, 1 << 62)
+
+log = structlog.get_logger(__name__)
+
+
+class _Request(BaseModel):
+    purge: Target | None = None  # otherwise, stats
+
+
+class _Answer(BaseModel):
+    stats: Stats | None = None
+    purged: Purged | None = None
+    problem: str = ""
+
+
+def stats(directory: Path) -> Stats:
+    answer = _ask(directory, _Request())
+    if answer.stats is None:
+        raise CacheProblem(answer.problem)
+    return answer.stats
+
+
+def purge(directory: Path, target: Target) -> Purged:
+    answer = _ask(directory, _Request(purge=target))
+    if answer.purged is None:
+        raise CacheProblem(answer.problem)
+    return answer.purged
+
+
+async def listen_forever(directory: Path, admin: Admin) -> None:
+    """Call with the store open: its lock says that a socket found here is a dead server's."""
+
+    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError, ValueError):
+            answer = await _answer(admin, _Request.model_validate_json(await reader.readline()))
+            writer.write(f"{answer.model_dump_json()}\n".encode())
+            await writer.drain()
+
+    try:
+        (directory / _SOCKET).unlink(missing_ok=True)
+        listener = socket.socket(socket.AF_UNIX)
+        with _address(directory) as address:
+            listener.bind(address)
+        (directory / _SOCKET).chmod(0o600)  # before it listens
+        server = await serve_unix(converse, listener)
+    except OSError as error:
+        log.warning("stats and purge will work only while the server is stopped", error=str(error))
+        await asyncio.Event().wait()
+    else:
+        await server.serve_forever()
+
+
+async def _answer(admin: Admin, request: _Request) -> _Answer:
+    try:
+        if request.purge is None:
+            return _Answer(stats=await admin.stats())
+        return _Answer(purged=await admin.purge(request.purge))
+    except CacheProblem as problem:
+        return _Answer(problem=str(problem))
+
+
+def _ask(directory: Path, request: _Request) -> _Answer:
+    try:
+        if not (directory / "format").exists():
+            raise CacheProblem(f"There is no cache in {directory}. Give the --dir that `warmforge cache serve` has.")
+        return _ask_server(directory, request) or _do_alone(directory, request)
+    except OSError as error:
+        raise CacheProblem(f"Cannot use {directory}: {error.strerror}. Run this as the server's user.") from None
+
+
+def _ask_server(directory: Path, request: _Request) -> _Answer | None:
+    with socket.socket(socket.AF_UNIX) as connection, _address(directory) as address:
+        try:
+            connection.connect(address)
+        except (FileNotFoundError, ConnectionRefusedError):
+            return None
+        try:
+            connection.sendall(f"{request.model_dump_json()}\n".encode())
+            with connection.makefile("rb") as lines:
+                return _Answer.model_validate_json(lines.readline())
+        except (ConnectionError, ValueError):
+            raise CacheProblem("The server stopped before it answered. Run the command again.") from None
+
+
+def _do_alone(directory: Path, request: _Request) -> _Answer:
+    url = remembered_bucket(directory)
+    bucket = Bucket(url) if url else None
+    with contextlib.closing(open_store(directory, _NO_EVICTION)) as store:
+        return asyncio.run(_answer(Admin(store, bucket), request))
+
+
+@contextlib.contextmanager
+def _address(directory: Path) -> Iterator[str]:
+    """A socket's path may have only about 100 characters, so on Linux it goes by way of the open folder."""
+    folder = os.open(directory, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{folder}/{_SOCKET}" if sys.platform == "linux" else str(directory / _SOCKET)
+    finally:
+        os.close(folder)

@@ -1,0 +1,76 @@
+"""What the server tells its clients about purges, and who owns a repository's name: from its volume, or its bucket."""
+
+import asyncio
+import contextlib
+import time
+from typing import Protocol
+
+from warmforge.cache.generations import Generations, followed_scopes
+from warmforge.cache.server.bucket import BUCKET_ERRORS, Bucket
+from warmforge.cache.server.replica import Replica
+from warmforge.cache.store.disk import Store
+from warmforge.protocol.scopes import CacheAccess
+from warmforge.tasks import start_task
+
+_CLAIM_SECONDS = 5
+_CLAIM_PAUSE_SECONDS = 2  # between changes of one name's owner, while jobs of the old and of the new one both run
+
+
+class PurgeRecord(Protocol):
+    async def claim(self, access: CacheAccess) -> bool:
+        """Purges what another repository stored under the name. False if the name is still that one's."""
+
+    def generations(self, access: CacheAccess) -> Generations: ...
+
+
+class OnVolume:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def claim(self, access: CacheAccess) -> bool:
+        self._store.claim(access, announce=True)
+        return True
+
+    def generations(self, access: CacheAccess) -> Generations:
+        return self._store.generations(access.repository, followed_scopes(access))
+
+
+class InBucket:
+    def __init__(self, replica: Replica, bucket: Bucket) -> None:
+        self._replica = replica
+        self._bucket = bucket
+        self._claims: dict[str, tuple[asyncio.Task[None], float]] = {}  # the latest for each name, and its start
+
+    async def claim(self, access: CacheAccess) -> bool:
+        name, claimant = access.repository, access.repository_id
+        owner = self._replica.generations.owner(name)
+        if claimant is None or owner == claimant:
+            return True
+        task, began = self._claims.get(name, (None, 0.0))
+        if task is None or (task.done() and time.monotonic() - began >= _CLAIM_PAUSE_SECONDS):
+            task = start_task(self._record_owner(name, claimant))
+            self._claims[name] = task, time.monotonic()
+        if owner is not None or self._replica.is_reachable:  # another replica may just have recorded an owner
+            await asyncio.wait([task])
+        return self._replica.generations.owner(name) in (None, claimant)
+
+    def generations(self, access: CacheAccess) -> Generations:
+        return self._replica.generations.each(access.repository, followed_scopes(access))
+
+    async def _record_owner(self, name: str, claimant: int) -> None:
+        try:
+            async with asyncio.timeout(_CLAIM_SECONDS):
+                await self._replica.refresh()  # another replica may have done it
+                known = self._replica.generations
+                if known.owner(name) != claimant:
+                    await self._bucket.mark_owner(name, known.owner_count(name), claimant)
+                    await self._replica.refresh()
+        except BUCKET_ERRORS as error:
+            self._replica.faults.note(error)
+            return
+        if known.owner(name) not in (None, claimant):
+            start_task(self._delete_inherited(name))
+
+    async def _delete_inherited(self, name: str) -> None:
+        with contextlib.suppress(*BUCKET_ERRORS):  # they are out of reach already
+            await self._bucket.delete_purged(name, None)

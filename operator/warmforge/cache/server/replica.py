@@ -1,0 +1,260 @@
+"""One of several servers that share a bucket, each with a store of its own in front."""
+
+import asyncio
+import contextlib
+import functools
+import sqlite3
+import time
+from collections import Counter, OrderedDict
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import NamedTuple
+
+from warmforge.cache.backend import Entry, NotStored
+from warmforge.cache.downloads.manifest import MANIFEST_PREFIX, PIECE_PREFIX
+from warmforge.cache.faults import FaultLog
+from warmforge.cache.http.shares import CALLER, Shares
+from warmforge.cache.server.bucket import BUCKET_ERRORS, Bucket, Generations, entry_path
+from warmforge.cache.server.outbox import Outbox, Parcel
+from warmforge.cache.server.trimming import Trimmer
+from warmforge.cache.server.writes import Delayed
+from warmforge.cache.store.disk import SMALL_BYTES, Store
+from warmforge.cache.store.local import LocalBackend
+from warmforge.cache.tools import bazel
+from warmforge.protocol.scopes import CacheAccess
+from warmforge.tasks import start_task
+
+POLL_SECONDS = 2
+STALE_SECONDS = 60  # a replica that could have missed a purge for this long serves nothing
+_ANSWER_SECONDS = 5
+_START_SECONDS = 20
+_WRITE_SECONDS = 20  # waiting slows a fast writer down, and waiting longer could outlast its patience
+_CHECKS_AT_ONCE = 64  # for one result
+_MAX_READS = 512
+_SEEN_SECONDS = 60  # how long a blob that was found in the bucket is taken to be there
+_MAX_SEEN = 100_000
+
+
+class _Place(NamedTuple):
+    """Where one scope keeps one entry."""
+
+    access: CacheAccess
+    key: str  # in the local tier
+    scope: str
+    generation: str
+
+    def path(self, key: str) -> str:
+        return entry_path(self.access.repository, self.scope, self.generation, key)
+
+
+class Replica:
+    def __init__(
+        self, store: Store, local: LocalBackend, bucket: Bucket, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.faults = FaultLog()
+        self._store = store
+        self._local = local
+        self._bucket = bucket
+        self._clock = clock
+        self._generations = Generations(())
+        self._cleared = self._generations.purges
+        self._fresh_until = float("-inf")
+        self._reachable = False  # while it is not, no request waits for the bucket
+        self._refreshing = asyncio.Lock()
+        self._seen: OrderedDict[str, float] = OrderedDict()
+        self._reads = Shares(_MAX_READS)
+        self.writes: Counter[str] = Counter()
+        self._outbox = Outbox(bucket, Trimmer(bucket, store.limits.bytes, self._seen.clear), self.faults, self.writes)
+        self._downloads: dict[str, asyncio.Task[Entry | None]] = {}
+
+    @property
+    def unsent(self) -> int:
+        return len(self._outbox.unsent)
+
+    @property
+    def is_reachable(self) -> bool:
+        return self._reachable
+
+    @property
+    def generations(self) -> Generations:
+        return self._generations
+
+    async def start(self) -> None:
+        try:
+            await self.refresh(_START_SECONDS)
+        except BUCKET_ERRORS as error:
+            raise self._bucket.problem(error) from None
+        self._cleared = self._generations.purges  # what they left here is out of reach, and ages out
+
+    async def refresh(self, patience: float = _ANSWER_SECONDS) -> None:
+        async with self._refreshing:
+            asked = self._clock()
+            try:
+                self._generations = await asyncio.wait_for(self._bucket.generations(), patience)
+            except BUCKET_ERRORS:
+                self._reachable = False
+                raise
+            self._reachable, self._fresh_until = True, asked + STALE_SECONDS
+
+    async def follow_purges(self) -> None:
+        await asyncio.gather(self._poll_forever(), self._clear_forever(), self._resend_forever())
+
+    async def finish_uploads(self, patience: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._outbox.finish(), patience)
+
+    async def get(self, access: CacheAccess, key: str) -> Entry | None:
+        first, second = self._get_local, self._get_from_bucket
+        if key.startswith(MANIFEST_PREFIX):  # it changes, and another replica may have changed it
+            first, second = second, first
+        entry = await first(access, key)
+        return await second(access, key) if entry is None else entry
+
+    async def get_result(self, access: CacheAccess, key: str) -> Entry | None:
+        result = await self.get(access, key)
+        has, get = functools.partial(self._can_serve, access), functools.partial(self.get, access)
+        return result if result is not None and await bazel.visit_blobs(result, has, get, _CHECKS_AT_ONCE) else None
+
+    async def has(self, access: CacheAccess, key: str) -> bool:
+        """A client takes this to mean that it need not upload, so an entry that the bucket lacks does not count."""
+        places = list(self._places(access, access.read, key))
+        for place in places:
+            if await self._local.has(place.access, place.key) and place.path(key) not in self._outbox.unsent:
+                return True
+        return await self._is_in_bucket([place.path(key) for place in places])
+
+    async def put(self, access: CacheAccess, key: str, size: int, chunks: AsyncIterator[bytes]) -> None:
+        """Raises unless the entry is in the bucket."""
+        place = next(self._places(access, (access.write,) if access.write else (), key), None)
+        if place is None:
+            raise NotStored("the bucket has not answered for a minute")
+        entry = await self._keep(place, size, chunks)
+        if entry is None:
+            raise NotStored("there was no room for an entry in this replica's folder")
+        path, at_hand = place.path(key), [entry]
+
+        async def load() -> Entry | None:
+            return at_hand[0] if at_hand else await self._local.get(place.access, place.key)
+
+        parcel = Parcel(access.repository, load, key.startswith((bazel.BLOB_PREFIX, PIECE_PREFIX)))
+        if not self._outbox.add(path, parcel):
+            raise NotStored("too many entries wait for the bucket")
+        try:
+            with contextlib.suppress(*BUCKET_ERRORS):
+                async with asyncio.timeout(_WRITE_SECONDS):
+                    if self._reachable and await self._outbox.send(path):
+                        return
+        finally:
+            at_hand.clear()
+        raise Delayed("the bucket has not taken an entry yet, and this replica keeps trying")
+
+    async def _can_serve(self, access: CacheAccess, key: str) -> bool:
+        """Remembers what the bucket has, so that the check of a large result goes on where the last one stopped."""
+        places = list(self._places(access, access.read, key))
+        for place in places:
+            if await self._local.has(place.access, place.key):
+                return True
+        paths = [place.path(key) for place in places]
+        if self._reachable and any(self._clock() < self._seen.get(path, float("-inf")) for path in paths):
+            return True
+        return await self._is_in_bucket(paths)
+
+    async def _is_in_bucket(self, paths: list[str]) -> bool:
+        for path in paths if self._reachable else ():
+            async with self._reads.hold(), asyncio.timeout(_ANSWER_SECONDS):
+                if await self._bucket.has(path):
+                    self._seen[path] = self._clock() + _SEEN_SECONDS
+                    self._seen.move_to_end(path)
+                    if len(self._seen) > _MAX_SEEN:
+                        self._seen.popitem(last=False)
+                    return True
+        return False
+
+    async def _get_local(self, access: CacheAccess, key: str) -> Entry | None:
+        for place in self._places(access, access.read, key):
+            if (entry := await self._local.get(place.access, place.key)) is not None:
+                return entry
+        return None
+
+    async def _get_from_bucket(self, access: CacheAccess, key: str) -> Entry | None:
+        for place in self._places(access, access.read, key) if self._reachable else ():
+            if (entry := await self._download_once(place, place.path(key))) is not None:
+                return entry
+        return None
+
+    def _places(self, access: CacheAccess, scopes: tuple[str, ...], key: str) -> Iterator[_Place]:
+        if access.repository_id and self._generations.owner(access.repository) not in (None, access.repository_id):
+            return
+        for scope in scopes if self._clock() < self._fresh_until else ():
+            generation = self._generations.of(access.repository, scope)
+            yield _Place(_only(access.repository, scope), f"{key}@{generation}", scope, generation)
+
+    async def _keep(self, place: _Place, size: int, chunks: AsyncIterator[bytes]) -> Entry | None:
+        """Stores in the local tier. A small entry is returned even if the disk is full."""
+        if size > SMALL_BYTES:
+            await self._local.put(place.access, place.key, size, chunks)
+            return await self._local.get(place.access, place.key)
+        content = b"".join([chunk async for chunk in chunks])
+        try:
+            await self._local.put(place.access, place.key, size, _once(content))
+        except (OSError, sqlite3.Error) as error:
+            self.faults.note(error)
+        return content
+
+    async def _download_once(self, place: _Place, path: str) -> Entry | None:
+        """The jobs of a matrix ask for the same entry at the same time."""
+        caller = CALLER.get()
+        await self._reads.take(caller, 1)
+        download = self._downloads.get(path)
+        if download is None:
+            download = self._downloads[path] = start_task(self._download(place, path))
+            download.add_done_callback(lambda _: self._downloads.pop(path))
+            download.add_done_callback(lambda _: self._reads.give_back(caller, 1))
+        else:
+            self._reads.give_back(caller, 1)
+        return await asyncio.shield(download)
+
+    async def _download(self, place: _Place, path: str) -> Entry | None:
+        try:
+            found = await asyncio.wait_for(self._bucket.get(path), _ANSWER_SECONDS)
+            if found is None:
+                self._seen.pop(path, None)
+                return None
+            return await self._keep(place, found.size, found.chunks)
+        except (*BUCKET_ERRORS, sqlite3.Error) as error:
+            self.faults.note(error)
+            return None
+
+    async def _resend_forever(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            if self._reachable:
+                await self._outbox.retry()
+
+    async def _poll_forever(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            try:
+                await self.refresh()
+            except BUCKET_ERRORS as error:
+                self.faults.note(error)
+
+    async def _clear_forever(self) -> None:
+        """Frees the room of purged entries. Apart from polling, which a large purge must not hold up."""
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            new, self._cleared = self._generations.purges - self._cleared, self._generations.purges
+            for purge in new:
+                try:
+                    await asyncio.to_thread(self._store.purge, purge.repository, purge.scope)
+                except (OSError, sqlite3.Error) as error:
+                    self.faults.note(error)
+
+
+@functools.lru_cache(4096)
+def _only(repository: str, scope: str) -> CacheAccess:
+    """The local tier only mirrors the bucket, so any reader may fill it and keep it fresh."""
+    return CacheAccess(repository=repository, read=(scope,), write=scope)
+
+
+async def _once(content: bytes) -> AsyncIterator[bytes]:
+    yield content

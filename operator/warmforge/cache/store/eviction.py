@@ -1,0 +1,153 @@
+"""Which entries go when a quota is exceeded.
+
+The repository that holds most gives up its least recently used entry. That alone would fail a build that is a little
+larger than the quota: each entry would go just before its next use. So evicted entries are remembered. One that is
+written again goes before the others, unless some entry has been idle since its last use, which shows that the builds
+have moved on. A hit makes it an ordinary entry. This is the idea of LIRS (Jiang and Zhang, 2002).
+"""
+
+import contextlib
+import heapq
+import sqlite3
+from collections.abc import Generator, Iterable
+from typing import NamedTuple
+
+from warmforge.cache.store.limits import Usage, charge
+
+NEVER_USED = 0  # as a time of last use
+IDLE_SECONDS = 30 * 86400  # then an entry goes first, or a repository that nobody builds would keep its share for good
+_RETURNED_SHARE = 32  # one in so many entries may be a returned one, so that each has time to be uploaded and read
+_MIN_REMEMBERED = 1000
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS evicted (
+    sequence INTEGER PRIMARY KEY, name BLOB NOT NULL UNIQUE, used INTEGER NOT NULL, number INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS returned (number INTEGER PRIMARY KEY, repository TEXT NOT NULL, trusted INTEGER NOT NULL);
+CREATE INDEX IF NOT EXISTS returned_by_holder ON returned (repository, trusted);
+CREATE TRIGGER IF NOT EXISTS returned_removed AFTER DELETE ON entries BEGIN
+    DELETE FROM returned WHERE number = old.number;
+END;
+"""
+_NAME_BYTES = 8
+_COLUMNS = f"SELECT number, size, used, substr(address, 1, {_NAME_BYTES})"
+_IDLE = f"{_COLUMNS} FROM entries WHERE trusted = ? AND used <= ? ORDER BY used, number"
+_OLDEST = (
+    f"{_COLUMNS} FROM entries WHERE trusted = ? AND used >= ?"
+    " AND scope IN (SELECT id FROM scopes WHERE repository = ?) ORDER BY used, number"
+)
+_RETURNED = (
+    f"{_COLUMNS} FROM returned CROSS JOIN entries USING (number)"
+    " WHERE repository = ? AND returned.trusted = ? AND returned.number < ?"
+    " AND returned.number NOT IN (SELECT number FROM unsent) ORDER BY returned.number"
+)
+
+
+class Victim(NamedTuple):
+    number: int
+    size: int
+    used: int
+    name: bytes
+
+
+class Holding(NamedTuple):
+    repository: str
+    usage: Usage
+
+
+_Victims = Generator[Victim, None, None]
+
+
+class Eviction:
+    """Works in the index's writing connection, inside the caller's transactions."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._has_evicted = connection.execute("SELECT 1 FROM evicted LIMIT 1").fetchone() is not None
+        # Where a repository's entries begin in the order of use, so that those of others are skipped only once.
+        self._starts: dict[tuple[str, bool], int] = {}
+        self._latest_start = 0
+
+    def note_added(self, address: bytes, repository: str, trusted: bool, number: int, used: int) -> None:
+        if used != NEVER_USED:
+            self.note_time(used)
+        if not self._has_evicted:
+            return
+        name = (address[:_NAME_BYTES],)
+        last_use = self._connection.execute("SELECT used, number FROM evicted WHERE name = ?", name).fetchone()
+        if last_use is None:
+            return
+        self._connection.execute("DELETE FROM evicted WHERE name = ?", name)
+        with contextlib.closing(self._oldest(repository, trusted)) as entries:
+            oldest = next(entries, None)
+        if oldest is not None and (oldest.used, oldest.number) > last_use:
+            self._connection.execute("INSERT INTO returned VALUES (?, ?, ?)", (number, repository, trusted))
+
+    def note_time(self, now: int) -> None:
+        if now < self._latest_start:  # the clock went back
+            self._starts.clear()
+            self._latest_start = 0
+
+    def note_evicted(self, victims: Iterable[Victim], stored_files: int) -> None:
+        rows = [(victim.name, victim.used, victim.number) for victim in victims if victim.used != NEVER_USED]
+        self._connection.executemany("INSERT OR REPLACE INTO evicted (name, used, number) VALUES (?, ?, ?)", rows)
+        self._connection.execute(
+            "DELETE FROM evicted WHERE sequence <= (SELECT max(sequence) FROM evicted) - ?",
+            (max(2 * stored_files, _MIN_REMEMBERED),),
+        )
+        self._has_evicted = True
+
+    def choose(
+        self, trusted: bool, holdings: list[Holding], excess: Usage, next_number: int, now: int, limit: int
+    ) -> list[Victim]:
+        """Enough to free `excess`, or else `limit` of them. Idle entries come alone, and the caller asks again."""
+        idle = self._select(_IDLE, trusted, max(now - IDLE_SECONDS, NEVER_USED))
+        fair = self._from_the_largest(trusted, holdings, excess.bytes > 0, next_number)
+        return _enough(idle, excess, limit) or _enough(fair, excess, limit)
+
+    def _from_the_largest(self, trusted: bool, holdings: list[Holding], by_bytes: bool, next_number: int) -> _Victims:
+        largest = [(-(usage.bytes if by_bytes else usage.files), name, usage.files) for name, usage in holdings]
+        heapq.heapify(largest)
+        queues: dict[str, _Victims] = {}
+        with contextlib.ExitStack() as opened:
+            while largest:
+                negative, repository, files = heapq.heappop(largest)
+                if repository not in queues:
+                    queue = self._in_order(repository, trusted, next_number - 1 - files // _RETURNED_SHARE)
+                    queues[repository] = opened.enter_context(contextlib.closing(queue))
+                if victim := next(queues[repository], None):
+                    yield victim
+                    heapq.heappush(largest, (negative + (charge(victim.size) if by_bytes else 1), repository, files))
+
+    def _in_order(self, repository: str, trusted: bool, returned_below: int) -> _Victims:
+        taken = set()
+        with contextlib.closing(self._select(_RETURNED, repository, trusted, returned_below)) as returned:
+            for victim in returned:
+                taken.add(victim.number)
+                yield victim
+        with contextlib.closing(self._oldest(repository, trusted)) as oldest:
+            yield from (victim for victim in oldest if victim.number not in taken)
+
+    def _oldest(self, repository: str, trusted: bool) -> _Victims:
+        start = self._starts.get((repository, trusted), NEVER_USED + 1)
+        with contextlib.closing(self._select(_OLDEST, trusted, start, repository)) as entries:
+            if first := next(entries, None):
+                self._starts[repository, trusted] = first.used
+                self._latest_start = max(self._latest_start, first.used)
+                yield first
+                yield from entries
+
+    def _select(self, query: str, *arguments: object) -> _Victims:
+        with contextlib.closing(self._connection.execute(query, arguments)) as rows:
+            yield from map(Victim._make, rows)
+
+
+def _enough(candidates: _Victims, excess: Usage, limit: int) -> list[Victim]:
+    victims: list[Victim] = []
+    freed = 0
+    with contextlib.closing(candidates):
+        for victim in candidates:
+            victims.append(victim)
+            freed += charge(victim.size)
+            if len(victims) == limit or (freed >= excess.bytes and len(victims) >= excess.files):
+                break
+    return victims

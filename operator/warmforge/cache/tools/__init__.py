@@ -1,0 +1,1 @@
+"""What the cache knows about the protocol of each build tool."""

@@ -1,0 +1,205 @@
+"""Whether a Bazel action result is still whole. Bazel fails a build whose hit names a blob that is gone.
+
+Field numbers are those of the Remote Execution API v2. So few are needed that this reads the protobuf encoding itself.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from functools import partial
+
+from warmforge.cache.backend import Backend, Entry, LargeEntry, read_start
+from warmforge.cache.http.shares import Shares, next_turn
+from warmforge.protocol.scopes import CacheAccess
+
+ACTION_PREFIX = "bazel/ac/"
+BLOB_PREFIX = "bazel/cas/"
+MAX_MESSAGE_BYTES = 16 << 20
+
+# By field number, the way to each Digest's hash, and there whether it names a tree.
+_Shape = Mapping[int, "_Shape | bool"]
+_BLOB: _Shape = {1: False}
+_FILE: _Shape = {2: _BLOB}
+_RESULT: _Shape = {2: _FILE, 3: {3: {1: True}}, 6: _BLOB, 8: _BLOB}  # output files and directories, stdout, stderr
+_TREE: _Shape = {1: {1: _FILE}, 2: {1: _FILE}}  # the files of the root and of its children
+_EMPTY_BLOB = b"e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"  # Bazel never asks for it
+_MAX_TREES = 10_000
+_MAX_WALKED_BYTES = 4 * MAX_MESSAGE_BYTES  # of a result and its trees together
+_MAX_REMEMBERED = 8192
+# About a millisecond of work. Reading a field is one step.
+_STEPS_PER_TURN = 1500
+_STEPS_PER_CHECK = 20
+_STEPS_PER_REPORT = 100
+
+_large_walks = Shares(8)  # each holds up to two messages in memory
+
+
+class MalformedMessage(ValueError):
+    pass
+
+
+async def whole_result(backend: Backend, access: CacheAccess, key: str) -> Entry | None:
+    result = await backend.get(access, key)
+    has, get = partial(backend.has, access), partial(backend.get, access)
+    return result if result is not None and await visit_blobs(result, has, get) else None
+
+
+async def visit_blobs(
+    result: Entry,
+    visit: Callable[[str], Awaitable[bool]],
+    load_tree: Callable[[str], Awaitable[Entry | None]],
+    at_once: int = 1,
+) -> bool:
+    """Walks the blobs that an action result needs, until one of the two functions finds one missing.
+
+    `at_once` is how many to visit together, for blobs that are a network away. A result that names too much counts as
+    not whole.
+    """
+    async with contextlib.AsyncExitStack() as held:
+        try:
+            return await _Walk(visit, load_tree, at_once, held).finds_all(result, _RESULT)
+        except MalformedMessage:
+            return False
+
+
+class _Walk:
+    def __init__(
+        self,
+        visit: Callable[[str], Awaitable[bool]],
+        load_tree: Callable[[str], Awaitable[Entry | None]],
+        at_once: int,
+        held: contextlib.AsyncExitStack,
+    ) -> None:
+        self._visit = visit
+        self._load_tree = load_tree
+        self._at_once = at_once
+        self._held = held
+        self._is_large = False
+        self._bytes = 0
+        self._trees: set[str] = set()
+        self._blobs: set[str] = set()
+        self._steps = 0
+        self._turn_began = time.monotonic()
+
+    async def finds_all(self, entry: Entry, shape: _Shape) -> bool:
+        batch: list[str] = []
+        for steps, key, is_tree in _digests(await self._read(entry), shape):
+            self._steps += steps
+            if self._steps >= _STEPS_PER_TURN:
+                await next_turn(time.monotonic() - self._turn_began)
+                self._steps, self._turn_began = 0, time.monotonic()
+            if not (key and self._is_new(key, is_tree)):
+                continue
+            self._steps += _STEPS_PER_CHECK
+            if is_tree:
+                tree = await self._load_tree(key)
+                if tree is None or not await self.finds_all(tree, _TREE):
+                    return False
+            elif self._at_once == 1:
+                if not await self._visit(key):
+                    return False
+            else:
+                batch.append(key)
+                if len(batch) == self._at_once:
+                    if not all(await asyncio.gather(*map(self._visit, batch))):
+                        return False
+                    batch.clear()
+        return not batch or all(await asyncio.gather(*map(self._visit, batch)))
+
+    def _is_new(self, key: str, is_tree: bool) -> bool:
+        seen = self._trees if is_tree else self._blobs
+        if key in seen:
+            return False
+        if len(self._trees) >= _MAX_TREES and is_tree:
+            raise MalformedMessage("too many folders")
+        if len(self._blobs) >= _MAX_REMEMBERED:
+            self._blobs.clear()
+        seen.add(key)
+        return True
+
+    async def _read(self, entry: Entry) -> bytes:
+        self._bytes += len(entry) if isinstance(entry, bytes) else entry.size
+        if self._bytes > _MAX_WALKED_BYTES:
+            raise MalformedMessage("too large")
+        if isinstance(entry, bytes):
+            return entry
+        if not self._is_large:
+            self._is_large = True
+            await self._held.enter_async_context(_large_walks.hold())
+        return await load(entry)
+
+
+async def load(entry: LargeEntry) -> bytes:
+    if entry.size > MAX_MESSAGE_BYTES:
+        raise MalformedMessage("too large")
+    return await asyncio.to_thread(read_start, entry, entry.size)
+
+
+def fields(message: bytes, number: int) -> Iterator[bytes]:
+    """The values of a field that holds text or messages."""
+    end = 0
+    while end < len(message):
+        found, start, end = _field(message, end, len(message))
+        if found == number:
+            yield message[start:end]
+
+
+def _digests(message: bytes, shape: _Shape) -> Iterator[tuple[int, str, bool]]:
+    """The steps taken since the last item, a blob's key, and whether it is a tree. Long stretches give an empty key."""
+    outer: list[tuple[int, _Shape]] = []
+    position, limit, steps = 0, len(message), 0
+    while position < limit or outer:
+        if position == limit:
+            limit, shape = outer.pop()
+            continue
+        steps += 1
+        if steps >= _STEPS_PER_REPORT:
+            yield steps, "", False
+            steps = 0
+        number, start, position = _field(message, position, limit)
+        inner = shape.get(number)
+        if inner is None:
+            continue
+        if not isinstance(inner, bool):
+            outer.append((limit, shape))
+            position, limit, shape = start, position, inner
+        elif position - start != 64 or (name := message[start:position]).strip(b"0123456789abcdef"):
+            raise MalformedMessage("not a SHA-256")
+        elif name != _EMPTY_BLOB:
+            yield steps, BLOB_PREFIX + name.decode(), inner
+            steps = 0
+    if steps >= _STEPS_PER_CHECK:
+        yield steps, "", False
+
+
+def _field(message: bytes, position: int, limit: int) -> tuple[int, int, int]:
+    """Its number, and the start and end of its value. The number is 0 unless it has a length."""
+    tag, start = _varint(message, position, limit)
+    number = 0
+    match tag & 7:
+        case 2:
+            length, start = _varint(message, start, limit)
+            number, end = tag >> 3, start + length
+        case 0:
+            _, end = _varint(message, start, limit)
+        case 1:
+            end = start + 8
+        case 5:
+            end = start + 4
+        case _:
+            raise MalformedMessage("unknown wire type")
+    if end > limit:
+        raise MalformedMessage("cut short")
+    return number, start, end
+
+
+def _varint(message: bytes, start: int, end: int) -> tuple[int, int]:
+    if start < end and message[start] < 0x80:
+        return message[start], start + 1
+    value = 0
+    for index, byte in enumerate(message[start : min(start + 10, end)]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, start + index + 1
+    raise MalformedMessage("unfinished number")

@@ -1,0 +1,1 @@
+"""What is kept about jobs: records, re-runs and usage totals."""

@@ -1,0 +1,226 @@
+"""RunnerJobs: opened when a job starts, filled in when its pod ends, completed once GitHub has its conclusion."""
+
+import heapq
+import time
+from functools import partial
+
+import structlog
+
+from warmforge.api import names
+from warmforge.api.job import CacheUse, JobSpec, JobStatus, ToolUse
+from warmforge.api.reasons import MACHINE_TAKEN, Cause, Reason
+from warmforge.api.values import Json, parse_time, timestamp
+from warmforge.cluster.client import ClusterError
+from warmforge.controller.context import Context
+from warmforge.controller.state.objects import Record
+from warmforge.controller.state.pods import RunnerPod
+from warmforge.controller.status.conditions import condition
+from warmforge.controller.status.metrics import count_job
+from warmforge.github.errors import GitHubError
+from warmforge.model import Job
+from warmforge.policy.outcome import outcome
+from warmforge.protocol.messages import FinalReport, JobReport, Verdict
+from warmforge.protocol.scopes import TRUSTED
+
+CONCLUSION_DEADLINE = 1800  # GitHub takes up to 15 minutes to fail the job of a dead runner
+MAX_RECORDS = 2000
+MAX_AGE = 30 * 86400
+PRUNE_INTERVAL = 10
+LOOKUP_INTERVAL = 60
+RERUN = "Rerun"
+
+log = structlog.get_logger(__name__)
+
+
+def reference(record: Record) -> Json:
+    return {"apiVersion": names.API_VERSION, "kind": "RunnerJob", "name": record.name, "uid": record.uid}
+
+
+def cache_use(report: FinalReport | None, scope: str | None) -> CacheUse:
+    if report is None:
+        return CacheUse(scope=scope)
+    tools = {name: ToolUse(hits=counts.hits, misses=counts.misses) for name, counts in report.tools.items()}
+    hits, misses = sum(use.hits for use in tools.values()), sum(use.misses for use in tools.values())
+    rate = f"{100 * hits // (hits + misses)}%" if hits + misses else None
+    return CacheUse(scope=scope, hits=hits, misses=misses, hit_rate=rate, tools=tools)
+
+
+def _trust(verdict: Verdict | None) -> Cause:
+    if verdict is None:
+        return Cause(Reason.UNIDENTIFIED, "GitHub has not confirmed which job this is.")
+    if verdict.access is None:
+        return Cause(Reason.JOB_REFUSED if verdict.refused else Reason.UNIDENTIFIED, verdict.explanation)
+    return Cause(Reason.TRUSTED if verdict.access.write == TRUSTED else Reason.UNTRUSTED, verdict.explanation)
+
+
+class Records:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._store = context.store.records
+        self._pruned_at = float("-inf")
+
+    async def open(self, pod: RunnerPod, verdict: Verdict | None) -> Record | None:
+        """Makes the record, or adds what has since been learnt of the job."""
+        name = pod.runner.name
+        spec, status = self._describe(pod, verdict)
+        if existing := self._store.get(name):
+            return await self._add_identity(existing, spec, status)
+        metadata = {"name": name, "labels": {names.POOL: pod.runner.pool}}
+        body = {"apiVersion": names.API_VERSION, "kind": "RunnerJob", "metadata": metadata}
+        try:
+            return await self._store.create(body | {"spec": spec.to_json(), "status": status.to_json()})
+        except ClusterError as error:
+            if error.status == 409:
+                return await self._store.refresh(name)
+            if error.status not in (400, 403, 422):
+                raise
+            # A quota or an admission rule must not cost the job its cache, nor keep its pod.
+            log.warning("the RunnerJob was refused", name=name, error=str(error))
+            return None
+
+    async def _add_identity(self, record: Record, spec: JobSpec, status: JobStatus) -> Record | None:
+        if record.unfinished is None:
+            return record
+        known_spec, known_status = record.unfinished
+        changes: Json = {"spec": spec.to_json()} if spec.url and spec != known_spec else {}
+        if changes or [c.message for c in status.conditions] != [c.message for c in known_status.conditions]:
+            learnt = {"queued_at", "image", "cache", "conditions"}
+            changes["status"] = status.model_dump(mode="json", by_alias=True, exclude_none=True, include=learnt)
+        return await self._store.patch(record.name, changes) if changes else record
+
+    async def note_end(self, pod: RunnerPod) -> None:
+        record = await self.open(pod, pod.verdict)
+        if record is None:
+            return
+        changes: Json = {"cache": cache_use(pod.final_report, None).to_json()}
+        if record.unfinished and record.unfinished[1].finished_at is None:
+            changes |= self._ending(record.unfinished[1], pod.runner.ended_at, pod.interruption)
+            if pod.price_per_hour is not None:
+                changes["cost"] = round(changes["durationSeconds"] * pod.price_per_hour / 3600, 6)
+        if updated := await self._store.patch(record.name, {"status": changes}):
+            self._follow(updated)
+
+    async def conclusion_of(self, pod: RunnerPod) -> Job | None:
+        return await self._concluded(self._describe(pod, pod.verdict)[0])
+
+    def tend(self, pools_with_endings: set[str]) -> set[str]:
+        """Returns the pools that have records which could be completed within seconds."""
+        waiting = set()
+        for record in self._store:
+            if record.unfinished is None:
+                continue
+            spec, status = record.unfinished
+            pod = self._context.store.pods.get(spec.pod)
+            # Its run may have ended while no operator was polling.
+            if pod and self._context.job_of(pod) is None and self._context.source_of(pod).listed_at:
+                self._context.background.start(
+                    "lookup", record.name, partial(self._concluded, spec), rest=LOOKUP_INTERVAL
+                )
+            if status.finished_at or (pod is None and spec.pool not in pools_with_endings):
+                self._follow(record)
+                if self._context.clock() - parse_time(status.finished_at) < 10:
+                    waiting.add(spec.pool)
+        if time.monotonic() - self._pruned_at > PRUNE_INTERVAL:
+            self._pruned_at = time.monotonic()
+            self._prune()
+        return waiting
+
+    def _follow(self, record: Record) -> None:
+        if record.unfinished:
+            # Usually GitHub knows at once. If it does not, it can take a quarter of an hour.
+            waited = self._context.clock() - parse_time(record.unfinished[1].finished_at, self._context.clock())
+            self._context.background.start(
+                "record", record.name, partial(self._complete, record.name), rest=min(1 + waited / 4, 30)
+            )
+
+    async def _complete(self, name: str) -> None:
+        record = self._store.get(name)
+        if record is None or record.unfinished is None:
+            return
+        spec, status = record.unfinished
+        context, now = self._context, self._context.clock()
+        job = await self._concluded(spec)
+        if job is None and spec.job_id and now - parse_time(status.finished_at, now) < CONCLUSION_DEADLINE:
+            if status.finished_at is None:  # the pod went while no operator was watching
+                await self._store.patch(name, {"status": self._ending(status, None, None)})
+            return
+        interruption = Cause(Reason(status.reason), status.message or "") if status.reason else None  # type: ignore[call-arg]
+        changes = {} if status.finished_at else self._ending(status, job.completed_at if job else None, None)
+        duration = changes.get("durationSeconds", status.duration_seconds or 0)
+        result, cause = outcome(job.conclusion if job else None, interruption, duration)
+        conditions = [old for old in status.conditions if old.type != "Complete"]
+        conditions.append(condition("Complete", True, cause, status.conditions, now))
+        if result == "Lost" and cause.reason in MACHINE_TAKEN and spec.job_id:
+            pending = Cause(Reason.RERUN_PENDING, "Waiting for the rest of the run to end.")
+            conditions.append(condition(RERUN, False, pending, [], now))
+        changes |= {"phase": "Completed", "result": result, "reason": cause.reason.value, "message": cause.message}
+        await self._store.patch(name, {"status": changes | {"conditions": [item.to_json() for item in conditions]}})
+        count_job(context.metrics, spec.pool, JobStatus.model_validate(status.to_json() | changes))
+        context.events.emit(reference(record), cause, warning=interruption is not None and result != "Succeeded")
+
+    async def _concluded(self, spec: JobSpec) -> Job | None:
+        source = self._context.source_of_record(spec)
+        if source is None or spec.job_id is None:
+            return None
+        if source.view.completed(spec.job_id) is None:
+            asked_at = time.monotonic()
+            try:
+                source.view.observe(await source.client.job(spec.repository, spec.job_id), asked_at)
+            except GitHubError:
+                return None  # the pool's conditions tell why, and the deadline bounds the wait
+        return source.view.completed(spec.job_id)
+
+    def _ending(self, status: JobStatus, ended_at: float | None, interruption: Cause | None) -> Json:
+        finished = ended_at or self._context.clock()
+        duration = max(0, round(finished - parse_time(status.started_at, finished)))
+        cause = {"reason": interruption.reason.value, "message": interruption.message} if interruption else {}
+        return {"finishedAt": timestamp(finished), "durationSeconds": duration} | cause
+
+    def _describe(self, pod: RunnerPod, verdict: Verdict | None) -> tuple[JobSpec, JobStatus]:
+        runner, report, job = pod.runner, pod.report or JobReport(), self._context.job_of(pod)
+        now, trust = self._context.clock(), _trust(verdict)
+        spec = JobSpec(
+            pool=runner.pool,
+            pod=runner.name,
+            repository=job.repository if job else report.repository.lower(),
+            run_id=job.run_id if job else report.run_id or None,
+            run_attempt=job.run_attempt if job else report.run_attempt or None,
+            job_id=job.id if job else runner.job_id,
+            job_name=job.name if job else "",
+            url=job.url if job else "",
+            workflow=report.workflow_ref.partition("@")[0].split("/", 2)[-1],
+            event=report.event_name,
+            ref=report.ref,
+            sha=report.sha,
+        )
+        pool = self._context.store.pools.get(runner.pool)
+        settings = pool.spec if pool else None
+        status = JobStatus(
+            resources=settings.resources if settings else None,
+            env=settings.env or None if settings else None,
+            gpus=pod.gpus or None,
+            docker=pod.has_docker or None,
+            node=runner.node,
+            placement=runner.placement or None,
+            image=pod.image_id or None,
+            volume=runner.volume,
+            queued_at=timestamp(job.created_at) if job else None,
+            started_at=timestamp(runner.state_since),
+            cache=CacheUse(scope=verdict.access.write if verdict and verdict.access else None),
+            conditions=[
+                condition("Trusted", trust.reason is Reason.TRUSTED, trust, [], now),
+                condition("Complete", False, Cause(Reason.RUNNING, "The job is running."), [], now),
+            ],
+        )
+        return spec, status
+
+    def _prune(self) -> None:
+        completed = [record for record in self._store if record.unfinished is None]
+        too_old = sum(self._context.clock() - record.created_at > MAX_AGE for record in completed)
+        count = max(too_old, len(completed) - MAX_RECORDS)
+        for record in heapq.nsmallest(count, completed, key=self._prune_order):
+            self._context.background.start("prune", record.name, partial(self._store.delete, record.name))
+
+    def _prune_order(self, record: Record) -> tuple[bool, float]:
+        # A lost job's record holds its pending re-run, and counts those that were made.
+        return record.lost is not None and self._context.clock() - record.created_at < MAX_AGE, record.created_at

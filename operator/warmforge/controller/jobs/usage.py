@@ -1,0 +1,82 @@
+"""Keeps the usage totals. Memory holds the truth, and each save writes all of it, so a lost answer does no harm."""
+
+import asyncio
+import math
+
+import structlog
+
+from warmforge.api import usage
+from warmforge.api.usage import Ledger, Month, UnknownFormat, month_of
+from warmforge.api.values import Json
+from warmforge.cluster.client import Cluster, ClusterError
+from warmforge.cluster.kinds import CONFIG_MAPS
+from warmforge.controller.state.pods import RunnerPod
+from warmforge.model import State
+from warmforge.policy.spending import Tenancy, count
+
+SAVE_INTERVAL = 30
+ARCHIVE_AFTER = 10 * 86400  # longer than any pod lives
+
+log = structlog.get_logger(__name__)
+
+
+class Usage:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._ledger, self._saved = Ledger(), Ledger().dump()
+        self._may_save = True
+        self._saving = asyncio.Lock()
+
+    async def load(self, pods: set[str]) -> None:
+        if stored := await self._cluster.get(CONFIG_MAPS, usage.LEDGER):
+            try:
+                self._ledger = Ledger.load(stored.get("data", {}).get(usage.KEY, ""))
+            except UnknownFormat as error:
+                self._may_save = False
+                log.error(f"ConfigMap {usage.LEDGER} is left alone, and usage is not saved", problem=str(error))
+        self._ledger.meters = {name: meter for name, meter in self._ledger.meters.items() if name in pods}
+
+    def this_month(self, now: float) -> Month:
+        return self._ledger.months.get(month_of(now), {})
+
+    def count(self, pod: RunnerPod, now: float) -> None:
+        runner = pod.runner
+        if runner.scheduled_at is not None:
+            tenancy = Tenancy(
+                pod=runner.name,
+                pool=runner.pool,
+                since=runner.scheduled_at,
+                until=min(now, runner.ended_at or math.inf),
+                gpus=pod.gpu_count,
+                price_per_hour=pod.price_per_hour or 0,
+                busy_since=runner.state_since if runner.state is State.BUSY else None,
+                repository=runner.repository,
+            )
+            count(self._ledger, tenancy)
+
+    def forget(self, pod: RunnerPod) -> None:
+        self._ledger.meters.pop(pod.runner.name, None)
+
+    async def save(self, now: float) -> None:
+        """A failure costs nothing unless the operator also dies before the next save."""
+        try:
+            async with self._saving:
+                if self._may_save:
+                    await self._archive(now)
+                    if (text := self._ledger.dump()) != self._saved:
+                        await self._cluster.apply(CONFIG_MAPS, _config_map(usage.LEDGER, text))
+                        self._saved = text
+        except ClusterError as error:
+            log.warning("cannot save the usage totals", error=str(error))
+
+    async def _archive(self, now: float) -> None:
+        oldest_open = month_of(min([now, *(meter.until for meter in self._ledger.meters.values())]) - ARCHIVE_AFTER)
+        for month in [month for month in self._ledger.months if month < oldest_open]:
+            closed = Ledger({month: self._ledger.months[month]})
+            await self._cluster.apply(CONFIG_MAPS, _config_map(f"{usage.LEDGER}-{month}", closed.dump()))
+            del self._ledger.months[month]
+
+
+def _config_map(name: str, text: str) -> Json:
+    metadata = {"name": name, "labels": {usage.LABEL: "true", "app.kubernetes.io/managed-by": "warmforge"}}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {usage.KEY: text}}

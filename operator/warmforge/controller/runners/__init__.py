@@ -1,0 +1,1 @@
+"""The life of a runner pod, from its creation to its removal."""

@@ -1,0 +1,59 @@
+"""Issues the expiring grants with which agents reach the shared cache."""
+
+import hmac
+import json
+import secrets
+import time
+
+from warmforge.api.target import Target
+from warmforge.cache.server.certificate import certificate
+from warmforge.cluster.client import Cluster, ClusterError
+from warmforge.cluster.kinds import SECRETS
+from warmforge.controller.state.pods import RunnerPod
+from warmforge.controller.state.store import Store
+from warmforge.protocol import grants
+from warmforge.protocol.messages import Grant
+from warmforge.protocol.scopes import CacheAccess
+
+LIFE = 3600  # renewed with every heartbeat, so this is how long an operator may be away
+
+
+async def load_or_create_key(cluster: Cluster) -> bytes:
+    """The operator makes the key, so that the chart renders the same every time."""
+    stored = await cluster.secret(grants.KEY_SECRET)
+    if stored is None:
+        stored = {grants.KEY_FIELD: secrets.token_hex(32).encode()}
+        metadata = {"name": grants.KEY_SECRET, "labels": {"app.kubernetes.io/managed-by": "warmforge"}}
+        await cluster.create(SECRETS, {"metadata": metadata, "stringData": {k: v.decode() for k, v in stored.items()}})
+    if not (key := stored.get(grants.KEY_FIELD, b"").strip()):
+        raise ClusterError(0, f"Secret {grants.KEY_SECRET} lacks {grants.KEY_FIELD}. Delete it, and a new one is made.")
+    return key
+
+
+class Grants:
+    def __init__(self, store: Store, url: str, key: bytes, pins: bool = False) -> None:
+        self._store, self._url, self._key = store, url, key
+        self._certificate = certificate(key) if pins else ""
+
+    def issue(self, pod: RunnerPod) -> Grant | None:
+        access = pod.verdict.access if pod.verdict else None
+        if access is None or self.ambiguous(pod.target):
+            return None
+        if not hmac.compare_digest(pod.verdict_seal.encode(), self.seal(pod, access).encode()):
+            return None
+        token = grants.issue(self._key, access, time.time() + LIFE)
+        return Grant(url=self._url, token=token, certificate=self._certificate)
+
+    def seal(self, pod: RunnerPod, access: CacheAccess) -> str:
+        """A verdict is kept in an annotation, which the pod's node can edit, and a Docker job has its node."""
+        facts: list[object] = ["verdict", pod.uid, access.repository, access.read, access.write, access.toolchain]
+        if access.fork or access.shares_downloads:  # only then, so that the seals of running jobs outlive an upgrade
+            facts += [access.fork, access.shares_downloads]
+        if access.repository_id:
+            facts.append(access.repository_id)
+        return hmac.digest(self._key, json.dumps(facts).encode(), "sha256").hex()
+
+    def ambiguous(self, target: Target) -> bool:
+        """The cache knows a repository by name, and `acme/app` on another GitHub host is another repository."""
+        others = (pool.spec.github.target for pool in self._store.pools if pool.spec)
+        return any(other.owner == target.owner and other.api_url != target.api_url for other in others)

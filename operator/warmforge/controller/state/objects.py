@@ -1,0 +1,99 @@
+"""Reads pools, cache volumes and records into the forms that the store keeps."""
+
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from warmforge.api import names
+from warmforge.api.job import JobSpec, JobStatus
+from warmforge.api.pool import PoolSpec, PoolStatus
+from warmforge.api.reasons import Cause, Reason
+from warmforge.api.values import Json, amount, parse_time
+from warmforge.manifests.docker import config_problem
+from warmforge.manifests.merge import template_problem
+from warmforge.manifests.owner import Owner
+from warmforge.model import Volume
+from warmforge.policy.schedule import schedule_problem
+
+
+@dataclass(frozen=True, slots=True)
+class PoolObject:
+    owner: Owner
+    version: str
+    generation: int
+    finalizers: list[str]
+    spec: PoolSpec | None  # None if it cannot be read at all
+    invalid: Cause | None
+    status: PoolStatus | None
+    deleted_at: float | None
+    drain_until: float
+
+    def draining(self, now: float) -> bool:
+        return self.deleted_at is not None or now < self.drain_until
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    name: str
+    uid: str
+    created_at: float
+    unfinished: tuple[JobSpec, JobStatus] | None  # a completed record is kept by name and age alone,
+    lost: tuple[JobSpec, JobStatus] | None  # unless it may be run again
+
+
+def parse_pool(pool: Json) -> PoolObject:
+    metadata = pool["metadata"]
+    try:
+        spec = PoolSpec.model_validate(pool["spec"])
+        problem = (
+            template_problem(spec.pod_template)
+            or config_problem(spec.docker)
+            or schedule_problem(spec)
+            or _repositories_problem(spec)
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        spec, problem = None, f"{'.'.join(str(part) for part in first['loc'][:3])}: {first['msg']}"
+    return PoolObject(
+        owner=Owner(metadata["name"], metadata["uid"]),
+        version=metadata["resourceVersion"],
+        generation=metadata["generation"],
+        finalizers=metadata.get("finalizers", []),
+        spec=spec,
+        invalid=Cause(Reason.INVALID_SPEC, f"spec.{problem}.") if problem else None,
+        status=PoolStatus.model_validate(pool["status"]) if "status" in pool else None,
+        deleted_at=parse_time(metadata.get("deletionTimestamp")) or None,
+        drain_until=parse_time(metadata.get("annotations", {}).get(names.DRAIN_UNTIL)),
+    )
+
+
+def _repositories_problem(spec: PoolSpec) -> str | None:
+    target = spec.github.target
+    outside = sorted(name for name in spec.github.only_repositories if not target.covers(name))
+    return f"github.repositories names {outside[0]}, which is outside {target.scope}; remove it" if outside else None
+
+
+def parse_volume(claim: Json) -> Volume:
+    metadata = claim["metadata"]
+    notes = metadata.get("annotations", {})
+    status = claim.get("status", {})
+    return Volume(
+        name=metadata["name"],
+        pool=metadata["labels"][names.POOL],
+        bound=status.get("phase") == "Bound",
+        last_used=parse_time(notes.get(names.LAST_USED), parse_time(metadata["creationTimestamp"])),
+        size_bytes=int(amount(claim["spec"]["resources"]["requests"]["storage"])),
+        stored_bytes=int(notes.get(names.STORED_BYTES, 0)),
+        deleted="deletionTimestamp" in metadata,
+    )
+
+
+def parse_record(record: Json) -> Record:
+    metadata, status = record["metadata"], record.get("status", {})
+    completed = status.get("phase") == "Completed"
+    lost = completed and status.get("result") == "Lost"
+    whole = (
+        (JobSpec.model_validate(record["spec"]), JobStatus.model_validate(status)) if lost or not completed else None
+    )
+    created_at = parse_time(metadata["creationTimestamp"])
+    return Record(metadata["name"], metadata["uid"], created_at, None if completed else whole, whole if lost else None)

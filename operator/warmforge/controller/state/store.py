@@ -1,0 +1,125 @@
+"""The operator's copy of the cluster, fed by watches, by full lists and by the answers to its own writes.
+
+Writes count at once, so a lagging watch causes no doubles. kopf's indices are not used: they keep an object that was
+deleted while the watch was away.
+"""
+
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
+
+import structlog
+
+from warmforge.api import names
+from warmforge.api.values import Json
+from warmforge.cluster import kinds
+from warmforge.cluster.client import Cluster
+from warmforge.controller.state.objects import parse_pool, parse_record, parse_volume
+from warmforge.controller.state.pods import parse_pod
+
+REMEMBERED_DELETIONS = 10_000
+
+T = TypeVar("T")
+log = structlog.get_logger(__name__)
+
+
+class Collection(Generic[T]):
+    def __init__(
+        self,
+        cluster: Cluster,
+        kind: kinds.Kind,
+        selector: str,
+        parse: Callable[[Json], T | None],
+        changed: Callable[[], None],
+        fields: str = "",
+    ) -> None:
+        self.kind, self.selector, self.fields = kind, selector, fields
+        self.on_change: Callable[[T], None] = lambda _: None
+        self.on_gone: Callable[[T], None] = lambda _: None
+        self._cluster, self._parse, self._changed = cluster, parse, changed
+        self._items: dict[str, T] = {}
+        self._versions: dict[str, tuple[str, int]] = {}
+        self._deleted: OrderedDict[str, float] = OrderedDict()  # by UID: news up to this version is stale
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(list(self._items.values()))
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def get(self, name: str) -> T | None:
+        return self._items.get(name)
+
+    def observe(self, body: Json, *, gone: bool = False) -> None:
+        metadata = body["metadata"]
+        name, uid, version = metadata["name"], metadata["uid"], int(metadata["resourceVersion"])
+        if version > max(self._deleted.get(uid, 0), self._versions.get(name, ("", 0))[1]):
+            try:
+                item = self._parse(body)
+            except (KeyError, TypeError, ValueError, ArithmeticError):
+                log.exception("cannot read an object", kind=self.kind.plural, name=name)
+                item = None
+            if item is not None:
+                self._items[name], self._versions[name] = item, (uid, version)
+                self.on_change(item)
+                self._changed()
+        if gone and version >= self._versions.get(name, ("", 0))[1]:
+            self._forget(name, uid, version)
+
+    async def relist(self) -> None:
+        present, listed_at = set(), 0
+        async for page in self._cluster.pages(self.kind, self.selector, self.fields):
+            listed_at = int(page["metadata"]["resourceVersion"])
+            for body in page["items"]:
+                present.add(body["metadata"]["name"])
+                self.observe(body)
+        for name, (uid, version) in list(self._versions.items()):
+            if name not in present and version <= listed_at:
+                self._forget(name, uid, listed_at)
+
+    async def refresh(self, name: str) -> T | None:
+        return self._written(name, await self._cluster.get(self.kind, name))
+
+    async def create(self, body: Json) -> T | None:
+        return self._written(body["metadata"]["name"], await self._cluster.create(self.kind, body))
+
+    async def patch(self, name: str, body: Json, subresource: str = "") -> T | None:
+        return self._written(name, await self._cluster.patch(self.kind, name, body, subresource))
+
+    async def delete(self, name: str, preconditions: Json | None = None, *, force: bool = False) -> None:
+        answer = await self._cluster.delete(self.kind, name, preconditions, force=force)
+        # An object that lingers comes back marked; for one that is gone at once, the answer varies by kind.
+        self._written(name, answer if answer and "deletionTimestamp" in answer["metadata"] and not force else None)
+
+    def _written(self, name: str, body: Json | None) -> T | None:
+        if body is not None:
+            self.observe(body)
+        elif name in self._versions:
+            self._forget(name, self._versions[name][0], math.inf)
+        return self._items.get(name)
+
+    def _forget(self, name: str, uid: str, version: float) -> None:
+        self._deleted[uid] = max(version, self._deleted.get(uid, 0))
+        if len(self._deleted) > REMEMBERED_DELETIONS:
+            self._deleted.popitem(last=False)
+        if self._versions.get(name, ("", 0))[0] == uid:
+            del self._versions[name]
+            self.on_gone(self._items.pop(name))
+            self._changed()
+
+
+class Store:
+    def __init__(self, cluster: Cluster, changed: Callable[[], None]) -> None:
+        self.pools = Collection(cluster, kinds.POOLS, "", parse_pool, changed)
+        self.pods = Collection(cluster, kinds.PODS, names.POOL, parse_pod, changed)
+        self.volumes = Collection(cluster, kinds.CLAIMS, names.POOL, parse_volume, changed)
+        self.records = Collection(cluster, kinds.RECORDS, "", parse_record, lambda: None)
+        self.cordoned = Collection(
+            cluster, kinds.NODES, "", lambda node: str(node["metadata"]["name"]), changed, "spec.unschedulable=true"
+        )
+        self.collections = (self.pools, self.pods, self.volumes, self.records, self.cordoned)
+
+    async def relist(self) -> None:
+        for collection in self.collections:
+            await collection.relist()

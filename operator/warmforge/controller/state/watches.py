@@ -1,0 +1,77 @@
+"""Feeds the store from kopf's watches. Only raw event handlers are used: kopf's others add finalizers and status."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+from typing import Any, NoReturn
+
+import kopf
+import structlog
+from kopf._core.engines.peering import Identity
+
+from warmforge.cluster.client import Cluster, ClusterError
+from warmforge.controller.state.store import Collection, Store
+
+RELIST_INTERVAL = 60
+LOGIN_LIFE = timedelta(minutes=5)
+
+log = structlog.get_logger(__name__)
+
+
+async def watch(store: Store, cluster: Cluster, stop: asyncio.Event) -> None:
+    """Returns on SIGTERM or SIGINT, which kopf takes over, or once `stop` is set."""
+    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
+    # With these off, rights to list and watch in one namespace are enough.
+    settings.scanning.disabled = True
+    settings.posting.enabled = False
+    settings.watching.chunk_size = 250
+    settings.queueing.idle_timeout = 0.5
+    for collection in store.collections:
+        _register(collection, registry, settings)
+
+    @kopf.on.login(registry=registry)
+    async def login(**_: Any) -> kopf.ConnectionInfo:
+        # kopf's own login mishandles relative paths in a kubeconfig, so it borrows the client's.
+        scheme, _space, token = (await cluster.authorization(renew=True) or "").partition(" ")
+        known = cluster.configuration
+        return kopf.ConnectionInfo(
+            server=known.host,
+            ca_path=known.ssl_ca_cert,
+            insecure=not known.verify_ssl,
+            certificate_path=known.cert_file,
+            private_key_path=known.key_file,
+            proxy_url=known.proxy,
+            scheme=scheme or None,
+            token=token or None,
+            expiration=datetime.now(UTC) + LOGIN_LIFE,
+        )
+
+    await kopf.operator(
+        registry=registry,
+        settings=settings,
+        standalone=True,
+        identity=Identity("warmforge"),  # the default needs a user with a name
+        namespaces=[cluster.namespace],
+        stop_flag=stop,
+    )
+
+
+def _register(collection: Collection[Any], registry: kopf.OperatorRegistry, settings: kopf.OperatorSettings) -> None:
+    kind = collection.kind
+    if collection.selector:
+        settings.watching.label_selectors[kind.group, kind.version, kind.plural] = collection.selector
+    if collection.fields:
+        settings.watching.field_selectors[kind.group, kind.version, kind.plural] = collection.fields
+
+    @kopf.on.event(kind.group, kind.version, kind.plural, registry=registry, id=kind.plural)
+    async def observe(event: kopf.RawEvent, **_: Any) -> None:
+        collection.observe(dict(event["object"]), gone=event["type"] == "DELETED")
+
+
+async def keep_relisting(store: Store) -> NoReturn:
+    """A watch that reconnects does not report what was deleted in the gap."""
+    while True:
+        await asyncio.sleep(RELIST_INTERVAL)
+        try:
+            await store.relist()
+        except ClusterError as error:
+            log.warning("cannot list", error=str(error))

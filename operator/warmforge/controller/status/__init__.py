@@ -1,0 +1,1 @@
+"""What the operator reports: pool status, the published queue, conditions, events and metrics."""
