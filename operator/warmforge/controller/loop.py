@@ -14,14 +14,14 @@ from warmforge.controller.jobs.records import Records
 from warmforge.controller.jobs.reruns import Reruns
 from warmforge.controller.jobs.usage import SAVE_INTERVAL
 from warmforge.controller.runners.actions import Actor
-from warmforge.controller.runners.endings import Endings
+from warmforge.controller.runners.cleanup import Endings
 from warmforge.controller.runners.sweep import Sweeper
 from warmforge.controller.state.objects import PoolObject
 from warmforge.controller.state.pods import RunnerPod
-from warmforge.controller.status.board import BoardKeeper
 from warmforge.controller.status.pools import PoolKeeper
+from warmforge.controller.status.queue import BoardKeeper
 from warmforge.model import Pool, State
-from warmforge.planning.lifecycle import REGISTRATION_DEADLINE
+from warmforge.planning.deadlines import REGISTRATION_DEADLINE
 from warmforge.planning.plan import plan
 from warmforge.planning.snapshot import Snapshot
 from warmforge.planning.unserved import Unserved

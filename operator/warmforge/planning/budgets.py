@@ -9,7 +9,7 @@ from warmforge.api.usage import Totals, next_month
 from warmforge.api.values import timestamp
 from warmforge.model import Job, Pool
 from warmforge.planning.actions import Admission
-from warmforge.planning.lifecycle import has_job, is_claiming, repository_of
+from warmforge.planning.deadlines import has_job, is_claiming, repository_of
 from warmforge.planning.matching import Room, candidates_by_job
 from warmforge.planning.snapshot import Snapshot
 from warmforge.policy.spending import overrun

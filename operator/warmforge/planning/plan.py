@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from warmforge.model import Runner, Volume
-from warmforge.planning import budgets, lifecycle, matching
+from warmforge.planning import budgets, deadlines, matching
 from warmforge.planning.actions import Plan
 from warmforge.planning.history import History
 from warmforge.planning.pool import Demand, PoolPlanner
@@ -46,5 +46,5 @@ def plan(snapshot: Snapshot, histories: Mapping[str, History]) -> Plan:
         result.reports[name] = planners[name].meet(wanted, may_start)
         result.actions += planners[name].actions
     for orphans in runners.values():
-        result.actions += filter(None, (lifecycle.without_pool(runner, snapshot) for runner in orphans))
+        result.actions += filter(None, (deadlines.without_pool(runner, snapshot) for runner in orphans))
     return result

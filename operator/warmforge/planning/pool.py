@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from warmforge.api.reasons import Cause, Reason
 from warmforge.model import Pool, Runner, State, Volume
-from warmforge.planning import budgets, lifecycle
+from warmforge.planning import budgets, deadlines
 from warmforge.planning.actions import Action, Create, PoolReport, Remove, Retire
 from warmforge.planning.history import History
 from warmforge.planning.matching import Room
@@ -32,7 +32,7 @@ class Demand:
 
     @property
     def obstacle(self) -> Cause | None:
-        return lifecycle.NOT_ASSIGNED if self.set_aside else self.barred if self.held_back else None
+        return deadlines.NOT_ASSIGNED if self.set_aside else self.barred if self.held_back else None
 
 
 class PoolPlanner:
@@ -58,27 +58,27 @@ class PoolPlanner:
 
     def _sort(self, runner: Runner) -> None:
         snapshot, now = self._snapshot, self._now
-        if runner.deleted_at is None or now - runner.deleted_at < lifecycle.STUCK_DELETION:
+        if runner.deleted_at is None or now - runner.deleted_at < deadlines.STUCK_DELETION:
             self._slots_taken += not runner.stopped
         job = snapshot.assigned.get(runner.name)
         if runner.volume and now - (runner.ended_at or (job and job.completed_at) or 0) < HANDOVER:
             self._handovers += 1
         action: Retire | Remove | None = None
         if runner.deleted_at is not None:
-            action = lifecycle.while_deleted(runner, now)
+            action = deadlines.while_deleted(runner, now)
         elif runner.ended_at is not None:
-            action = lifecycle.after_end(runner, snapshot)
-        elif lifecycle.has_job(runner, snapshot):
-            action = lifecycle.while_busy(runner, snapshot, self._pool.spec.budget.max_job_duration)
+            action = deadlines.after_end(runner, snapshot)
+        elif deadlines.has_job(runner, snapshot):
+            action = deadlines.while_busy(runner, snapshot, self._pool.spec.budget.max_job_duration)
             self._busy += 1
-            self._claiming += lifecycle.is_claiming(runner, snapshot)
+            self._claiming += deadlines.is_claiming(runner, snapshot)
         elif runner.state is State.RETIRING:
-            action = lifecycle.while_retiring(runner, self._pool.queue_complete, snapshot)
+            action = deadlines.while_retiring(runner, self._pool.queue_complete, snapshot)
         elif runner.state is State.IDLE:
-            if not (action := lifecycle.while_idle(runner, self._pool, snapshot)):
+            if not (action := deadlines.while_idle(runner, self._pool, snapshot)):
                 self._idle.append(runner)
         elif not (
-            action := lifecycle.while_starting(
+            action := deadlines.while_starting(
                 runner, self._pool, self._placements, runner.volume in self._bound, snapshot
             )
         ):
@@ -168,7 +168,7 @@ class PoolPlanner:
             # Remembering the stock-out keeps the jobs that moved to another pool from coming straight back.
             overdue = self._placements.overdue(runner)
             self.actions.append(
-                Remove(runner, lifecycle.exhausted(runner, "It is no longer needed.") if overdue else cause)
+                Remove(runner, deadlines.exhausted(runner, "It is no longer needed.") if overdue else cause)
             )
         rested = sorted((r for r in self._idle if self._now - r.state_since > IDLE_GRACE), key=lambda r: r.state_since)
         self.actions.extend(Retire(runner, cause) for runner in rested[: max(0, count - len(self._starting))])

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from warmforge.model import Pool, Runner
 from warmforge.planning.actions import Admission
-from warmforge.planning.lifecycle import has_job, repository_of
+from warmforge.planning.deadlines import has_job, repository_of
 from warmforge.planning.matching import candidates_by_job
 from warmforge.planning.snapshot import Snapshot
 

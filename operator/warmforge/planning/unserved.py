@@ -8,7 +8,7 @@ least often. It is set aside while every one of them pauses.
 from dataclasses import dataclass, field, replace
 
 from warmforge.model import State
-from warmforge.planning.lifecycle import has_job
+from warmforge.planning.deadlines import has_job
 from warmforge.planning.matching import candidates_by_job
 from warmforge.planning.snapshot import Snapshot
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from tests.unit.operator.builders import INSTALLATION, NOW, OWNER, jobs, manifest, only, planned, pool, spec, volume
 from tests.unit.operator.test_policy import MAIN, PULL, PUSH, report
 from warmforge.api.pool import Trust
-from warmforge.controller.runners.marks import NODE, key
+from warmforge.controller.runners.exposure_list import NODE, key
 from warmforge.manifests.merge import PREFERRED, template_problem
 from warmforge.manifests.pod import revision, runner_pod
 from warmforge.planning.actions import Create, DeleteVolume

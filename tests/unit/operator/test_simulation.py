@@ -7,7 +7,7 @@ import pytest
 from tests.simulation.checks import Violation
 from tests.simulation.run import Run, simulate
 from warmforge.model import State
-from warmforge.planning import lifecycle
+from warmforge.planning import deadlines
 from warmforge.planning.actions import Create, DeleteVolume, Remove, Retire
 from warmforge.planning.plan import plan
 
@@ -28,7 +28,7 @@ def never(*kinds):
 
 
 def removes_busy_pods(_, snapshot):
-    return [Remove(runner, lifecycle.NOT_ASSIGNED) for runner in snapshot.runners if runner.state is State.BUSY]
+    return [Remove(runner, deadlines.NOT_ASSIGNED) for runner in snapshot.runners if runner.state is State.BUSY]
 
 
 def shares_a_volume(actions, snapshot):

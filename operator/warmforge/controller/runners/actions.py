@@ -13,7 +13,7 @@ from warmforge.api.reasons import Cause, Reason
 from warmforge.api.values import Json, amount, precise_timestamp
 from warmforge.cluster.client import ClusterError
 from warmforge.controller.context import Context
-from warmforge.controller.runners.endings import Endings
+from warmforge.controller.runners.cleanup import Endings
 from warmforge.controller.state.pods import RunnerPod
 from warmforge.github.errors import GitHubError
 from warmforge.manifests.companions import volume_claim
@@ -21,8 +21,8 @@ from warmforge.manifests.owner import SUFFIX_LENGTH
 from warmforge.manifests.pod import Claim, runner_pod
 from warmforge.model import State
 from warmforge.planning.actions import Action, Create, DeleteVolume, Remove, Retire
+from warmforge.planning.deadlines import RESERVATION
 from warmforge.planning.history import History
-from warmforge.planning.lifecycle import RESERVATION
 
 CONCURRENT_CREATES = 16
 RETIRE_REST = 5  # after GitHub refused, as it does for a runner that has just been given a job

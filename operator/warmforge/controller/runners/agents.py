@@ -16,7 +16,7 @@ from warmforge.controller.runners import holds, network
 from warmforge.controller.runners.actions import set_state
 from warmforge.controller.runners.grants import Grants
 from warmforge.controller.runners.identity import Identifier
-from warmforge.controller.runners.turns import Turns
+from warmforge.controller.runners.reservations import Turns
 from warmforge.controller.state.pods import RunnerPod
 from warmforge.github.errors import GitHubError
 from warmforge.manifests.owner import Owner

@@ -14,8 +14,8 @@ from warmforge.api import names
 from warmforge.api.reasons import Cause, Reason
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.controller.background import Background
-from warmforge.controller.runners import marks, node_labels
-from warmforge.controller.runners.marks import NODE, VOLUME, Mark, Marks, key
+from warmforge.controller.runners import exposure_list, node_labels
+from warmforge.controller.runners.exposure_list import NODE, VOLUME, Mark, Marks, key
 from warmforge.controller.state.objects import PoolObject
 from warmforge.controller.state.pods import RunnerPod
 from warmforge.controller.state.store import Store
@@ -39,11 +39,11 @@ class Exposure:
         self._labelled: dict[str, str] | None = None  # the nodes whose labels were last checked
 
     async def load(self) -> None:
-        stored = await marks.read(self._cluster)
-        self._marks = await marks.reconstruct(self._cluster, self._store) if stored is None else stored
+        stored = await exposure_list.read(self._cluster)
+        self._marks = await exposure_list.reconstruct(self._cluster, self._store) if stored is None else stored
         try:
             if stored is None:
-                await marks.create(self._cluster, self._marks)
+                await exposure_list.create(self._cluster, self._marks)
         except ClusterError as error:  # privileged pods then wait, and others need not
             log.warning(f"cannot create ConfigMap {names.EXPOSED}", error=str(error))
 
@@ -134,7 +134,7 @@ class Exposure:
             return
         async with self._changing:
             await self._read()
-            node, known = await marks.find_node(self._cluster, name), self._marks.get(key(NODE, name))
+            node, known = await exposure_list.find_node(self._cluster, name), self._marks.get(key(NODE, name))
             uid = node["uid"] if node else ""
             if known and known.uid and uid not in ("", known.uid):
                 await self._write({}, [key(NODE, name)])
@@ -155,16 +155,16 @@ class Exposure:
                 self._labelled = exposed
 
     async def _read(self) -> None:
-        if (stored := await marks.read(self._cluster)) is None:
-            await marks.create(self._cluster, self._marks)  # so that a clean-up which deletes it clears nothing
+        if (stored := await exposure_list.read(self._cluster)) is None:
+            await exposure_list.create(self._cluster, self._marks)  # so that a clean-up which deletes it clears nothing
         else:
             self._marks = stored
 
     async def _write(self, added: Marks, removed: list[str]) -> None:
         if added or removed:
             changed = {at: mark for at, mark in self._marks.items() if at not in removed} | added
-            if not await marks.change(self._cluster, added, removed):
-                await marks.create(self._cluster, changed)
+            if not await exposure_list.change(self._cluster, added, removed):
+                await exposure_list.create(self._cluster, changed)
             self._marks, self._labelled = changed, None
 
     async def _prune(self) -> None:
@@ -173,7 +173,7 @@ class Exposure:
             async with self._changing:
                 if any(pod.runner.node == name for pod in self._store.pods):
                     continue
-                node, mark = await marks.find_node(self._cluster, name), self._marks.get(key(NODE, name))
+                node, mark = await exposure_list.find_node(self._cluster, name), self._marks.get(key(NODE, name))
                 if node is None or (mark and mark.uid not in ("", node["uid"])):
                     await self._write({}, [key(NODE, name)])
         async with self._changing:

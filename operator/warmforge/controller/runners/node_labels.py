@@ -9,7 +9,7 @@ from warmforge.api import names
 from warmforge.api.values import Json
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster
-from warmforge.controller.runners.marks import find_node
+from warmforge.controller.runners.exposure_list import find_node
 
 
 async def add(cluster: Cluster, node: Json) -> None:

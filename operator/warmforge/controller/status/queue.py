@@ -7,7 +7,7 @@ from warmforge.api.board import MAX_JOBS, Board, JobGroup, Link
 from warmforge.api.reasons import Cause
 from warmforge.cluster.state import publish_board
 from warmforge.controller.context import Context
-from warmforge.planning.lifecycle import NOT_ASSIGNED
+from warmforge.planning.deadlines import NOT_ASSIGNED
 from warmforge.queue.source import Source
 
 REST = 1.0  # and a second more for each thousand jobs
