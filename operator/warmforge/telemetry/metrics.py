@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
-TOOLS = ("bazel", "sccache", "ccache")
 _WAITS = (1, 5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 4 * 3600)
 _DURATIONS = (30, 60, 120, 300, 600, 1200, 1800, 3600, 2 * 3600, 4 * 3600, 8 * 3600, 24 * 3600)
 

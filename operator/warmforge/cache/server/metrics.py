@@ -15,7 +15,7 @@ from warmforge.cache.http.listener import HttpServer
 from warmforge.cache.server.replica import Replica
 from warmforge.cache.server.writes import DELAYED, DROPPED, STORED
 from warmforge.cache.store.disk import Store
-from warmforge.telemetry.metrics import TOOLS
+from warmforge.protocol.tools import TOOL_NAMES
 
 PATH = "/metrics"
 
@@ -63,7 +63,7 @@ class Family(NamedTuple):
 
 def _lookups(metrics: Metrics) -> dict[tuple[str, ...], float]:
     results = {"hit": metrics.counts.hits, "miss": metrics.counts.misses}
-    return {(tool, result): counted[tool] for tool in TOOLS for result, counted in results.items()}
+    return {(tool, result): counted[tool] for tool in TOOL_NAMES for result, counted in results.items()}
 
 
 FAMILIES = (

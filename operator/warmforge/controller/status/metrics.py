@@ -14,7 +14,8 @@ from warmforge.controller.context import Context
 from warmforge.github.limits import Quota
 from warmforge.planning.matching import oldest_by_pool
 from warmforge.protocol.messages import FinalReport
-from warmforge.telemetry.metrics import TOOLS, Metrics
+from warmforge.protocol.tools import TOOL_NAMES
+from warmforge.telemetry.metrics import Metrics
 
 _REST_FACTOR = 4  # making the page takes a fifth of the time at most, however fast scrapes come
 
@@ -43,7 +44,7 @@ def count_job(metrics: Metrics, pool: str, status: JobStatus) -> None:
 
 
 def count_lookups(metrics: Metrics, pool: str, report: FinalReport) -> None:
-    for tool in report.tools.keys() & TOOLS:
+    for tool in report.tools.keys() & TOOL_NAMES:
         metrics.lookups.labels(pool, tool, "hit").inc(report.tools[tool].hits)
         metrics.lookups.labels(pool, tool, "miss").inc(report.tools[tool].misses)
 
@@ -72,7 +73,7 @@ def _start_counters(metrics: Metrics, pool: str) -> None:
     """At zero, or Prometheus would miss the first increase of each."""
     for result in get_args(Result):
         metrics.jobs.labels(pool, result)
-    for tool in TOOLS:
+    for tool in TOOL_NAMES:
         for result in ("hit", "miss"):
             metrics.lookups.labels(pool, tool, result)
     for metric in (metrics.failures, metrics.queue_time, metrics.duration):
