@@ -9,8 +9,8 @@ from tests.support.records import PULL_REQUEST, START, history, record
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.usage import Totals
 from warmforge.api.values import timestamp
-from warmforge.cli.report.contents import compile_report
-from warmforge.cli.report.page import render
+from warmforge.diagnosis.report.contents import compile_report
+from warmforge.diagnosis.report.page import render
 
 ODD_NAME = """</title></svg><img src=x onerror="document.title='ran'"> &amp; 编译 """ + "x" * 150
 NOT_LINKS = ["javascript:document.title='ran'", " javascript:1//https://a", "data:text/html,a", "//a/b", "file:///a"]

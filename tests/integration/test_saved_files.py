@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.chart import rendered, template
 from warmforge.api.pool import PoolSpec
-from warmforge.cli.lint.documents import Unreadable
-from warmforge.cli.lint.values import pools_in
+from warmforge.diagnosis.lint.documents import Unreadable
+from warmforge.diagnosis.lint.values import pools_in
 
 CLEAN = """pools:
   gpu:

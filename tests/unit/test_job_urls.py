@@ -2,12 +2,12 @@ import shlex
 import subprocess
 
 import pytest
-import typer
 
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.pool import Cache
-from warmforge.cli.jobs import JobAddress, parse_job_url
-from warmforge.cli.repro import script
+from warmforge.diagnosis.jobs import JobAddress, parse_job_url
+from warmforge.errors import UserError
+from warmforge.workstation.repro import script
 
 RUN = "https://github.com/acme/app/actions/runs/12"
 
@@ -30,10 +30,9 @@ def test_urls_as_a_browser_shows_them(url, run, attempt, job):
 
 
 @pytest.mark.parametrize("url", ["", "34", "https://github.com/acme/app", f"{RUN}/job/x", RUN + "9" * 5000])
-def test_anything_else_shows_the_form(url, capsys):
-    with pytest.raises(typer.Exit):
+def test_anything_else_shows_the_form(url):
+    with pytest.raises(UserError, match="actions/runs/RUN/job/JOB"):
         parse_job_url(url)
-    assert "actions/runs/RUN/job/JOB" in capsys.readouterr().err
 
 
 def test_repro_keeps_a_jobs_text_as_text(tmp_path):

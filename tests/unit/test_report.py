@@ -4,8 +4,8 @@ from typer.testing import CliRunner
 from tests.support.records import PULL_REQUEST, START, history, record
 from warmforge.api.usage import Totals
 from warmforge.cli.main import app
-from warmforge.cli.report.contents import compile_report
-from warmforge.cli.report.trends import Kind, trends_of
+from warmforge.diagnosis.report.contents import compile_report
+from warmforge.diagnosis.report.trends import Kind, trends_of
 
 BRANCH = {"ref": "refs/heads/feature", "scope": "ref-1"}
 RELEASE = {"ref": "refs/heads/release"}

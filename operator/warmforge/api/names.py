@@ -11,6 +11,7 @@ DOCKER_CONTAINER = "docker"
 PROXY_CONTAINER = "docker-proxy"
 CACHE_VOLUME = "warmforge-cache"
 DEFAULT_DOCKER_IMAGE = "docker:29-dind"
+OFFICIAL_RUNNER_IMAGE = "ghcr.io/actions/actions-runner:latest"
 
 # Labels.
 POOL = f"{GROUP}/pool"

@@ -2,7 +2,6 @@
 
 import contextlib
 import ipaddress
-import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from warmforge.cli.common import duration, fail
+from warmforge.cli.common import duration, fail, max_size_bytes
 from warmforge.cli.connect import connect
 from warmforge.cli.output import Format, Output
 
@@ -24,8 +23,6 @@ KeyFile = Annotated[
     ),
 ]
 Repository = Annotated[str, typer.Option(help="OWNER/REPO.")]
-
-_MIN_BYTES = 1 << 20
 
 
 @app.command()
@@ -73,7 +70,7 @@ def serve(
         public_port=public_port,
         tls_port=tls_port,
         metrics_port=metrics_port,
-        max_bytes=_size(max_size),
+        max_bytes=max_size_bytes(max_size),
         key_file=key_file,
         public=tuple(_repository("--public", name) for name in public or ()),
         bucket=bucket,
@@ -174,11 +171,3 @@ def _repository(flag: str, written: str) -> str:
     if name.partition("/")[2] in ("", ".", ".."):
         fail(f"{flag} {written!r} is not a repository. Write OWNER/REPO, such as acme/app.")
     return name
-
-
-def _size(written: str) -> int:
-    from warmforge.api.values import amount
-
-    if not re.fullmatch(r"[0-9]{1,15}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)?", written) or amount(written) < _MIN_BYTES:
-        fail(f"--max-size {written!r} is not a size of 1Mi or more. Write a number and a unit, such as 500Gi.")
-    return int(amount(written))

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from warmforge.errors import UserError
+
 if TYPE_CHECKING:
     from warmforge.cluster.client import Cluster
 
@@ -17,6 +19,10 @@ Kubeconfig = Annotated[
     str | None, typer.Option(help="Default: $KUBECONFIG, this pod's service account, ~/.kube/config.")
 ]
 KubeContext = Annotated[str | None, typer.Option("--context", help="The kubeconfig's context to use.")]
+JobUrl = Annotated[str, typer.Argument(metavar="JOB_URL", help="The job's page on GitHub, or its run's.")]
+
+
+_MIN_BYTES = 1 << 20
 
 
 def fail(message: str) -> NoReturn:
@@ -30,6 +36,14 @@ def duration(written: str) -> int:
     if not re.fullmatch(r"([0-9]{1,9}[smh])+", written):
         raise typer.BadParameter("write a duration such as 30s, 5m or 1h30m")
     return seconds(written)
+
+
+def max_size_bytes(written: str) -> int:
+    from warmforge.api.values import amount
+
+    if not re.fullmatch(r"[0-9]{1,15}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)?", written) or amount(written) < _MIN_BYTES:
+        fail(f"--max-size {written!r} is not a size of 1Mi or more. Write a number and a unit, such as 500Gi.")
+    return int(amount(written))
 
 
 def kubectl_options(namespace: str, kubeconfig: str | None, context: str | None) -> list[str]:
@@ -50,7 +64,7 @@ def with_cluster(
     problem: BaseException | None = None
     try:
         asyncio.run(connected())
-    except* (ClusterError, LeaseLost, OSError) as group:
+    except* (ClusterError, LeaseLost, OSError, UserError) as group:
         problem = group
     while isinstance(problem, BaseExceptionGroup):
         problem = problem.exceptions[0]

@@ -9,8 +9,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from warmforge.api import names
-from warmforge.cli.common import Kubeconfig, KubeContext, Namespace, duration, fail, kubectl_options, with_cluster
-from warmforge.cli.jobs import JobAddress, JobUrl, parse_job_url, record_at
+from warmforge.cli.common import (
+    JobUrl,
+    Kubeconfig,
+    KubeContext,
+    Namespace,
+    duration,
+    fail,
+    kubectl_options,
+    with_cluster,
+)
+from warmforge.diagnosis.jobs import JobAddress, parse_job_url, record_at
 from warmforge.protocol.pod import TOOLS_DIR
 
 if TYPE_CHECKING:

@@ -1,13 +1,28 @@
 import re
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from warmforge.cli import cache, debug, doctor, lint, operator, overview, report, repro, setup
+from warmforge.cli import cache, debug, doctor, lint, operator, report, repro, setup, status, why
+from warmforge.cli.common import fail
+from warmforge.errors import UserError
+
+
+class _RootCommand(TyperGroup):
+    """Prints a `UserError` from any command as one line, and exits with 1."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            fail(str(error))
+
 
 app = typer.Typer(
+    cls=_RootCommand,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -16,8 +31,8 @@ app = typer.Typer(
 app.command()(operator.operator)
 app.command()(operator.crds)
 app.command()(operator.drain)
-app.command()(overview.why)
-app.command()(overview.status)
+app.command()(why.why)
+app.command()(status.status)
 app.command()(doctor.doctor)
 app.command()(lint.lint)
 app.command()(report.report)

@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from warmforge.api.names import DEFAULT_DOCKER_IMAGE
+from warmforge.api.names import DEFAULT_DOCKER_IMAGE, OFFICIAL_RUNNER_IMAGE
 from warmforge.cli.common import Kubeconfig, KubeContext, Namespace, duration, fail, with_cluster
 
 if TYPE_CHECKING:
     from warmforge.cluster.client import Cluster
-
-OFFICIAL_RUNNER_IMAGE = "ghcr.io/actions/actions-runner:latest"
 
 
 class LogLevel(StrEnum):

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from warmforge.telemetry.words import printable
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
@@ -25,10 +27,6 @@ def print_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2))
 
 
-def plain(text: object) -> str:
-    return "".join(character if character.isprintable() else " " for character in str(text))
-
-
 def console() -> "Console":
     from rich.console import Console
 
@@ -40,5 +38,5 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
 
     made = Table(*(Column(name.upper(), overflow="fold") for name in header), box=None, pad_edge=False)
     for row in rows:
-        made.add_row(*("-" if cell is None else plain(cell) for cell in row))
+        made.add_row(*("-" if cell is None else printable(cell) for cell in row))
     return made

@@ -7,3 +7,8 @@ def span(seconds: float) -> str:
     if hours:
         return f"{hours}h {minutes}m"
     return f"{minutes}m {rest}s" if minutes else f"{rest}s"
+
+
+def printable(text: object) -> str:
+    """Replaces control characters with spaces, so that a name from GitHub cannot send commands to a terminal."""
+    return "".join(character if character.isprintable() else " " for character in str(text))

@@ -2,7 +2,7 @@
 
 from tests.support.rig import DIGEST
 from tests.support.workflows import workflow
-from warmforge.cli.operator import OFFICIAL_RUNNER_IMAGE
+from warmforge.api.names import OFFICIAL_RUNNER_IMAGE
 
 PLACEMENTS = [
     {"name": "spot", "nodeSelector": {"pool": "spot"}, "spot": True},

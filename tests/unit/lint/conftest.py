@@ -2,10 +2,9 @@ import json
 from textwrap import dedent
 
 import pytest
-from typer import Typer
 from typer.testing import CliRunner
 
-from warmforge.cli.lint import lint
+from warmforge.cli.main import app
 
 VALUES = """
 x-github: &github {url: "https://github.com/acme", secretName: github}
@@ -24,9 +23,7 @@ class Project:
         self.values.write_text(VALUES)
 
     def run(self, *arguments):
-        app = Typer(add_completion=False)
-        app.command()(lint)
-        return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        return CliRunner().invoke(app, ["lint", *map(str, arguments)], catch_exceptions=False)
 
     def report(self, saved, *flags):
         self.workflow.write_bytes(saved if isinstance(saved, bytes) else saved.encode())

@@ -1,6 +1,6 @@
 import pytest
 
-from warmforge.cli.doctor import scheduling
+from warmforge.diagnosis.doctor import scheduling
 from warmforge.manifests.merge import REQUIRED
 
 NODE = {"metadata": {"name": "n", "labels": {"gpus": "4", "zone": "a"}}}

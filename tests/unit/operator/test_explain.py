@@ -7,9 +7,10 @@ from tests.unit.operator.builders import API, NOW, REPOSITORY, spec
 from warmforge.api.board import Board, JobGroup
 from warmforge.api.pool import PoolStatus
 from warmforge.api.values import timestamp
-from warmforge.cli.explain import Seen, explain
-from warmforge.cli.jobs import JobAddress
 from warmforge.cli.main import app, with_leading_options_last
+from warmforge.diagnosis.jobs import JobAddress
+from warmforge.diagnosis.snapshot import NamespaceState
+from warmforge.diagnosis.why import explain
 
 
 def status(kind, holds, reason, queued=0):
@@ -25,7 +26,7 @@ def status(kind, holds, reason, queued=0):
 
 def answer(**pools):
     board = Board(groups=[JobGroup(api_url=API, repository=REPOSITORY, labels=["gpu"], jobs=[(1, 1, 0)])])
-    (only,) = explain(JobAddress(REPOSITORY, 1, None, 1), Seen(NOW, "ci", True, pools, board, []))
+    (only,) = explain(JobAddress(REPOSITORY, 1, None, 1), NamespaceState(NOW, "ci", True, pools, board, []))
     return only
 
 

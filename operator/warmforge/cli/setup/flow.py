@@ -13,13 +13,13 @@ import typer
 
 from warmforge.api.pool import GitHub
 from warmforge.cli.common import fail
-from warmforge.cli.output import plain
 from warmforge.cli.setup.page import Page
 from warmforge.cli.setup.secret import Destination
 from warmforge.cluster.client import ClusterError
 from warmforge.github import apps
 from warmforge.github.apps import NewApp
 from warmforge.github.errors import GitHubError
+from warmforge.telemetry.words import printable
 
 _PATIENCE = 3600  # GitHub's limit for the whole flow
 _REASONS = {
@@ -64,7 +64,7 @@ async def create_app(wishes: Wishes, destination: Destination) -> None:
         f"2. Give each pool in namespace {destination.cluster.namespace} this setting: github: {settings}",
         f"3. With the chart installed, check it all: {destination.command('warmforge', 'doctor')}",
     ]
-    typer.echo("\n".join(map(plain, ["", *steps])))
+    typer.echo("\n".join(map(printable, ["", *steps])))
 
 
 async def _buttons(link: GitHub) -> dict[str, str]:
@@ -110,7 +110,7 @@ async def _await_app(page: Page, link: GitHub) -> NewApp:
     except TimeoutError:
         fail("The browser did not come back within an hour. Run the command again.")
     except GitHubError as error:
-        cause = f"{link.target.api_url} is not available." if error.transient else plain(error)
+        cause = f"{link.target.api_url} is not available." if error.transient else printable(error)
         fail(
             f"GitHub did not hand over the App's key. {cause} If the account's developer settings list the App, "
             "delete it there, or generate a key for it and store that by hand. Otherwise run the command again."
@@ -120,12 +120,12 @@ async def _await_app(page: Page, link: GitHub) -> NewApp:
 async def _keep(app: NewApp, owner: str, destination: Destination, install_url: str) -> None:
     try:
         if app.owner != owner:
-            fail(plain(f"The App belongs to {app.owner}, so {owner} cannot install it. Transfer it, or delete it."))
+            fail(printable(f"The App belongs to {app.owner}, so {owner} cannot install it. Transfer it, or delete it."))
         try:
             await destination.store(app)
         except ClusterError as error:
             fail(f"The App was made, but Secret {destination.name} could not be stored: {error}")
     except BaseException:  # Ctrl-C too
         destination.rescue(app)
-        typer.echo(plain(f"After that, install the App: {install_url}"), err=True)
+        typer.echo(printable(f"After that, install the App: {install_url}"), err=True)
         raise

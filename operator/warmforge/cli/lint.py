@@ -1,0 +1,98 @@
+"""`warmforge lint`: workflow files, checked against the pools before they are pushed."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from warmforge.cli import output as out
+from warmforge.cli.common import Kubeconfig, KubeContext, Namespace, fail, with_cluster
+from warmforge.cli.output import Format, Output
+from warmforge.telemetry.words import printable
+
+if TYPE_CHECKING:
+    from warmforge.api.pool import PoolSpec
+    from warmforge.cluster.client import Cluster
+    from warmforge.diagnosis.lint.findings import Report
+
+
+def lint(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Workflow files, their folder, or a repository's root.")
+    ],
+    values: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--values", "-f", help="Chart values or RunnerPool manifests, in place of the cluster's pools. Repeatable."
+        ),
+    ] = None,
+    repository: Annotated[
+        str | None, typer.Option(help="OWNER/REPO: count only the pools that serve it. Default: all pools.")
+    ] = None,
+    ignore_label: Annotated[
+        list[str] | None,
+        typer.Option(help="A label or group of runners that are not Warmforge's; `*` is a wildcard. Repeatable."),
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    output: Output = Format.TEXT,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Check workflows against the pools: labels, Docker, cache settings and timeouts."""
+    from warmforge.diagnosis.lint.documents import Unreadable
+    from warmforge.diagnosis.lint.labels import Fleet
+    from warmforge.diagnosis.lint.values import pools_in
+    from warmforge.diagnosis.lint.workflows import check, workflow_files
+
+    if repository is not None and not re.fullmatch(r"[\w-]+/[\w.-]+", repository):
+        raise typer.BadParameter("write OWNER/REPO, such as acme/app", param_hint="--repository")
+    try:
+        files = workflow_files(paths)
+        specs = pools_in(values) if values else _pools_of_cluster(namespace, kubeconfig, context)
+    except (Unreadable, OSError) as error:
+        fail(printable(error))
+    fleet = Fleet(specs, repository, ignore_label or [])
+    if not fleet.pools:
+        fail(f"No pool serves {repository}. Check github.url and github.repositories.")
+    report = check(files, fleet)
+    if output is Format.JSON:
+        out.print_json(report.to_json())
+    else:
+        _print(report)
+    if report.count("error") or (strict and report.findings):
+        raise typer.Exit(1)
+
+
+def _pools_of_cluster(namespace: str | None, kubeconfig: str | None, context: str | None) -> dict[str, "PoolSpec"]:
+    from warmforge.cluster.state import read_pools
+
+    specs: dict[str, PoolSpec] = {}
+
+    async def read(cluster: "Cluster") -> None:
+        for name, (spec, _) in (await read_pools(cluster)).items():
+            if spec:
+                specs[name] = spec
+            else:
+                typer.echo(f"Pool {name} is left out, because its spec cannot be read.", err=True)
+        if not specs:
+            fail(f"Namespace {cluster.namespace} has no pool. Pass the operator's namespace with -n, or use --values.")
+
+    with_cluster(read, namespace, kubeconfig, context)
+    return specs
+
+
+def _print(report: "Report") -> None:
+    def counted(number: int, noun: str) -> str:
+        return f"{number} {noun}{'' if number == 1 else 's'}"
+
+    for found in report.findings:
+        job = f"Job {found.job}: " if found.job else ""
+        where = f"{found.file}:{found.line}"
+        typer.echo(printable(f"{where}: {found.severity}: {job}{found.message} {found.fix} [{found.rule}]"))
+    errors, warnings = counted(report.count("error"), "error"), counted(report.count("warning"), "warning")
+    typer.echo(f"{errors} and {warnings} in {counted(report.files, 'file')}.")
+    if report.unchecked:
+        jobs = counted(len(report.unchecked), "job")
+        typer.echo(f"Not checked: {jobs} whose runner is chosen at run time or by another workflow. See -o json.")

@@ -1,0 +1,84 @@
+"""`warmforge report`: what the pools cost, and whether builds are getting slower."""
+
+import os
+import re
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from warmforge.cli import output as out
+from warmforge.cli.common import Kubeconfig, KubeContext, Namespace, fail, with_cluster
+from warmforge.cli.output import Format, Output
+from warmforge.telemetry.words import printable
+
+if TYPE_CHECKING:
+    from warmforge.cluster.client import Cluster
+    from warmforge.diagnosis.report.contents import Report
+
+
+def _month(written: str) -> str:
+    if not (parts := re.fullmatch(r"([0-9]{4})-(0?[1-9]|1[0-2])", written.strip())):
+        raise typer.BadParameter("write a year and a month, such as 2026-12")
+    return f"{parts[1]}-{parts[2]:0>2}"
+
+
+def report(
+    month: Annotated[
+        str | None,
+        typer.Option(
+            parser=_month,
+            metavar="YYYY-MM",
+            help="A calendar month, in UTC. Default: this month's cost, and the history of all recorded jobs.",
+        ),
+    ] = None,
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write a page with each job's build time, queue time and hit rate."),
+    ] = None,
+    output: Output = Format.TEXT,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Show cost and usage by repository and pool, and where a job's hit rate collapsed."""
+
+    async def show(cluster: "Cluster") -> None:
+        from warmforge.cluster import state
+        from warmforge.diagnosis.report.contents import compile_report
+
+        pools = await state.read_pools(cluster)
+        usage, records = await state.read_usage(cluster), await state.read_records(cluster)
+        if not (pools or usage or records):
+            fail(f"Namespace {cluster.namespace} has no pool and no usage. Pass the operator's namespace with -n.")
+        made = compile_report(cluster.namespace, time.time(), month, usage, records)
+        if html:
+            _write_page(made, html)
+        if output is Format.JSON:
+            out.print_json(made.to_json())
+        else:
+            _print(made)
+
+    with_cluster(show, namespace, kubeconfig, context)
+
+
+def _write_page(made: "Report", file: Path) -> None:
+    from warmforge.diagnosis.report.page import render
+
+    try:
+        Path(os.path.expanduser(file)).write_text(render(made), encoding="utf-8")
+    except OSError as error:
+        fail(f"Cannot write {printable(file)}: {error.strerror}. Give --html a file in a folder that you may write.")
+    typer.echo(f"Wrote {printable(file)}.", err=True)
+
+
+def _print(made: "Report") -> None:
+    from warmforge.diagnosis.report.contents import HEADER
+
+    out.console().print(out.table(HEADER, made.cells()))
+    lines = ["", made.note]
+    for trend in made.trends:
+        for collapse in trend.collapses:
+            lines.append(f"{trend.repository}, {trend.job_name}: {collapse.sentence} {collapse.run.url}".rstrip())
+    typer.echo("\n".join(map(printable, lines)))

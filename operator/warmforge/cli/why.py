@@ -1,0 +1,56 @@
+"""`warmforge why`: why a job waits, or how it ended."""
+
+import time
+from typing import TYPE_CHECKING
+
+import typer
+
+from warmforge.cli import output as out
+from warmforge.cli.common import JobUrl, Kubeconfig, KubeContext, Namespace, with_cluster
+from warmforge.cli.output import Format, Output
+from warmforge.diagnosis.jobs import parse_job_url
+from warmforge.telemetry.words import printable
+
+if TYPE_CHECKING:
+    from warmforge.cluster.client import Cluster
+    from warmforge.diagnosis.why import Answer
+
+
+def why(
+    url: JobUrl,
+    output: Output = Format.TEXT,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: KubeContext = None,
+) -> None:
+    """Say why a job waits or how it ended, and what to do. For a run, do so for each of its jobs."""
+    address = parse_job_url(url)
+
+    async def answer(cluster: "Cluster") -> None:
+        from warmforge.diagnosis.snapshot import read_namespace
+        from warmforge.diagnosis.why import explain
+
+        answers = explain(address, await read_namespace(cluster, time.time()))
+        if output is Format.JSON:
+            out.print_json({"jobs": [each.to_json() for each in answers]})
+        else:
+            typer.echo("\n".join(map(printable, _sentences(answers))))
+        if all(each.state == "Unknown" for each in answers):
+            raise typer.Exit(1)
+
+    with_cluster(answer, namespace, kubeconfig, context)
+
+
+def _sentences(answers: list["Answer"]) -> list[str]:
+    """A matrix's jobs mostly share one fate, which is told once."""
+    if len(answers) == 1:
+        return [f"{answers[0].message} ({answers[0].reason})"]
+    alike: dict[tuple[str, str | None, str], list[Answer]] = {}
+    for each in answers:
+        alike.setdefault((each.reason, each.pool, "" if each.pool else each.message), []).append(each)
+    lines = []
+    for first, *others in alike.values():
+        name = f"Job {first.job_name or first.job_id}" if first.job_id else "The run"
+        more = f" So it is with {len(others)} more." if others else ""
+        lines.append(f"{name}: {first.message} ({first.reason}){more}")
+    return lines

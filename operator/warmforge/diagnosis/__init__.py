@@ -1,0 +1,1 @@
+"""The logic of the commands that only look: `why`, `status`, `doctor`, `lint` and `report`. Prints nothing."""

@@ -1,0 +1,1 @@
+"""`warmforge doctor`: checks an installation, and changes nothing. Start at `examination`."""

@@ -1,0 +1,114 @@
+"""A credential, its permissions, and the runner group. Pools with the same target share what was learnt."""
+
+from warmforge.api.pool import GitHub, PoolSpec
+from warmforge.api.reasons import Reason
+from warmforge.api.target import Target
+from warmforge.cluster.client import Cluster
+from warmforge.diagnosis.doctor.findings import Result, Verdict, some
+from warmforge.github.apps import runner_permission
+from warmforge.github.credentials import read_credentials
+from warmforge.github.errors import GitHubError
+from warmforge.github.inspector import Grants, Inspector
+from warmforge.github.models import Repository
+
+_ACCEPT = "in the App's settings, then accept that on its installation"
+
+
+class Access:
+    """`credential` must have passed before any other check is made."""
+
+    _github: Inspector
+    _grants: Grants
+
+    def __init__(self, cluster: Cluster, target: Target) -> None:
+        self._cluster, self._target = cluster, target
+        self._credential: Verdict | GitHubError | None = None
+        self._visible: dict[str, Repository] | None = None
+
+    async def credential(self) -> Verdict:
+        try:
+            self._credential = self._credential or await self._connect()
+        except GitHubError as error:  # kept, as a GitHub that cannot be reached is slow to say so
+            self._credential = error
+        if isinstance(self._credential, GitHubError):
+            raise self._credential
+        return self._credential
+
+    async def _connect(self) -> Verdict:
+        target, name = self._target, self._target.secret_name
+        secret = await self._cluster.secret(name)
+        if secret is None:
+            fix = f"warmforge setup github URL --secret-name {name} -n {self._cluster.namespace}"
+            return Result.FAILURE, f"Secret {name} does not exist. Create it: {fix}"
+        self._github = Inspector(target, read_credentials(name, secret))
+        self._grants = await self._github.grants()
+        return Result.OK, f"GitHub accepts the {'App' if self._grants.permissions else 'token'} in Secret {name}."
+
+    async def runners(self) -> Verdict:
+        permissions, target = self._grants.permissions, self._target
+        if permissions is None:
+            await self._github.try_registering()
+        elif permissions.get(runner_permission(target)) != "write":
+            needed = "Administration" if target.is_repository else "Self-hosted runners"
+            return Result.FAILURE, f"The App cannot register runners. Grant {needed}: write {_ACCEPT}."
+        await self._github.registrations("warmforge-doctor")  # an installation's id may be another account's
+        return Result.OK, f"It may register runners for {target.scope}."
+
+    async def actions(self, pool: GitHub) -> Verdict:
+        served, grants = await self._served(pool), self._grants
+        if not served:
+            fix = "Install the App on those to serve, or give the token the scope repo."
+            return Result.FAILURE, f"It sees no active repository of {self._target.scope}. {fix}"
+        # Anyone may read the jobs of a public repository, so a private one tells more.
+        await self._github.newest_runs(max(served, key=lambda repository: repository.private).name, None)
+        if grants.permissions is not None and "actions" not in grants.permissions:
+            return Result.WARNING, f"The App sees only the jobs of public repositories. Grant Actions: read {_ACCEPT}."
+        if grants.scopes is not None and "repo" not in grants.scopes:
+            return Result.WARNING, "The token sees only public repositories. Give it the scope repo."
+        return Result.OK, f"It sees the jobs of {some(repository.name for repository in served)}."
+
+    def reruns(self, spec: PoolSpec) -> Verdict:
+        permissions, scopes = self._grants.permissions, self._grants.scopes
+        if permissions is None and scopes is None:
+            return Result.SKIPPED, "GitHub does not tell a fine-grained token's permissions. Look for Actions: write."
+        if (permissions or {}).get("actions") == "write" or "repo" in (scopes or ()):
+            return Result.OK, "It may run a job again that lost its node."
+        fix = f"Grant Actions: write {_ACCEPT}" if permissions else "Give the token the scope repo"
+        result = Result.WARNING if any(placement.spot for placement in spec.placements) else Result.NOTE
+        return result, f"A job that loses its node is not run again. {fix}. Or set lostJobReruns to 0."
+
+    async def runner_group(self, pool: GitHub) -> Verdict:
+        group_id = await self._github.group_id(pool.runner_group)
+        if self._target.is_repository:
+            return Result.OK, "A repository's own runners need no group."
+        group = next((group for group in await self._github.groups() if group.id == group_id), None)
+        if group is None:
+            raise GitHubError(Reason.RUNNER_GROUP_NOT_FOUND, "No default group is listed. Set github.runnerGroup.")
+        served = await self._served(pool)
+        public = {repository.name for repository in served if not repository.private}
+        barred = set() if group.allows_public_repositories and group.visibility != "private" else public
+        selected = await self._github.selected_repositories(group) if group.visibility == "selected" else None
+        left_out = {
+            repository.name for repository in served if selected is not None and repository.name not in selected
+        }
+        problems = []
+        if barred:
+            problems.append(f'bars public repositories ({some(barred)}): tick "Allow public repositories"')
+        if left_out:
+            problems.append(f"leaves out {some(left_out)}: add them to its repositories")
+        if not problems:
+            limited = group.visibility == "all" and not group.is_unrestricted
+            admitted = "only the workflows that it lists" if limited else "every repository that the pool serves"
+            return Result.NOTE if limited else Result.OK, f"Group {group.name} admits {admitted}."
+        certain = pool.only_repositories or len(barred | left_out) == len(served)
+        return Result.FAILURE if certain else Result.WARNING, (
+            f"Group {group.name} {'; and it '.join(problems)}, in the organization's Settings > Actions > Runner "
+            "groups. Otherwise their jobs start pods that get no work; github.repositories can leave them out."
+        )
+
+    async def _served(self, pool: GitHub) -> list[Repository]:
+        if self._visible is None:
+            self._visible = {repository.name: repository for repository in await self._github.repositories()}
+        if not pool.only_repositories:
+            return [repository for repository in self._visible.values() if repository.runs_workflows]
+        return [self._visible.get(name) or await self._github.repository(name) for name in pool.only_repositories]

@@ -1,0 +1,88 @@
+"""Runs every check. One that cannot be made does not stop the others."""
+
+from collections.abc import AsyncIterator, Awaitable
+
+from warmforge.api.pool import PoolSpec
+from warmforge.cluster import kinds
+from warmforge.cluster.client import Cluster, ClusterError
+from warmforge.controller.state.objects import PoolObject, parse_pool
+from warmforge.diagnosis.doctor import installation, storage, webhooks
+from warmforge.diagnosis.doctor.access import Access
+from warmforge.diagnosis.doctor.findings import Finding, Result, Verdict
+from warmforge.diagnosis.doctor.nodes import Nodes
+from warmforge.diagnosis.doctor.pods import Rehearsal, pod_settings
+from warmforge.github.errors import GitHubError
+from warmforge.manifests.containers import Installation
+
+
+async def examine(cluster: Cluster) -> list[Finding]:
+    try:
+        pools = [parse_pool(item) for item in await cluster.items(kinds.POOLS)]
+    except ClusterError as error:
+        if error.status != 404:
+            raise
+        message = "Warmforge is not installed in this cluster. Install the chart, or check --context."
+        return [Finding("operator", cluster.namespace, Result.FAILURE, message)]
+    operator = await _run("operator", cluster.namespace, installation.operator(cluster))
+    findings = [operator, await _run("shared-cache", cluster.namespace, installation.shared_cache(cluster))]
+    if not pools:
+        message = "There is no pool, so no job is served. Add one to the chart's `pools`, or check -n."
+        findings.append(Finding("pool", cluster.namespace, Result.WARNING, message))
+    stale = operator.result is Result.FAILURE
+    settings, nodes = await pod_settings(cluster), Nodes(cluster)
+    links = {pool.spec.github.target: Access(cluster, pool.spec.github.target) for pool in pools if pool.spec}
+    for pool in pools:
+        findings += [Finding("pool", pool.owner.name, *verdict) for verdict in installation.pool(pool, stale)]
+        if pool.spec and not pool.invalid:
+            link = links[pool.spec.github.target]
+            findings += [finding async for finding in _github(cluster, pool.owner.name, pool.spec, link, stale)]
+            findings += [finding async for finding in _machines(cluster, pool, pool.spec, settings, nodes)]
+    return findings
+
+
+async def _github(cluster: Cluster, name: str, spec: PoolSpec, link: Access, stale: bool) -> AsyncIterator[Finding]:
+    yield (credential := await _run("credential", name, link.credential()))
+    if credential.result is Result.OK:
+        yield (runners := await _run("runner-permission", name, link.runners()))
+        yield (jobs := await _run("actions-permission", name, link.actions(spec.github)))
+        if spec.lost_job_reruns:
+            yield Finding("rerun-permission", name, *link.reruns(spec))
+        if Result.FAILURE not in (runners.result, jobs.result):
+            yield await _run("runner-group", name, link.runner_group(spec.github))
+    if not stale:
+        yield await _run("webhook", name, webhooks.arrival(cluster, spec.github))
+
+
+async def _machines(
+    cluster: Cluster, pool: PoolObject, spec: PoolSpec, settings: Installation, nodes: Nodes
+) -> AsyncIterator[Finding]:
+    name = pool.owner.name
+    yield await _run("storage-class", name, storage.volumes(cluster, pool, spec.effective_volume))
+    for placement in spec.placements or (None,):
+        subject = f"{name}/{placement.name}" if placement else name
+        rehearsal = Rehearsal(cluster, pool, spec, settings, placement)
+        yield await _run("admission", subject, rehearsal.admission())
+        if rehearsal.malformed:
+            continue
+        if spec.resources.gpu:
+            yield (gpus := await _run("gpu-nodes", subject, nodes.gpus(rehearsal.pod["spec"], spec.resources)))
+            if gpus.result is not Result.OK:
+                continue
+        yield await _run("fit", subject, nodes.fit(rehearsal.pod["spec"], spec.resources))
+
+
+async def _run(check: str, subject: str, verdict: Awaitable[Verdict]) -> Finding:
+    try:
+        return Finding(check, subject, *await verdict)
+    except ClusterError as error:
+        if error.lacks_right:
+            return Finding(check, subject, Result.SKIPPED, f"You lack a right: {error}. Ask an admin to run this.")
+        return Finding(check, subject, Result.FAILURE, str(error))
+    except GitHubError as error:
+        if error.transient:
+            return Finding(check, subject, Result.SKIPPED, f"GitHub cannot be asked from this machine now. {error}")
+        return Finding(check, subject, Result.FAILURE, str(error))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # A podTemplate that no dry run has vetted, or a server that is not GitHub, can hold anything.
+        fix = "Check the pool's podTemplate, tolerations and github.apiUrl."
+        return Finding(check, subject, Result.FAILURE, f"Something has an unexpected form ({error!r}). {fix}")

@@ -1,0 +1,94 @@
+"""The operator, the shared cache, and what the operator says of each pool."""
+
+import contextlib
+from collections.abc import Iterator
+
+from warmforge.api import names
+from warmforge.api.reasons import Reason
+from warmforge.api.values import Json
+from warmforge.cluster import kinds, state
+from warmforge.cluster.client import Cluster, ClusterError
+from warmforge.controller.state.objects import PoolObject
+from warmforge.diagnosis.doctor.findings import Result, Verdict
+
+_CHART, _COMPONENT = "app.kubernetes.io/name=warmforge", "app.kubernetes.io/component"
+_PASSING = (Reason.CONNECTING, Reason.DRAINING, Reason.RATE_LIMITED)
+_USUAL_WAITS = (Reason.RUNNERS_STARTING, Reason.AWAITING_ASSIGNMENT)
+
+
+async def deployment_of(cluster: Cluster, component: str) -> Json | None:
+    found = await cluster.items(kinds.DEPLOYMENTS, _CHART)
+    return next(
+        (one for one in found if one["spec"]["template"]["metadata"]["labels"].get(_COMPONENT) == component), None
+    )
+
+
+async def operator(cluster: Cluster) -> Verdict:
+    if await state.operator_is_active(cluster):
+        return Result.OK, "An operator is active."
+    with contextlib.suppress(ClusterError):
+        if deployment := await deployment_of(cluster, "operator"):
+            return Result.FAILURE, f"No operator is active. {await _trouble(cluster, deployment, 'operator')}"
+    return Result.FAILURE, "No operator is active. Install the chart or run `warmforge operator`, or check -n."
+
+
+async def shared_cache(cluster: Cluster) -> Verdict:
+    deployment = await deployment_of(cluster, "cache")
+    if deployment is None:
+        return Result.NOTE, "The chart runs no shared cache here. Set cache.enabled to let pods share what they build."
+    ready, wanted = deployment.get("status", {}).get("readyReplicas", 0), deployment["spec"]["replicas"]
+    count = f"{ready} of {wanted} replicas answer their health check."
+    if ready and ready >= wanted:
+        return Result.OK, count
+    trouble = await _trouble(cluster, deployment, "cache")
+    if ready:
+        return Result.WARNING, f"{count} {trouble}"
+    return Result.FAILURE, f"The shared cache is down, so builds have only their own volume. {trouble}"
+
+
+async def _trouble(cluster: Cluster, deployment: Json, component: str) -> str:
+    name, kubectl = deployment["metadata"]["name"], f"kubectl -n {cluster.namespace}"
+    if not deployment["spec"]["replicas"]:
+        return f"It is scaled to zero: {kubectl} scale deployment/{name} --replicas=1"
+    for condition in deployment.get("status", {}).get("conditions", []):
+        if condition["type"] == "ReplicaFailure":
+            return f"Its pod is refused: {condition.get('message')}"
+    with contextlib.suppress(ClusterError):
+        for pod in await cluster.items(kinds.PODS, f"{_CHART},{_COMPONENT}={component}"):
+            if cause := next(_pod_troubles(pod.get("status", {})), None):
+                return f"Its pod waits ({cause}). See: {kubectl} describe pod {pod['metadata']['name']}"
+    return f"See: {kubectl} logs deployment/{name}"
+
+
+def _pod_troubles(status: Json) -> Iterator[str]:
+    for condition in status.get("conditions", []):
+        if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
+            yield condition.get("message", "for a node")
+    for container in status.get("containerStatuses", []):
+        if waiting := container["state"].get("waiting"):
+            yield ": ".join(filter(None, (waiting.get("reason"), waiting.get("message"))))
+
+
+def pool(found: PoolObject, stale: bool) -> Iterator[Verdict]:
+    if found.invalid:
+        yield Result.FAILURE, f"{found.invalid.message} ({found.invalid.reason})"
+        return
+    if stale or not found.status or not found.status.conditions:
+        yield Result.SKIPPED, "No active operator has reported on this pool."
+        return
+    conditions = {condition.type: condition for condition in found.status.conditions}
+    ready, waiting = conditions["Ready"], conditions.get("JobsWaiting")
+    if ready.status == "True":
+        yield Result.OK, ready.message
+    else:
+        yield Result.WARNING if ready.reason in _PASSING else Result.FAILURE, f"{ready.message} ({ready.reason})"
+    if waiting and waiting.status == "True" and waiting.reason not in (*_USUAL_WAITS, ready.reason):
+        yield Result.WARNING, f"Jobs wait: {waiting.message} ({waiting.reason})"
+    if (exposed := conditions.get("Exposed")) and exposed.reason == Reason.MACHINES_EXPOSED:
+        yield Result.WARNING, f"{exposed.message} ({exposed.reason})"
+    if network := conditions.get(names.NETWORK_ISOLATED):
+        yield Result.OK if network.status == "True" else Result.WARNING, f"{network.message} ({network.reason})"
+    if found.spec and not found.spec.max_runners:
+        yield Result.WARNING, "The pool is paused. Raise maxRunners to resume it."
+    for warning in found.status.warnings:
+        yield Result.WARNING, f"{warning.message} ({warning.reason})"

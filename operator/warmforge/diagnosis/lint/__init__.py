@@ -1,0 +1,1 @@
+"""`warmforge lint`: checks workflow files against the pools. Start at `workflows`."""

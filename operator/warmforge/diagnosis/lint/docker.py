@@ -1,0 +1,69 @@
+"""Uses of Docker on a pool that has no daemon."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from warmforge.diagnosis.lint.documents import Map
+from warmforge.diagnosis.lint.expressions import UNKNOWN, Contexts, member, resolve
+from warmforge.diagnosis.lint.findings import Problem, Rule
+from warmforge.diagnosis.lint.steps import Step, all_steps
+from warmforge.model import Pool
+
+_QUOTED = re.compile(r"""'[^']*'|"(?:(?!\$\()[^"])*+\"""")
+# Only where a command starts, and only subcommands that need a daemon.
+_COMMAND = re.compile(
+    r"(?:^|[;&|(`{])\s*+(?:(?:if|then|else|do|while|until|!|sudo|time|exec|xargs|timeout|retry|env|-[\w-]+|[0-9]+[smh]?"
+    r"|\w+=[^\s;&|(`{]*)\s++)*+(?:/usr/bin/)?(docker-compose|docker\s+(?:build|buildx\s+(?:build|bake)|commit|compose|cp"
+    r"|container|create|exec|images?|info|inspect|kill|load|logs|network|ps|pull|push|rmi?|run|save|start|stop|system"
+    r"|tag|volume))(?![\w.-])"
+)
+_LOOKS_FIRST = re.compile(r"\b(command -v|which|type|hash) docker\b")
+_MAY_FAIL = re.compile(r"\|\|\s*(true|:|echo)(?!\w)")
+_NEED_NO_DAEMON = {"docker/metadata-action", "docker/login-action", "docker/scout-action"}
+
+Use = tuple[int, str, bool]  # its line, what it is, and whether it surely fails the job
+
+
+def docker_problems(
+    workflow: Map, job: Map, steps: Sequence[Step], pools: Sequence[Pool], contexts: Contexts
+) -> Iterator[Problem]:
+    """One for each pool, at the first use that is certain: one change mends them all."""
+    for pool in (pool for pool in pools if not pool.spec.docker.enabled):
+        variables = {*workflow.part("env"), *job.part("env"), *(variable.name for variable in pool.spec.env)}
+        uses = [*_containers(job, contexts), *(() if "DOCKER_HOST" in variables else _clients(steps))]
+        if uses:
+            line, what, is_certain = min(uses, key=lambda use: (not use[2], use[0]))
+            message = f"{what} needs Docker, which pool {pool.name} does not have."
+            fix = "Use a Docker pool, or set the pool's docker.enabled."
+            if what == "`container`":
+                fix = "Use a Docker pool, or make this image the pool's image."
+            yield Problem(line, Rule.NEEDS_DOCKER, "error" if is_certain else "warning", message, fix)
+
+
+def _containers(job: Map, contexts: Contexts) -> Iterator[Use]:
+    services = resolve(job.get("services"), contexts)
+    containers = [("container", resolve(job.get("container"), contexts))]
+    containers += [("services", each) for each in (services.values() if isinstance(services, dict) else [services])]
+    for key, container in containers:
+        if image := member(container, "image") if isinstance(container, dict) else container:  # empty means none
+            yield job.lines[key], f"`{key}`", image is not UNKNOWN
+    for step in all_steps(job):  # the runner pulls these before the first step, whatever their `if`
+        if str(step.get("uses")).startswith("docker://"):
+            yield step.lines["uses"], f"`{step['uses']}`", True
+
+
+def _clients(steps: Sequence[Step]) -> Iterator[Use]:
+    if any(step.written.part("with").get("driver") in ("remote", "kubernetes") for step in steps):
+        return  # Buildx builds elsewhere
+    for step in (step for step in steps if "DOCKER_HOST" not in step.written.part("env")):
+        if step.action.startswith("docker/") and step.action not in _NEED_NO_DAEMON:
+            yield step.written.lines["uses"], f"`{step.action}`", step.is_certain
+        script = str(step.written.get("run"))
+        if "docker" not in script or "DOCKER_HOST=" in script or _LOOKS_FIRST.search(script):
+            continue
+        is_certain = step.is_certain
+        for line, text in step.script():
+            # After a branch or the start of a here-document, a line may never run.
+            is_certain = is_certain and not re.match(r"\s*(if|case)\s", text) and "<<" not in text
+            if (found := _COMMAND.search(_QUOTED.sub("''", text))) and not _MAY_FAIL.search(text):
+                yield line, f"`{found[1]}`", is_certain

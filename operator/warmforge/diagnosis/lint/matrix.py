@@ -1,0 +1,67 @@
+"""The values of `matrix` that a job runs with, by the rules of GitHub's workflow parser."""
+
+import itertools
+import math
+from typing import Any
+
+from warmforge.diagnosis.lint.documents import Map, Unreadable
+from warmforge.diagnosis.lint.expressions import UNKNOWN, equal, member, resolve
+
+MAX_JOBS = 256  # GitHub's limit
+_MAX_EFFORT = 500_000
+
+
+class Effort:
+    """Bounds the time that one file takes, in steps of a few microseconds."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+
+    def spend(self, steps: int, line: int) -> None:
+        self._spent += steps
+        if self._spent > _MAX_EFFORT:
+            raise Unreadable("Its matrices have too many combinations to check.", "Make them smaller.", line)
+
+
+def combinations(job: Map, effort: Effort) -> list[Any]:
+    """UNKNOWN stands for those that are known only at run time."""
+    if isinstance(job.get("strategy"), str):
+        return [UNKNOWN]
+    strategy = job.part("strategy")
+    matrix = resolve(strategy.get("matrix") or {}, {})
+    if not isinstance(matrix, dict) or any("${{" in key for key in matrix):
+        return [UNKNOWN]
+    includes, excludes = matrix.pop("include", None) or [], matrix.pop("exclude", None) or []
+    if not all(isinstance(part, list) and all(isinstance(e, dict) for e in part) for part in (includes, excludes)):
+        return [UNKNOWN]
+    axes = {key.lower(): values if isinstance(values, list) else [UNKNOWN] for key, values in matrix.items()}
+    line = strategy.lines.get("matrix", 1)
+    effort.spend(math.prod(map(len, axes.values())) * (1 + len(axes) + len(str([includes, excludes])) // 40), line)
+
+    product = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()) if values)
+    kept = [each for each in product if not any(_matches(each, entry) is True for entry in excludes)]
+    added = [entry for entry in includes if not _extend(kept, entry, axes)]
+    if (count := len(kept) + len(added)) > MAX_JOBS:
+        raise Unreadable(f"Its matrix makes {count} jobs, and GitHub allows {MAX_JOBS}.", "Make it smaller.", line)
+    return [*kept, *added] or ([] if axes else [{}])
+
+
+def _extend(kept: list[dict[str, Any]], entry: dict[str, Any], axes: dict[str, Any]) -> bool:
+    """Adds an `include` entry to the combinations that it fits, and says whether there was one."""
+    wanted = {key: value for key, value in entry.items() if key.lower() in axes}
+    extra = {key.lower(): value for key, value in entry.items() if key not in wanted}
+    fitted = False
+    for each in kept:
+        if fits := _matches(each, wanted):
+            each.update(extra if fits is True else dict.fromkeys(extra, UNKNOWN))
+            fitted = True
+    return fitted
+
+
+def _matches(value: Any, wanted: Any) -> Any:
+    """True, False or UNKNOWN. Only the leaves of `wanted` count, so it may name part of a nested value."""
+    if not isinstance(wanted, dict | list):
+        return equal(value, wanted)
+    parts = wanted.items() if isinstance(wanted, dict) else enumerate(wanted)
+    results = [_matches(member(value, key), part) for key, part in parts]
+    return all(results) and (UNKNOWN if UNKNOWN in results else True)

@@ -1,0 +1,38 @@
+"""A job's steps, and the lines of their scripts."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from warmforge.diagnosis.lint.documents import Block, Map
+from warmforge.diagnosis.lint.expressions import Contexts, holds
+
+_COMMENT = re.compile(r"(^|\s)#.*")
+
+
+class Step(NamedTuple):
+    written: Map
+    is_certain: bool  # it runs, and its failure fails the job
+
+    @property
+    def action(self) -> str:
+        return str(self.written.get("uses", "")).lower().partition("@")[0]
+
+    def script(self) -> Iterator[tuple[int, str]]:
+        """Without comments. Only a `|` block has a line number for each line."""
+        script = self.written.get("run")
+        for offset, text in enumerate(script.split("\n") if isinstance(script, str) else []):
+            line = script.first_line + offset if isinstance(script, Block) else self.written.lines["run"]
+            yield line, _COMMENT.sub("", text)
+
+
+def all_steps(job: Map) -> list[Map]:
+    steps = job.get("steps")
+    return [step for step in steps if isinstance(step, Map)] if isinstance(steps, list) else []
+
+
+def running_steps(job: Map, contexts: Contexts) -> list[Step]:
+    conditions = [(step, holds(step.get("if"), contexts)) for step in all_steps(job)]
+    return [
+        Step(step, bool(runs) and not step.get("continue-on-error")) for step, runs in conditions if runs is not False
+    ]

@@ -1,0 +1,115 @@
+"""One measure of one job over time, as inline SVG."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from statistics import median_low
+
+from warmforge.diagnosis.report.markup import Markup, is_web_address, tag
+from warmforge.diagnosis.report.trends import Kind, Run, Trend, percent, when
+from warmforge.telemetry.words import span
+
+_WIDTH, _HEIGHT = 320, 140
+_LEFT, _RIGHT, _TOP, _BOTTOM = 50, 310, 18, 118
+_LABEL_WIDTH = 52
+_DAY = 86400
+# Each halves into a round figure.
+_ROUND_SECONDS = (2, 4, 10, 20, 30, 40, *(60 * minutes for minutes in (1, 2, 4, 6, 10, 20, 30, 40, 60)))
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    title: str
+    of: Callable[[Run], float | None]
+    in_words: Callable[[float], str]
+    top: float | None = None
+
+
+def _duration(seconds: float) -> str:
+    return span(seconds).removesuffix(" 0s").removesuffix(" 0m")
+
+
+MEASURES = (
+    Measure("Build time", lambda run: run.build_seconds, _duration),
+    Measure("Queue time", lambda run: run.queue_seconds, _duration),
+    Measure("Hit rate", lambda run: run.hit_rate, percent, top=1),
+)
+
+
+def chart(trend: Trend, measure: Measure) -> Markup:
+    points = [(run, value) for run in trend.runs if (value := measure.of(run)) is not None]
+    on_main = [value for run, value in points if run.kind is Kind.MAIN]
+    caption = [tag("b", measure.title)]
+    if on_main:
+        figures = f"latest {measure.in_words(on_main[-1])}, median {measure.in_words(median_low(on_main))}"
+        caption.append(tag("span", figures))
+    if not points:
+        return tag("figure", tag("figcaption", *caption), tag("p", "Not recorded for any run.", class_="quiet"))
+    top = measure.top or _top([value for _, value in points], on_main)
+    frame = _Frame(trend.runs[0].started_at, trend.runs[-1].started_at, top)
+    line = " ".join(f"{frame.x(run):.1f},{frame.y(value):.1f}" for run, value in points if run.kind is Kind.MAIN)
+    drawing = tag(
+        "svg",
+        *frame.axes(measure),
+        *_collapse_marks(trend, frame),
+        tag("polyline", points=line),
+        *(_point(run, value, frame, measure) for run, value in sorted(points, key=lambda p: p[0].kind is Kind.MAIN)),
+        viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
+        role="group",
+        aria_label=f"{measure.title} of {trend.job_name}",
+    )
+    return tag("figure", tag("figcaption", *caption), drawing)
+
+
+def symbol(kind: Kind, x: float, y: float, *children: str) -> Markup:
+    """Kinds differ in shape as well as in colour."""
+    if kind is Kind.UNFINISHED:
+        return tag("path", *children, d=f"M{x - 3:.1f} {y - 3:.1f}l6 6m0 -6l-6 6", class_=kind)
+    return tag("circle", *children, cx=x, cy=y, r=3, class_=kind)
+
+
+def _top(values: list[float], on_main: list[float]) -> float:
+    """One job that hung for six hours must not flatten the line."""
+    highest = min(max(values), 3 * max(on_main)) if any(on_main) else max(values)
+    return next((top for top in _ROUND_SECONDS if top >= highest), -(-highest // 7200) * 7200)
+
+
+@dataclass(frozen=True, slots=True)
+class _Frame:
+    first: float
+    last: float
+    top: float
+
+    def x(self, run: Run) -> float:
+        share = (run.started_at - self.first) / (self.last - self.first) if self.last > self.first else 0.5
+        return _LEFT + 6 + share * (_RIGHT - _LEFT - 12)
+
+    def y(self, value: float) -> float:
+        """What is off the scale sits just above it."""
+        return _TOP - 8.0 if value > self.top else _BOTTOM - value / self.top * (_BOTTOM - _TOP)
+
+    def axes(self, measure: Measure) -> Iterator[Markup]:
+        for value in (0, self.top / 2, self.top):
+            y = self.y(value)
+            yield tag("line", x1=_LEFT, x2=_RIGHT, y1=y, y2=y, class_="grid")
+            yield tag("text", measure.in_words(value), x=_LEFT - 6, y=y + 4, text_anchor="end")
+        form = "%b %d" if self.last - self.first > 3 * _DAY else "%b %d %H:%M"
+        for at, x, anchor in ((self.first, _LEFT, "start"), (self.last, _RIGHT, "end")):
+            yield tag("text", datetime.fromtimestamp(at, UTC).strftime(form), x=x, y=_HEIGHT - 5, text_anchor=anchor)
+
+
+def _collapse_marks(trend: Trend, frame: _Frame) -> Iterator[Markup]:
+    labelled_at = float("-inf")
+    for collapse in trend.collapses:
+        x = frame.x(collapse.run)
+        yield tag("line", tag("title", collapse.sentence), x1=x, x2=x, y1=_TOP - 4, y2=_BOTTOM, class_="collapse")
+        middle = min(x, _WIDTH - _LABEL_WIDTH / 2)
+        if middle - labelled_at >= _LABEL_WIDTH:  # the list below the charts names them all
+            labelled_at = middle
+            yield tag("text", collapse.run.sha[:7], x=middle, y=_TOP - 8, text_anchor="middle", class_="commit")
+
+
+def _point(run: Run, value: float, frame: _Frame, measure: Measure) -> Markup:
+    details = f"{measure.in_words(value)} at {run.sha[:7]}, {when(run.started_at)}. {run.description}."
+    drawn = symbol(run.kind, frame.x(run), frame.y(value), tag("title", details))
+    return tag("a", drawn, href=run.url, tabindex=-1) if is_web_address(run.url) else drawn

@@ -1,0 +1,25 @@
+"""HTML and SVG in which every string is text, unless `tag` made it."""
+
+import re
+from html import escape
+
+from warmforge.telemetry.words import printable
+
+
+class Markup(str):
+    __slots__ = ()
+
+
+def tag(name: str, /, *children: str, **attributes: str | float) -> Markup:
+    """`class_` stands for `class`, and `aria_label` for `aria-label`."""
+    written = "".join(f' {key.rstrip("_").replace("_", "-")}="{_text(value)}"' for key, value in attributes.items())
+    inside = "".join(child if isinstance(child, Markup) else _text(child) for child in children)
+    return Markup(f"<{name}{written}>{inside}</{name}>")
+
+
+def is_web_address(url: str) -> bool:
+    return re.fullmatch(r"https?://[!-~]+", url, re.IGNORECASE | re.ASCII) is not None
+
+
+def _text(value: str | float) -> str:
+    return escape(printable(round(value, 1) if isinstance(value, float) else value))

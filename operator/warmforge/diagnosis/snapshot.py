@@ -1,0 +1,40 @@
+"""What `why` and `status` read from the cluster."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from warmforge.api.board import Board, JobGroup
+from warmforge.api.job import JobSpec, JobStatus
+from warmforge.api.pool import PoolSpec, PoolStatus
+from warmforge.api.values import Condition
+from warmforge.cluster import state
+from warmforge.cluster.client import Cluster
+from warmforge.model import Job, Pool
+from warmforge.planning.matching import serves, smallest_first
+
+
+@dataclass(frozen=True)
+class NamespaceState:
+    now: float
+    namespace: str
+    operator_is_active: bool
+    pools: dict[str, tuple[PoolSpec | None, PoolStatus]]
+    board: Board
+    records: list[tuple[JobSpec, JobStatus]]
+
+    @cached_property
+    def usable_pools(self) -> list[Pool]:
+        return smallest_first(Pool(name, spec, "") for name, (spec, _) in self.pools.items() if spec)
+
+    def serving(self, group: JobGroup) -> list[Pool]:
+        like = Job(0, group.api_url, group.repository, 0, 1, frozenset(group.labels), "queued", 0)
+        return [pool for pool in self.usable_pools if serves(pool, like)]
+
+    def condition(self, pool: str, kind: str) -> Condition | None:
+        return next((found for found in self.pools[pool][1].conditions if found.type == kind), None)
+
+
+async def read_namespace(cluster: Cluster, now: float) -> NamespaceState:
+    pools = await state.read_pools(cluster)
+    active, board = await state.operator_is_active(cluster), await state.read_board(cluster)
+    return NamespaceState(now, cluster.namespace, active, pools, board, await state.read_records(cluster))

@@ -1,0 +1,140 @@
+"""Why a job waits, or how it ended, in a sentence or two. Pure: all that it goes by is in `NamespaceState`."""
+
+from collections.abc import Iterator
+
+from warmforge.api.board import JobGroup
+from warmforge.api.job import JobSpec, JobStatus
+from warmforge.api.reasons import Reason
+from warmforge.api.values import Model, parse_time
+from warmforge.diagnosis.jobs import JobAddress, latest_records
+from warmforge.diagnosis.snapshot import NamespaceState
+from warmforge.diagnosis.unmatched import covering, unmatched
+from warmforge.telemetry.words import span
+
+
+class Answer(Model):
+    state: str  # Queued, Running, Ended or Unknown
+    reason: str
+    message: str
+    job_id: int | None = None
+    job_name: str | None = None
+    pool: str | None = None
+    place: int | None = None  # in the pool's line, from 1
+
+
+def explain(address: JobAddress, seen: NamespaceState) -> list[Answer]:
+    answers = [_of_record(spec, status, seen) for spec, status in latest_records(address, seen.records)]
+    if not seen.operator_is_active and not (answers and address.job_id and answers[0].state == "Ended"):
+        message = (
+            f"No operator is active in namespace {seen.namespace}, so no pod starts. Pass its namespace with -n, "
+            f"or look at: kubectl -n {seen.namespace} get pods"
+        )
+        return [*answers, Answer(state="Unknown", reason=Reason.OPERATOR_DOWN, message=message)]
+    return [*answers, *_of_queue(address, seen)] or [_of_unseen(address, seen)]
+
+
+def _of_record(spec: JobSpec, status: JobStatus, seen: NamespaceState) -> Answer:
+    if status.phase == "Completed" or status.reason:
+        rerun = (f" {found.message}" for found in status.conditions if found.type == "Rerun")
+        state, reason = "Ended", status.reason or Reason.NO_RESULT
+        message = f"It ended after {span(status.duration_seconds or 0)}. {status.message}{next(rerun, '')}"
+    elif status.finished_at:
+        state, reason, message = (
+            "Ended",
+            Reason.NO_RESULT,
+            "Its runner has ended, and GitHub has yet to give the result.",
+        )
+    else:
+        state, reason = "Running", Reason.RUNNING
+        message = (
+            f"It has been running for {span(seen.now - parse_time(status.started_at, seen.now))}, in pod {spec.pod}."
+        )
+    return Answer(
+        state=state, reason=reason, message=message, job_id=spec.job_id, job_name=spec.job_name, pool=spec.pool
+    )
+
+
+def _of_queue(address: JobAddress, seen: NamespaceState) -> Iterator[Answer]:
+    started = {spec.job_id for spec, _ in seen.records}  # the queue lags
+    lines: dict[str, list[tuple[int, int]]] = {}
+    for group in seen.board.groups:
+        for pool in seen.serving(group) if group.reason is None else ():
+            lines.setdefault(pool.name, []).extend(
+                (queued_at, job_id) for job_id, _, queued_at in group.jobs if job_id not in started
+            )
+    places = {name: {job_id: n for n, (_, job_id) in enumerate(sorted(line), 1)} for name, line in lines.items()}
+    for group in (group for group in seen.board.groups if group.repository == address.repository):
+        pools = [pool.name for pool in seen.serving(group)]
+        for job_id, run_id, _ in group.jobs:
+            if job_id in started or (job_id != address.job_id if address.job_id else run_id != address.run_id):
+                continue
+            if not pools:
+                yield Answer(
+                    state="Queued", reason=Reason.NO_MATCHING_POOL, message=_unmatched(group, seen), job_id=job_id
+                )
+            elif group.reason:
+                yield Answer(state="Queued", reason=group.reason, message=group.message, job_id=job_id, pool=pools[0])
+            else:
+                options = [_in_line(job_id, pool, places[pool][job_id], seen) for pool in pools]
+                yield min(options, key=lambda option: _RANKS.get(option.reason, 1))
+
+
+def _in_line(job_id: int, pool: str, place: int, seen: NamespaceState) -> Answer:
+    status, waiting, ready = seen.pools[pool][1], seen.condition(pool, "JobsWaiting"), seen.condition(pool, "Ready")
+    reason, message = Reason.RUNNERS_STARTING.value, "A pod is starting for it."
+    is_ready = ready is None or ready.status == "True"
+    about_others = waiting and is_ready and waiting.reason in _ABOUT_SOME_JOBS  # the board would name this one
+    if waiting and waiting.status == "True" and not about_others:
+        if waiting.reason != Reason.POOL_FULL or place > status.starting_runners + status.idle_runners:
+            reason, message = waiting.reason, waiting.message
+    elif ready and ready.status == "False":
+        reason, message = ready.reason, ready.message
+    elif place > status.starting_runners + status.idle_runners:
+        reason, message = Reason.JUST_QUEUED, "It was only just seen."
+    fix = _FIXES.get(reason, "")
+    message = f"It is number {place} in line for pool {pool}. {message.rstrip('.')}.{fix}"
+    return Answer(state="Queued", reason=reason, message=message, job_id=job_id, pool=pool, place=place)
+
+
+_ABOUT_SOME_JOBS = (Reason.REPOSITORY_LIMIT, Reason.BUDGET_SPENT, Reason.JOB_NOT_ASSIGNED)
+# Of several pools that match, the job is with the one that is doing something about it.
+_RANKS: dict[str, int] = {
+    Reason.RUNNERS_STARTING: 0,
+    Reason.POOL_FULL: 2,
+    Reason.BUDGET_SPENT: 2,
+    Reason.JUST_QUEUED: 3,
+}
+_FIXES: dict[str, str] = {
+    Reason.UNSCHEDULABLE: " If no node comes, lower the pool's resources, or check the autoscaler and its quota.",
+    Reason.RATE_LIMITED: " If this recurs, add a webhook, or give Warmforge a GitHub App of its own.",
+}
+
+
+def _unmatched(group: JobGroup, seen: NamespaceState) -> str:
+    return " ".join([*unmatched(group.labels, covering(group.repository, seen.usable_pools)), *_unreadable(seen)])
+
+
+def _unreadable(seen: NamespaceState) -> Iterator[str]:
+    for name, (spec, _) in seen.pools.items():
+        if spec is None and (ready := seen.condition(name, "Ready")):
+            yield f"Pool {name} cannot be read: {ready.message}"
+
+
+def _of_unseen(address: JobAddress, seen: NamespaceState) -> Answer:
+    pools = covering(address.repository, seen.usable_pools)
+    if not pools:
+        message = (
+            f"No pool serves {address.repository}. Check github.url and github.repositories, and the namespace (-n)."
+        )
+        return Answer(state="Unknown", reason=Reason.NO_MATCHING_POOL, message=" ".join([message, *_unreadable(seen)]))
+    for pool in pools:
+        if (link := seen.condition(pool.name, "GitHubConnected")) and link.status == "False":
+            message = f"The operator cannot see GitHub's queue. {link.message}{_FIXES.get(link.reason, '')}"
+            return Answer(state="Unknown", reason=link.reason, message=message, pool=pool.name)
+    message = (
+        "It is not queued, and has not run here. It may be seconds old, wait for an approval, another job or a "
+        "concurrency group, or have run elsewhere. If GitHub shows it as queued, give the App access to its repository."
+    )
+    if seen.board.left_out:
+        message = f"It may be among the {seen.board.left_out} newest jobs, at the end of a very long queue."
+    return Answer(state="Unknown", reason=Reason.NOT_QUEUED, message=message)

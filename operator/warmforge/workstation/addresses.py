@@ -1,0 +1,28 @@
+"""The shared cache's URL as a contributor types it, and the local proxy's default port."""
+
+import re
+from urllib.parse import urlsplit
+
+from warmforge.errors import UserError
+
+PROXY_PORT = 17381
+
+_PATH = re.compile(r"(?:/[\w.~-]+)*/v1/([a-z0-9_][a-z0-9_-]{0,99}/(?!\.\.?$)[a-z0-9._-]{1,100})", re.ASCII | re.I)
+
+
+def parse_url(written: str) -> tuple[str, str]:
+    """The URL in its plain form, and its repository."""
+    form = "Write https://HOST/v1/OWNER/REPO, such as https://cache.example.com/v1/acme/app."
+    try:
+        parts = urlsplit(written)
+        has_host = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        raise UserError(f"The URL's host or port is malformed. {form}") from None
+    if "@" in parts.netloc:
+        raise UserError("The URL must not hold credentials. Pass the token in WARMFORGE_CACHE_TOKEN.")
+    if parts.scheme not in ("http", "https") or not has_host or not re.fullmatch(r"[!-~]+", parts.netloc):
+        raise UserError(f"{written!r} is not an http or https URL. {form}")
+    path = _PATH.fullmatch(parts.path.rstrip("/"))
+    if path is None or parts.query or parts.fragment:
+        raise UserError(f"{written!r} does not end in /v1/OWNER/REPO. {form}")
+    return f"{parts.scheme}://{parts.netloc}{path[0]}", path[1].lower()

@@ -1,0 +1,128 @@
+"""`warmforge cache connect`: runs a read-only proxy to the shared cache, and installs the compiler launcher."""
+
+import base64
+import hashlib
+import re
+import ssl
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from warmforge.cache.client import proxy
+from warmforge.cache.client.connections import Tunnel
+from warmforge.errors import UserError
+from warmforge.workstation import compilers, instructions
+from warmforge.workstation.addresses import parse_url
+from warmforge.workstation.compilers import CompilerCache
+
+_DIGEST = re.compile(r"(?:(?:.*@)?sha256:)?([0-9a-f]{64})")
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectOptions:
+    """The command's flags. `warmforge cache connect --help` describes them."""
+
+    url: str
+    image_digest: str | None
+    token: str
+    checkout: Path
+    compiler: CompilerCache
+    relocatable: bool
+    programs: Path | None
+    port: int
+    directory: Path | None
+    max_bytes: int
+    ca_file: Path | None
+
+
+def run_proxy(options: ConnectOptions, show: Callable[[str], None], warn: Callable[[str], None]) -> None:
+    """Runs until interrupted. Once the proxy listens, passes the settings for the user's tools to `show`."""
+    settings = _proxy_settings(options)
+    tools = compilers.cache_home() / compilers.tools_folder_name(options.port)
+    if options.compiler is CompilerCache.SCCACHE and not compilers.find_sccache(tools):
+        raise UserError(
+            "--compiler=sccache needs sccache on PATH. Install the version that CI has: pip install sccache==0.16.0"
+        )
+    address = f"http://{proxy.HOST}:{options.port}"
+    programs = options.programs or _programs(warn)
+
+    def announce() -> None:
+        # The tools folder is named after the port, so it is safe to replace only once this process holds the port.
+        if programs:
+            compilers.install(tools, programs, address, options.compiler, options.relocatable)
+            if options.relocatable:
+                paths = instructions.relocatable_advice(options.checkout)
+            else:
+                paths = instructions.path_advice(options.checkout, settings.url, tools, options.image_digest)
+            show(f"{instructions.compiler_settings(tools, address, options.compiler)}\n{paths}\n")
+        show(instructions.bazel_settings(address, bool(options.image_digest)))
+
+    try:
+        proxy.run(settings, announce)
+    except proxy.CannotStart as problem:
+        raise UserError(str(problem)) from None
+
+
+def _proxy_settings(options: ConnectOptions) -> proxy.Settings:
+    url, repository = parse_url(options.url)
+    digest = _DIGEST.fullmatch(options.image_digest or "")
+    if options.image_digest and not digest:
+        raise UserError(
+            f"--image-digest {options.image_digest!r} is not a digest. "
+            "Write sha256: and 64 hex digits, or IMAGE@sha256:..."
+        )
+    if not re.fullmatch(r"[!-~]*", options.token):
+        raise UserError("The token has characters that no token has. Copy it again from `warmforge cache token`.")
+    try:
+        tls = ssl.create_default_context(cafile=options.ca_file) if options.ca_file else None
+    except OSError as error:
+        raise UserError(
+            f"--ca-file {options.ca_file} is not a readable file of PEM certificates: {error.strerror}."
+        ) from None
+    return proxy.Settings(
+        url=url,
+        repository=repository,
+        salt=digest[1] if digest else "",
+        port=options.port,
+        directory=options.directory or _default_directory(url, repository),
+        max_bytes=options.max_bytes,
+        tls=tls,
+        tunnel=_tunnel(url),
+        token=options.token,
+    )
+
+
+def _tunnel(url: str) -> Tunnel | None:
+    written = getproxies().get("https", "").strip()
+    if not written or not url.startswith("https:") or proxy_bypass(urlsplit(url).netloc):
+        return None
+    try:
+        parts = urlsplit(written if "://" in written else f"http://{written}")
+        port = parts.port or 80
+    except ValueError:
+        parts = None
+    if parts is None or parts.scheme != "http" or not parts.hostname:
+        raise UserError(
+            "HTTPS_PROXY must be http://[USER:PASSWORD@]HOST:PORT. Correct it, or add the cache's host to NO_PROXY."
+        )
+    login = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
+    return Tunnel(parts.hostname, port, f"Proxy-Authorization: Basic {login}\r\n" if parts.username else "")
+
+
+def _programs(warn: Callable[[str], None]) -> Path | None:
+    """Bazel needs none of them, so the proxy runs without."""
+    if sys.platform != "linux":
+        return None  # CI's objects are for Linux
+    try:
+        return compilers.find_programs()
+    except Exception as error:  # rattler's errors have no common class
+        fix = "To build with CI's compiles, try again online or pass --programs."
+        warn(f"Could not download ccache from conda-forge: {error}\n{fix}")
+        return None
+
+
+def _default_directory(url: str, repository: str) -> Path:
+    return compilers.cache_home() / f"{repository.replace('/', '-')}-{hashlib.sha256(url.encode()).hexdigest()[:8]}"
