@@ -19,7 +19,7 @@ from warmforge.api.reasons import Reason
 from warmforge.api.values import Json
 from warmforge.cache.server.metrics import FAMILIES
 from warmforge.cli.main import app
-from warmforge.telemetry.metrics import Metrics
+from warmforge.telemetry.metrics import OperatorMetrics
 
 _INTRODUCTION = f"""\
 # Reference
@@ -97,7 +97,7 @@ def _type(node: Json) -> str:
 
 
 def _metrics() -> Iterator[Sequence[str]]:
-    metrics = Metrics()
+    metrics = OperatorMetrics()
     for family in metrics.registry.collect():
         name = f"{family.name}_total" if family.type == "counter" else family.name
         yield f"`{name}`", family.type, _choices(metrics.labels[name]), family.documentation

@@ -15,6 +15,7 @@ from base64 import b64decode
 from functools import partial
 
 from warmforge.api.values import timestamp
+from warmforge.clock import Clock as SystemClock
 from warmforge.cluster.client import connect
 from warmforge.controller.main import Operator, Settings
 from warmforge.protocol import messages
@@ -30,7 +31,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class Clock:
+class Clock(SystemClock):
+    """`advance` moves wall time alone. Polling, pacing and the Lease go on in real time."""
+
     def __init__(self):
         self.offset = 0.0
 

@@ -8,6 +8,7 @@ import typer
 
 from warmforge.api.names import DEFAULT_DOCKER_IMAGE, OFFICIAL_RUNNER_IMAGE
 from warmforge.cli.common import Kubeconfig, KubeContext, Namespace, duration, fail, with_cluster
+from warmforge.clock import Clock
 
 if TYPE_CHECKING:
     from warmforge.cluster.client import Cluster
@@ -141,4 +142,4 @@ def drain(
     """Stop all pools of a namespace and wait for their jobs, before the operator is removed. Ends no job."""
     from warmforge.cluster import drain as draining
 
-    with_cluster(lambda cluster: draining.drain(cluster, timeout, typer.echo), namespace, kubeconfig, context)
+    with_cluster(lambda cluster: draining.drain(cluster, timeout, typer.echo, Clock()), namespace, kubeconfig, context)

@@ -15,7 +15,7 @@ from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
 
 from warmforge.api.values import Json
-from warmforge.cluster.kinds import SECRETS, Kind
+from warmforge.cluster.kinds import SECRETS, ResourceKind
 
 TIMEOUT = 30
 PAGE_SIZE = 250
@@ -72,10 +72,10 @@ class Cluster:
         header: str | None = await self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization")
         return header
 
-    async def get(self, kind: Kind, name: str) -> Json | None:
+    async def get(self, kind: ResourceKind, name: str) -> Json | None:
         return await self._unless_gone("GET", self._path(kind, name))
 
-    async def pages(self, kind: Kind, selector: str = "", fields: str = "") -> AsyncIterator[Json]:
+    async def pages(self, kind: ResourceKind, selector: str = "", fields: str = "") -> AsyncIterator[Json]:
         query = {"limit": PAGE_SIZE, "labelSelector": selector, "fieldSelector": fields, "continue": ""}
         while True:
             page = await self._call("GET", f"{self._path(kind)}?{urlencode(query)}")
@@ -84,32 +84,32 @@ class Cluster:
             if not query["continue"]:
                 return
 
-    async def items(self, kind: Kind, selector: str = "") -> list[Json]:
+    async def items(self, kind: ResourceKind, selector: str = "") -> list[Json]:
         return [item async for page in self.pages(kind, selector) for item in page["items"]]
 
-    async def create(self, kind: Kind, body: Json) -> Json:
+    async def create(self, kind: ResourceKind, body: Json) -> Json:
         # Strict, or a misspelt field in a podTemplate would be dropped in silence.
         return await self._call("POST", f"{self._path(kind)}?fieldValidation=Strict", body)
 
-    async def rehearse_create(self, kind: Kind, body: Json) -> Json:
+    async def dry_run_create(self, kind: ResourceKind, body: Json) -> Json:
         """What `create` would store, after admission and quotas. Nothing is stored."""
         return await self._call("POST", f"{self._path(kind)}?fieldValidation=Strict&dryRun=All", body)
 
-    async def rehearse_patch(self, kind: Kind, name: str, body: Json) -> Json | None:
+    async def dry_run_patch(self, kind: ResourceKind, name: str, body: Json) -> Json | None:
         path = f"{self._path(kind, name)}?dryRun=All"
         return await self._unless_gone("PATCH", path, body, "application/merge-patch+json")
 
-    async def apply(self, kind: Kind, body: Json, manager: str = "warmforge") -> Json:
+    async def apply(self, kind: ResourceKind, body: Json, manager: str = "warmforge") -> Json:
         path = f"{self._path(kind, body['metadata']['name'])}?fieldManager={manager}&force=true"
         return await self._call("PATCH", path, body, "application/apply-patch+yaml")
 
-    async def patch(self, kind: Kind, name: str, body: Json, subresource: str = "") -> Json | None:
+    async def patch(self, kind: ResourceKind, name: str, body: Json, subresource: str = "") -> Json | None:
         """A JSON merge patch. A `resourceVersion` or `uid` in it is a precondition."""
         path = self._path(kind, name) + (f"/{subresource}" if subresource else "")
         return await self._unless_gone("PATCH", path, body, "application/merge-patch+json")
 
     async def delete(
-        self, kind: Kind, name: str, preconditions: Json | None = None, *, force: bool = False
+        self, kind: ResourceKind, name: str, preconditions: Json | None = None, *, force: bool = False
     ) -> Json | None:
         options = {"preconditions": preconditions or {}, "gracePeriodSeconds": 0 if force else None}
         return await self._unless_gone("DELETE", self._path(kind, name), options)
@@ -118,7 +118,7 @@ class Cluster:
         found = await self.get(SECRETS, name)
         return found and {key: base64.b64decode(value) for key, value in (found.get("data") or {}).items()}
 
-    def _path(self, kind: Kind, name: str = "") -> str:
+    def _path(self, kind: ResourceKind, name: str = "") -> str:
         root = f"/apis/{kind.group}/{kind.version}" if kind.group else f"/api/{kind.version}"
         scope = f"/namespaces/{quote(self.namespace, safe='')}" if kind.namespaced else ""
         return f"{root}{scope}/{kind.plural}" + (f"/{quote(name, safe='')}" if name else "")

@@ -1,11 +1,10 @@
 """Empties a namespace's pools before the operator is uninstalled, in bounded time."""
 
-import asyncio
-import time
 from collections.abc import Callable
 
 from warmforge.api import names
 from warmforge.api.values import Json, timestamp
+from warmforge.clock import Clock
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster
 
@@ -13,9 +12,9 @@ AFTERMATH = 60  # time for Helm to remove the operator; a pool that outlives it 
 POLL = 1.0
 
 
-async def drain(cluster: Cluster, timeout: float, say: Callable[[str], None]) -> None:  # noqa: ASYNC109
-    deadline = time.monotonic() + timeout
-    await _mark_pools(cluster, time.time() + timeout + AFTERMATH)
+async def drain(cluster: Cluster, timeout: float, say: Callable[[str], None], clock: Clock) -> None:  # noqa: ASYNC109
+    deadline = clock.monotonic() + timeout
+    await _mark_pools(cluster, clock() + timeout + AFTERMATH)
     waiting_for = None
     while True:
         # The operator lets go of a draining pool once its pods, records and registrations are dealt with.
@@ -25,15 +24,15 @@ async def drain(cluster: Cluster, timeout: float, say: Callable[[str], None]) ->
             if names.FINALIZER in pool["metadata"].get("finalizers", [])
         ]
         pods = await cluster.items(kinds.PODS, names.POOL)
-        if not (held or pods) or time.monotonic() > deadline:
+        if not (held or pods) or clock.monotonic() > deadline:
             break
         if len(pods) != waiting_for:
             waiting_for = len(pods)
             say(f"Waiting for {waiting_for} runner pods.")
-        await asyncio.sleep(POLL)
+        await clock.sleep(POLL)
     for pod in pods:
         say(await _leave(cluster, pod))
-    await _mark_pools(cluster, time.time() + AFTERMATH, release=True)
+    await _mark_pools(cluster, clock() + AFTERMATH, release=True)
     say(f"Stopped waiting after {timeout:.0f} s." if pods else "No runner pod is left.")
 
 

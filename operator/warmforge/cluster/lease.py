@@ -1,12 +1,11 @@
 """One active operator per namespace. The client library's own election loses its renewal after a disconnect."""
 
-import asyncio
-import time
 from typing import NoReturn
 
 import structlog
 
 from warmforge.api.values import Json, precise_timestamp
+from warmforge.clock import Clock
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.cluster.kinds import LEASES
 
@@ -23,9 +22,10 @@ class LeaseLost(Exception):
 
 
 class Lease:
-    def __init__(self, cluster: Cluster, holder: str) -> None:
+    def __init__(self, cluster: Cluster, holder: str, clock: Clock) -> None:
         self._cluster = cluster
         self._holder = holder
+        self._clock = clock
         self._version = ""
 
     async def acquire(self) -> None:
@@ -40,29 +40,32 @@ class Lease:
                 if lease["metadata"]["resourceVersion"] != seen_version:
                     if not seen_version:
                         log.info("waiting for the lease", holder=lease["spec"].get("holderIdentity"))
-                    seen_version, seen_at = lease["metadata"]["resourceVersion"], time.monotonic()
-                if lease["spec"].get("holderIdentity") in (None, self._holder) or time.monotonic() - seen_at > DURATION:
+                    seen_version, seen_at = lease["metadata"]["resourceVersion"], self._clock.monotonic()
+                if (
+                    lease["spec"].get("holderIdentity") in (None, self._holder)
+                    or self._clock.monotonic() - seen_at > DURATION
+                ):
                     self._version = seen_version
                     await self._write(self._held())
                     return
             except ClusterError as error:
                 if error.status in (401, 403, 404):
                     raise
-            await asyncio.sleep(RETRY)
+            await self._clock.sleep(RETRY)
 
     async def hold(self) -> NoReturn:
         while True:
             try:
-                async with asyncio.timeout(RENEW_DEADLINE):
-                    await asyncio.sleep(2 * RETRY)
-                    while not await self._renew():  # noqa: ASYNC110
-                        await asyncio.sleep(RETRY)
+                async with self._clock.timeout(RENEW_DEADLINE):
+                    await self._clock.sleep(2 * RETRY)
+                    while not await self._renew():
+                        await self._clock.sleep(RETRY)
             except TimeoutError:
                 raise LeaseLost(f"The Lease {NAME} could not be renewed for {RENEW_DEADLINE} s.") from None
 
     async def release(self) -> None:
         try:
-            async with asyncio.timeout(2):
+            async with self._clock.timeout(2):
                 if await self._renew():
                     await self._write({"holderIdentity": None})
         except (ClusterError, TimeoutError, LeaseLost) as error:
@@ -87,7 +90,7 @@ class Lease:
         return True
 
     def _held(self) -> Json:
-        now = precise_timestamp(time.time())
+        now = precise_timestamp(self._clock())
         return {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION, "renewTime": now}
 
     async def _write(self, spec: Json) -> None:

@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import time
 
 from pydantic import ValidationError
 
@@ -12,6 +11,7 @@ from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.pool import PoolSpec, PoolStatus
 from warmforge.api.usage import Ledger, Month, UnknownFormat
 from warmforge.api.values import parse_time
+from warmforge.clock import Clock
 from warmforge.cluster import kinds, lease
 from warmforge.cluster.client import Cluster, ClusterError
 
@@ -74,6 +74,6 @@ async def publish_board(cluster: Cluster, seen: Board) -> None:
     await cluster.apply(kinds.CONFIG_MAPS, {"apiVersion": "v1", "kind": "ConfigMap", **body})
 
 
-async def operator_is_active(cluster: Cluster) -> bool:
+async def operator_is_active(cluster: Cluster, clock: Clock) -> bool:
     held = (await cluster.get(kinds.LEASES, lease.NAME) or {}).get("spec", {})
-    return bool(held.get("holderIdentity")) and time.time() - parse_time(held.get("renewTime")) < _SILENCE
+    return bool(held.get("holderIdentity")) and clock() - parse_time(held.get("renewTime")) < _SILENCE

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
 from weakref import WeakValueDictionary
 
 from warmforge.api.job import JobSpec
 from warmforge.api.target import Target
+from warmforge.clock import Clock
 from warmforge.cluster.client import Cluster
 from warmforge.controller.background import Background
 from warmforge.controller.jobs.usage import Usage
@@ -22,11 +22,10 @@ from warmforge.model import Job
 from warmforge.planning.actions import Plan
 from warmforge.planning.history import History
 from warmforge.planning.snapshot import Snapshot
-from warmforge.queue.source import Source
-from warmforge.queue.sources import Sources
-from warmforge.telemetry.metrics import Metrics
+from warmforge.queue.connection import GitHubConnection
+from warmforge.queue.connections import GitHubConnections
+from warmforge.telemetry.metrics import OperatorMetrics
 
-Clock = Callable[[], float]
 RESERVATION_PAUSE = 600
 
 
@@ -35,12 +34,12 @@ class Context:
         self.cluster, self.installation, self.clock = cluster, installation, clock
         self.changed = asyncio.Event()
         self.store = Store(cluster, self.changed.set)
-        self.sources = Sources(cluster, tasks, self.changed.set, clock)
+        self.sources = GitHubConnections(cluster, tasks, self.changed.set, clock)
         self.network = NetworkFindings(self.store)
         self.background = Background(tasks)
         self.events = Events(cluster, self.background, clock)
         self.exposure = Exposure(cluster, self.store, self.background)
-        self.usage, self.metrics = Usage(cluster), Metrics()
+        self.usage, self.metrics = Usage(cluster), OperatorMetrics()
         self.snapshot, self.plan = Snapshot(clock(), []), Plan()  # the loop's latest
         self._unreservable: dict[str, float] = {}  # by repository: until when it gets no runners of its own
         self.histories: defaultdict[str, History] = defaultdict(History)
@@ -62,7 +61,7 @@ class Context:
         current = pool.spec.github.target if pool and pool.spec else pod.target
         return current if (current.api_url, current.scope) == (pod.target.api_url, pod.target.scope) else pod.target
 
-    def source_of(self, pod: RunnerPod) -> Source:
+    def source_of(self, pod: RunnerPod) -> GitHubConnection:
         return self.sources[self.target_of(pod)]
 
     def pause_reservations(self, repository: str) -> None:
@@ -74,7 +73,7 @@ class Context:
     async def deregister(self, pod: RunnerPod, runner_id: int) -> bool:
         return await self.source_of(pod).client.deregister(runner_id, pod.runner.reserved_for)
 
-    def source_of_record(self, record: JobSpec) -> Source | None:
+    def source_of_record(self, record: JobSpec) -> GitHubConnection | None:
         """The link of the record's pool or, if that has gone or moved, any other that covers its repository."""
         pool = self.store.pools.get(record.pool)
         own = pool.spec.github.target if pool and pool.spec else None

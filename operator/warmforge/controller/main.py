@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import socket
-import time
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -11,10 +10,11 @@ from urllib.parse import urlsplit
 import structlog
 
 from warmforge.api import names
+from warmforge.clock import Clock
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.cluster.lease import Lease
-from warmforge.controller.context import Clock, Context
+from warmforge.controller.context import Context
 from warmforge.controller.jobs.records import Records
 from warmforge.controller.loop import Loop
 from warmforge.controller.runners.agents import Agents
@@ -22,7 +22,7 @@ from warmforge.controller.runners.grants import Grants, load_or_create_key
 from warmforge.controller.state import watches
 from warmforge.controller.status.metrics import metrics_app
 from warmforge.manifests.containers import Installation
-from warmforge.queue.sources import Sources
+from warmforge.queue.connections import GitHubConnections
 from warmforge.server import tls
 from warmforge.server.agents import agent_app
 from warmforge.server.authentication import PodAuthenticator
@@ -53,15 +53,17 @@ class _Stopped(Exception):
 
 
 class Operator:
-    def __init__(self, cluster: Cluster, settings: Settings, clock: Clock = time.time) -> None:
+    def __init__(self, cluster: Cluster, settings: Settings, clock: Clock | None = None) -> None:
         self.stop = asyncio.Event()
-        self._cluster, self._settings, self._clock = cluster, settings, clock
-        self._sources: Sources | None = None
+        self._cluster, self._settings, self._clock = cluster, settings, clock or Clock()
+        self._sources: GitHubConnections | None = None
 
     async def run(self) -> None:
         await self._require_crds()
         await self._label(self._settings.pod_name, leader=False)  # left over if only the container restarted
-        lease = Lease(self._cluster, self._settings.pod_name or f"{socket.gethostname()}-{secrets.token_hex(4)}")
+        lease = Lease(
+            self._cluster, self._settings.pod_name or f"{socket.gethostname()}-{secrets.token_hex(4)}", self._clock
+        )
         async with serving(public_app(lambda: self._sources, self._note_refused_webhook), self._settings.port):
             try:
                 async with asyncio.TaskGroup() as tasks:
@@ -99,7 +101,7 @@ class Operator:
         await context.exposure.load()
         loop.connect()
         self._sources = context.sources
-        agents = agent_app(Agents(context, records, grants), PodAuthenticator(cluster))
+        agents = agent_app(Agents(context, records, grants), PodAuthenticator(cluster, self._clock))
         async with AsyncExitStack() as servers:
             if settings.metrics_port:
                 await servers.enter_async_context(serving(metrics_app(context), settings.metrics_port))

@@ -7,6 +7,7 @@ from warmforge.api.board import Board, JobGroup
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.pool import PoolSpec, PoolStatus
 from warmforge.api.values import Condition
+from warmforge.clock import Clock
 from warmforge.cluster import state
 from warmforge.cluster.client import Cluster
 from warmforge.model import Job, Pool
@@ -36,5 +37,5 @@ class NamespaceState:
 
 async def read_namespace(cluster: Cluster, now: float) -> NamespaceState:
     pools = await state.read_pools(cluster)
-    active, board = await state.operator_is_active(cluster), await state.read_board(cluster)
+    active, board = await state.operator_is_active(cluster, Clock()), await state.read_board(cluster)
     return NamespaceState(now, cluster.namespace, active, pools, board, await state.read_records(cluster))

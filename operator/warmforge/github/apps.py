@@ -8,6 +8,7 @@ import tenacity
 from warmforge.api.reasons import Reason
 from warmforge.api.target import Target
 from warmforge.api.values import Json
+from warmforge.clock import Clock
 from warmforge.github.errors import GitHubError
 from warmforge.github.transport import Transport
 
@@ -44,7 +45,7 @@ def manifest(target: Target, homepage: str, *, reruns: bool, webhook_url: str | 
 
 async def owner_is_organization(target: Target) -> bool | None:
     """None if GitHub does not tell strangers, as on ghe.com, for managed users, and on a server in private mode."""
-    reply = await Transport(target, None).call("GET", f"/users/{target.owner}")
+    reply = await Transport(target, None, Clock()).call("GET", f"/users/{target.owner}")
     if not isinstance(reply.data, dict):
         raise GitHubError(Reason.GITHUB_UNAVAILABLE, f"{target.api_url} does not answer as GitHub does.")
     return reply.data.get("type") == "Organization" if reply.status == 200 else None
@@ -58,7 +59,7 @@ async def owner_is_organization(target: Target) -> bool | None:
 )
 async def redeem(target: Target, code: str) -> NewApp:
     """Trades the code that GitHub gave the browser for the App's key. It works once."""
-    reply = await Transport(target, None).call("POST", f"/app-manifests/{quote(code, safe='')}/conversions")
+    reply = await Transport(target, None, Clock()).call("POST", f"/app-manifests/{quote(code, safe='')}/conversions")
     try:
         data = reply.data
         owner = data["owner"].get("login", "").lower()

@@ -1,17 +1,16 @@
 """Everything that the operator asks of GitHub, for one organization or repository."""
 
-import asyncio
-import time
 from functools import partial
 
 from warmforge.api.reasons import Reason
 from warmforge.api.target import Target
+from warmforge.clock import Clock
 from warmforge.github import models
+from warmforge.github.conditional import PAGE_SIZE, ConditionalReader, Pace, denied
 from warmforge.github.credentials import App, Credentials
 from warmforge.github.errors import GitHubError
 from warmforge.github.limits import REGISTRATION
-from warmforge.github.models import Group, NewestRuns, Registration, Repository, Run
-from warmforge.github.reader import PAGE_SIZE, Pace, Reader, denied
+from warmforge.github.models import NewestRuns, RegisteredRunner, Repository, RunnerGroup, WorkflowRun
 from warmforge.github.transport import Transport
 from warmforge.model import Job
 
@@ -22,10 +21,10 @@ _METADATA = "the App or the token access to the repository"
 
 
 class GitHubClient:
-    def __init__(self, target: Target, credentials: Credentials) -> None:
-        self.target = target
-        self._transport = Transport(target, credentials)
-        self._read = Reader(self._transport)
+    def __init__(self, target: Target, credentials: Credentials, clock: Clock) -> None:
+        self.target, self._clock = target, clock
+        self._transport = Transport(target, credentials, clock)
+        self._read = ConditionalReader(self._transport)
         self.limits = self._transport.limits
         self._runner_rights = (
             "the App Administration: write on the repository, or the token the scope repo"
@@ -51,9 +50,9 @@ class GitHubClient:
             f"/repos/{repository}/actions/runs", models.parse_newest_runs, _ACTIONS, query, pace
         )
 
-    async def runs(self, repository: str, status: str, pace: Pace) -> list[Run]:
+    async def runs(self, repository: str, status: str, pace: Pace) -> list[WorkflowRun]:
         path, query = f"/repos/{repository}/actions/runs", {"status": status, "exclude_pull_requests": "true"}
-        found: dict[int, Run] = {}
+        found: dict[int, WorkflowRun] = {}
         while True:
             known = len(found)
             runs = await self._read.all(
@@ -64,7 +63,7 @@ class GitHubClient:
                 return list(found.values())
             query = query | {"created": f"<={min(run.created_at for run in runs)}"}
 
-    async def run(self, repository: str, run_id: int) -> Run:
+    async def run(self, repository: str, run_id: int) -> WorkflowRun:
         return await self._read.one(f"/repos/{repository}/actions/runs/{run_id}", models.parse_run, _ACTIONS)
 
     async def jobs(self, repository: str, run_id: int, pace: Pace | None = None) -> list[Job]:
@@ -86,13 +85,13 @@ class GitHubClient:
             raise denied(reply, "re-running the job", "the App Actions: write, or the token the scope repo")
         return reply.status == 201
 
-    async def registrations(self, name: str | None = None, repository: str = "") -> list[Registration]:
+    async def registrations(self, name: str | None = None, repository: str = "") -> list[RegisteredRunner]:
         query = {"name": name} if name else None
         return await self._read.all(
             self._runners(repository), "runners", models.parse_registration, self._runner_rights, query
         )
 
-    async def groups(self) -> list[Group]:
+    async def groups(self) -> list[RunnerGroup]:
         path = f"{self.target.path}/actions/runner-groups"
         return await self._read.all(path, "runner_groups", models.parse_group, self._runner_rights)
 
@@ -144,7 +143,7 @@ class GitHubClient:
 
     async def deregister(self, runner_id: int, repository: str = "") -> bool:
         """False if GitHub refuses, as it does while the runner has a job."""
-        await asyncio.sleep(self.limits.book_write("deregister", time.monotonic()))
+        await self._clock.sleep(self.limits.reserve_write("deregister", self._clock.monotonic()))
         reply = await self._transport.call("DELETE", f"{self._runners(repository)}/{runner_id}")
         if reply.status not in (204, 404, 422):
             raise denied(reply, "removing a runner", self._runner_rights)

@@ -20,7 +20,7 @@ class Quota:
 
 
 @dataclass(slots=True)
-class Bucket:
+class TokenBucket:
     """A token bucket that may go into debt, so that callers queue up in order."""
 
     _debt: float = 0.0
@@ -39,7 +39,7 @@ class RateLimits:
     quotas: dict[str, Quota] = field(default_factory=dict)
     _paused_until: float = 0.0  # by a secondary limit, which covers every bucket
     _refusals: int = 0
-    _writes: dict[str, Bucket] = field(default_factory=dict)
+    _writes: dict[str, TokenBucket] = field(default_factory=dict)
 
     def wait(self, bucket: str, now: float) -> float:
         quota = self.quotas.get(bucket)
@@ -51,11 +51,11 @@ class RateLimits:
         quota = self.quotas.get(CORE)
         return replace(quota, remaining=quota.limit) if quota and now >= quota.resets_at else quota
 
-    def book_write(self, route: str, now: float) -> float:
+    def reserve_write(self, route: str, now: float) -> float:
         """Books a turn to create or delete a runner, and returns how long to wait for it."""
         if not self.quotas:
             return 0.0  # GitHub Enterprise Server has no limits unless its admin sets them
-        turns = self._writes.setdefault(route, Bucket())
+        turns = self._writes.setdefault(route, TokenBucket())
         wait = turns.wait(WRITES_PER_MINUTE / 60, WRITE_BURST, now)
         turns.spend()
         return wait

@@ -20,7 +20,7 @@ class Repository:
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class RunnerGroup:
     id: int
     name: str
     allows_public_repositories: bool
@@ -29,7 +29,7 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class WorkflowRun:
     id: int
     attempt: int
     status: str
@@ -51,7 +51,7 @@ class NewestRuns:
 
 
 @dataclass(frozen=True, slots=True)
-class Registration:
+class RegisteredRunner:
     id: int
     name: str
     online: bool
@@ -63,15 +63,15 @@ def parse_repository(data: Json) -> Repository:
     return Repository(data["full_name"].lower(), data.get("default_branch") or "", usable, bool(data.get("private")))
 
 
-def parse_group(data: Json) -> Group:
+def parse_group(data: Json) -> RunnerGroup:
     unrestricted = data.get("visibility") == "all" and not data.get("restricted_to_workflows")
     public = bool(data.get("allows_public_repositories"))
-    return Group(int(data["id"]), data["name"], public, unrestricted, data.get("visibility") or "all")
+    return RunnerGroup(int(data["id"]), data["name"], public, unrestricted, data.get("visibility") or "all")
 
 
-def parse_run(data: Json) -> Run:
+def parse_run(data: Json) -> WorkflowRun:
     head = data.get("head_repository") or {}  # null once a fork is deleted
-    return Run(
+    return WorkflowRun(
         id=data["id"],
         attempt=data.get("run_attempt") or 1,
         status=data.get("status") or "",
@@ -92,8 +92,8 @@ def parse_newest_runs(data: Json) -> NewestRuns:
     return NewestRuns(hash(runs), unfinished, whole=data["total_count"] <= len(runs))
 
 
-def parse_registration(data: Json) -> Registration:
-    return Registration(data["id"], data["name"], data["status"] == "online", data["busy"])
+def parse_registration(data: Json) -> RegisteredRunner:
+    return RegisteredRunner(data["id"], data["name"], data["status"] == "online", data["busy"])
 
 
 @lru_cache(maxsize=1024)

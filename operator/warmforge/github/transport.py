@@ -6,7 +6,6 @@ PyGithub's own throttle and retries are off: they sleep for up to an hour, and r
 import asyncio
 import json
 import threading
-import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from github import Auth, Github
 from warmforge.api.reasons import Reason
 from warmforge.api.target import Target
 from warmforge.api.values import Json
+from warmforge.clock import Clock
 from warmforge.github.credentials import App, Credentials, Token
 from warmforge.github.errors import GitHubError
 from warmforge.github.limits import CORE, RateLimits
@@ -43,9 +43,10 @@ def _unavailable(error: BaseException) -> bool:
 
 
 class Transport:
-    def __init__(self, target: Target, credentials: Credentials | None) -> None:
+    def __init__(self, target: Target, credentials: Credentials | None, clock: Clock) -> None:
         self.target = target
         self.credentials = credentials
+        self._clock = clock
         self.limits = RateLimits()
         self.app_permissions: Mapping[str, str] = {}  # those of the latest installation token
         self._threads = ThreadPoolExecutor(THREADS, "github")
@@ -69,6 +70,7 @@ class Transport:
             retry=tenacity.retry_if_exception(_unavailable),
             stop=tenacity.stop_after_attempt(1 if verb == "POST" else 3),
             wait=tenacity.wait_random_exponential(0.2),
+            sleep=self._clock.sleep,
             reraise=True,
         )
 
@@ -89,9 +91,9 @@ class Transport:
         if isinstance(self.credentials, Token):
             return self.credentials.value
         async with self._token_lock:
-            if time.monotonic() >= self._token_expires:
+            if self._clock.monotonic() >= self._token_expires:
                 self._token = await self._installation_token(self.credentials)
-                self._token_expires = time.monotonic() + TOKEN_LIFE
+                self._token_expires = self._clock.monotonic() + TOKEN_LIFE
             return self._token
 
     async def _installation_token(self, app: App) -> str:
@@ -130,13 +132,13 @@ class Transport:
         bucket: str = CORE,
     ) -> Reply:
         limited = GitHubError(Reason.RATE_LIMITED, "GitHub's rate limit is reached; calls resume when it allows them.")
-        if self.limits.wait(bucket, time.monotonic()):
+        if self.limits.wait(bucket, self._clock.monotonic()):
             raise limited
         headers = _HEADERS | ({"Authorization": f"Bearer {bearer}"} if bearer else {})
         headers |= {"If-None-Match": etag} if etag else {}
         loop = asyncio.get_running_loop()
         reply = await loop.run_in_executor(self._threads, self._request, verb, path, query, headers, body)
-        if self.limits.observe(reply.status, reply.headers, reply.message, time.monotonic()):
+        if self.limits.observe(reply.status, reply.headers, reply.message, self._clock.monotonic()):
             raise limited
         if reply.status >= 500:
             message = f"{self.target.api_url} answers {reply.status}; the operator keeps trying."

@@ -1,18 +1,18 @@
 """Finds queued jobs by polling alone. GitHub has no list of them: it takes repositories, then runs, then jobs."""
 
 import asyncio
-import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import NoReturn
 
 import structlog
 
+from warmforge.clock import Clock
 from warmforge.github.client import GitHubClient
 from warmforge.github.errors import GitHubError, as_github_error
 from warmforge.github.limits import Quota
 from warmforge.github.models import UNFINISHED
-from warmforge.queue.schedule import DEEP_SCAN_EVERY, Pacer, Watched
+from warmforge.queue.schedule import DEEP_SCAN_EVERY, PollPacer, WatchedRepository
 from warmforge.queue.view import JobView
 
 CONCURRENT_REPOSITORIES = 4
@@ -24,28 +24,30 @@ log = structlog.get_logger(__name__)
 
 
 class Poller:
-    def __init__(self, client: GitHubClient, view: JobView, changed: Callable[[], None]) -> None:
+    def __init__(self, client: GitHubClient, view: JobView, changed: Callable[[], None], clock: Clock) -> None:
         self.interval = 10.0
         self.paused_until = 0.0
-        self.watched: dict[str, Watched] = {}
-        self._client, self._view, self._changed = client, view, changed
-        self._pacer = Pacer()
+        self.watched: dict[str, WatchedRepository] = {}
+        self._client, self._view, self._changed, self._clock = client, view, changed, clock
+        self._pacer = PollPacer()
         self._polling: set[str] = set()
         self._poll_ended = asyncio.Event()
 
     def watch(self, repositories: Collection[str]) -> None:
         for name in self.watched.keys() - repositories:
             self._view.forget(name)
-        self.watched = {name: self.watched.get(name) or Watched(time.monotonic()) for name in repositories}
+        self.watched = {
+            name: self.watched.get(name) or WatchedRepository(self._clock.monotonic()) for name in repositories
+        }
 
-    def heard_from(self, repository: str) -> None:
-        now = time.monotonic()
-        watched = self.watched.setdefault(repository, Watched(now))
+    def note_job_webhook(self, repository: str) -> None:
+        now = self._clock.monotonic()
+        watched = self.watched.setdefault(repository, WatchedRepository(now))
         watched.webhook_at = watched.active_at = now
 
     def complete(self, repositories: Collection[str]) -> bool:
         """Whether the view of these repositories (none means all) is fresh. An unreadable one has no jobs."""
-        now, count = time.monotonic(), len(self.watched)
+        now, count = self._clock.monotonic(), len(self.watched)
         return all(
             watched.fresh(self.interval, count, now)
             for name, watched in self.watched.items()
@@ -55,7 +57,7 @@ class Poller:
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as polls:
             while True:
-                now, count = time.monotonic(), len(self.watched)
+                now, count = self._clock.monotonic(), len(self.watched)
                 due = [
                     (watched.quiet(now), due_at, name)
                     for name, watched in self.watched.items()
@@ -68,16 +70,16 @@ class Poller:
                     polls.create_task(self._poll(name, self.watched[name]))
                 self._poll_ended.clear()
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(TICK):
+                    async with self._clock.timeout(TICK):
                         await self._poll_ended.wait()
         raise AssertionError
 
-    async def _poll(self, repository: str, watched: Watched) -> None:
+    async def _poll(self, repository: str, watched: WatchedRepository) -> None:
         before = watched.problem, watched.current_at is None
-        watched.tried_at = time.monotonic()
+        watched.tried_at = self._clock.monotonic()
         try:
             await self._refresh(repository, watched)
-            watched.problem, watched.current_at = None, time.monotonic()
+            watched.problem, watched.current_at = None, self._clock.monotonic()
         except Exception as failure:
             error = as_github_error(failure)
             if error.cause != watched.problem:
@@ -85,17 +87,17 @@ class Poller:
             watched.problem = error.cause
             if error.status in (403, 404):
                 # Not at once: the refusal may pass, and another pool's credential may still read the repository.
-                self._view.forget(repository, unheard_since=time.monotonic() - UNREADABLE_GRACE)
-                watched.current_at = time.monotonic()
+                self._view.forget(repository, unheard_since=self._clock.monotonic() - UNREADABLE_GRACE)
+                watched.current_at = self._clock.monotonic()
         finally:
             self._polling.discard(repository)
             self._poll_ended.set()
         if before != (watched.problem, watched.current_at is None):
             self._changed()
 
-    async def _refresh(self, repository: str, watched: Watched) -> None:
+    async def _refresh(self, repository: str, watched: WatchedRepository) -> None:
         """One look at the newest runs is enough for a quiet or small repository. Otherwise each status is listed."""
-        now = time.monotonic()
+        now = self._clock.monotonic()
         # Also the runs that we knew: one that changes status between two lists is in neither.
         runs = self._view.unfinished_runs(repository)
         if watched.quiet(now) or watched.small:
@@ -112,14 +114,14 @@ class Poller:
         for run_id in sorted(runs):
             await self._refresh_run(repository, run_id)
         if runs:
-            watched.active_at, watched.activity = time.monotonic(), None
+            watched.active_at, watched.activity = self._clock.monotonic(), None
 
     @property
     def _quota(self) -> Quota | None:
-        return self._client.limits.hourly(time.monotonic())
+        return self._client.limits.hourly(self._clock.monotonic())
 
     async def _refresh_run(self, repository: str, run_id: int) -> None:
-        asked_at = time.monotonic()
+        asked_at = self._clock.monotonic()
         try:
             jobs = await self._client.jobs(repository, run_id, self._pace)
         except GitHubError as error:
@@ -129,9 +131,9 @@ class Poller:
         self._view.observe_run(repository, run_id, jobs, asked_at)
 
     async def _pace(self) -> Callable[[bool], None]:
-        now = time.monotonic()
+        now = self._clock.monotonic()
         wait = self._pacer.reserve(self._quota, now)
         if wait > LONG_WAIT:
             self.paused_until = now + wait
-        await asyncio.sleep(wait)
+        await self._clock.sleep(wait)
         return self._pacer.account

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from warmforge.api.reasons import Cause
-from warmforge.github.limits import Bucket, Quota
+from warmforge.github.limits import Quota, TokenBucket
 
 QUIET_AFTER = 120.0
 QUIET_SPACING = 0.3  # between probes of quiet repositories: 200 of them take a minute
@@ -18,7 +18,7 @@ QUOTA_RESERVE = 0.1  # kept for trust checks and removals, whoever else uses the
 
 
 @dataclass(slots=True)
-class Watched:
+class WatchedRepository:
     """One repository."""
 
     added_at: float
@@ -45,10 +45,10 @@ class Watched:
         return self.current_at is not None and now - self.current_at < 3 * self.interval(base, repositories, now) + 30
 
 
-class Pacer:
+class PollPacer:
     def __init__(self) -> None:
-        self._requests = Bucket()
-        self._quota = Bucket()
+        self._requests = TokenBucket()
+        self._quota = TokenBucket()
 
     def reserve(self, quota: Quota | None, now: float) -> float:
         """Books one request, and returns how long to wait before sending it."""

@@ -22,7 +22,7 @@ _ANSWER_SECONDS = 60  # an agent waits as long
 Request = TypeVar("Request", bound=BaseModel)
 
 
-class AskAgain(Exception):
+class NotReadyYet(Exception):
     def __init__(self, message: str, after: int = 1) -> None:
         super().__init__(message)
         self.after = after
@@ -52,7 +52,7 @@ def agent_app(service: AgentService, authenticator: PodAuthenticator) -> web.App
 
         def start(pod: PodIdentity, message: Request) -> asyncio.Task[BaseModel]:
             if pod in calls or len(calls) >= MAX_CALLS:
-                raise AskAgain("The operator is still answering earlier calls.")
+                raise NotReadyYet("The operator is still answering earlier calls.")
             calls[pod] = start_task(answer(pod, message))
             calls[pod].add_done_callback(lambda _: calls.pop(pod))
             return calls[pod]
@@ -71,7 +71,7 @@ def agent_app(service: AgentService, authenticator: PodAuthenticator) -> web.App
                 return _problem(400, f"The body is not a {model.__name__}: {error.errors()[0]['msg']}.")
             except Dismissed as error:
                 return _problem(410, str(error))
-            except AskAgain as error:
+            except NotReadyYet as error:
                 return _problem(503, str(error), error.after)
             except (GitHubError, ClusterError) as error:
                 return _problem(503, str(error), 3)

@@ -2,11 +2,13 @@
 
 import asyncio
 import hashlib
-import time
-from collections import OrderedDict
+import math
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
+from cachetools import TTLCache
+
+from warmforge.clock import Clock
 from warmforge.cluster.client import Cluster
 from warmforge.cluster.kinds import TOKEN_REVIEWS
 from warmforge.protocol.pod import TOKEN_AUDIENCE
@@ -23,24 +25,22 @@ class PodIdentity:
 
 
 class PodAuthenticator:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, clock: Clock) -> None:
         self._cluster = cluster
-        self._reviewed: OrderedDict[bytes, tuple[float, PodIdentity]] = OrderedDict()
+        self._reviewed: TTLCache[bytes, PodIdentity] = TTLCache(math.inf, REVIEW_LIFE, clock.monotonic)
         self._turns = asyncio.Semaphore(REVIEWS_AT_ONCE)
         self._turns_of: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def identify(self, token: str, address: str) -> PodIdentity | None:
-        while self._reviewed and next(iter(self._reviewed.values()))[0] < time.monotonic():
-            self._reviewed.popitem(last=False)
         key = hashlib.sha256(token.encode(errors="replace")).digest()
-        if key in self._reviewed:
-            return self._reviewed[key][1]
+        if known := self._reviewed.get(key):
+            return known
         if not token or not token.isascii():
             return None
         async with self._turns_of.setdefault(address, asyncio.Semaphore(REVIEWS_PER_ADDRESS)), self._turns:
             identity = await self._review(token)
         if identity:
-            self._reviewed[key] = time.monotonic() + REVIEW_LIFE, identity
+            self._reviewed[key] = identity
         return identity
 
     async def _review(self, token: str) -> PodIdentity | None:

@@ -25,13 +25,13 @@ _PAUSE_AFTER_ERROR = 0.05
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class PortLimits:
     seconds: float = 10  # GitHub gives a delivery as long
     connections: int = 256
     received_bytes: int = 16 << 20
 
 
-class _Connection(asyncio.Protocol):
+class _CountedConnection(asyncio.Protocol):
     """Stands between the transport and aiohttp, and counts what arrives."""
 
     def __init__(self, port: "_Port", address: str) -> None:
@@ -87,9 +87,9 @@ class _Connection(asyncio.Protocol):
 
 
 class _Port:
-    def __init__(self, server: web.Server, limits: Limits) -> None:
+    def __init__(self, server: web.Server, limits: PortLimits) -> None:
         self.server, self.limits = server, limits
-        self._open: dict[_Connection, None] = {}  # oldest first
+        self._open: dict[_CountedConnection, None] = {}  # oldest first
         self._connections: Counter[str] = Counter()  # both by address
         self._bytes: Counter[str] = Counter()
         self._total_bytes = 0
@@ -101,18 +101,18 @@ class _Port:
             except OSError:  # the client has gone, or the process has no descriptor to spare
                 await asyncio.sleep(_PAUSE_AFTER_ERROR)
                 continue
-            connection = _Connection(self, address)
+            connection = _CountedConnection(self, address)
             self.add(connection)
             start_task(connection.serve(client, tls))
             await asyncio.sleep(0)  # or a full backlog would keep those that are accepted from being served
 
-    def add(self, connection: _Connection) -> None:
+    def add(self, connection: _CountedConnection) -> None:
         if len(self._open) >= self.limits.connections:
             max(self._open, key=lambda other: self._connections[other.address]).end_in(0)
         self._open[connection], connection.received = None, 0
         self._connections[connection.address] += 1
 
-    def count(self, connection: _Connection, size: int) -> bool:
+    def count(self, connection: _CountedConnection, size: int) -> bool:
         """Whether the bytes may be kept. Those after the end of a connection, or of its request, may not."""
         if connection in self._open:
             connection.received += size
@@ -124,7 +124,7 @@ class _Port:
             connection.end_in(0)
         return connection in self._open
 
-    def forget(self, connection: _Connection) -> None:
+    def forget(self, connection: _CountedConnection) -> None:
         if connection in self._open:
             del self._open[connection]
             address = connection.address
@@ -139,7 +139,7 @@ class _Port:
 def kept_open(request: web.Request, seconds: float) -> Iterator[None]:
     """For a whole request of a known caller: no flood closes it meanwhile. The route must bound the number of these."""
     connection = request.transport.get_protocol() if request.transport else None
-    if not isinstance(connection, _Connection):
+    if not isinstance(connection, _CountedConnection):
         yield
         return
     connection.end_in(seconds)
@@ -151,7 +151,7 @@ def kept_open(request: web.Request, seconds: float) -> Iterator[None]:
 
 @contextlib.asynccontextmanager
 async def serving(
-    app: web.Application, port: int, tls: SSLContext | None = None, limits: Limits | None = None
+    app: web.Application, port: int, tls: SSLContext | None = None, limits: PortLimits | None = None
 ) -> AsyncIterator[None]:
     app.on_response_prepare.append(_close_afterwards)
     app.middlewares.append(_release_refused)
@@ -162,7 +162,7 @@ async def serving(
     assert runner.server is not None
     try:
         with _listen(port) as listener:
-            accepting = start_task(_Port(runner.server, limits or Limits()).accept(listener, tls))
+            accepting = start_task(_Port(runner.server, limits or PortLimits()).accept(listener, tls))
             try:
                 yield
             finally:

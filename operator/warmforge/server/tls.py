@@ -18,7 +18,7 @@ LIFE = timedelta(days=30 * 365)  # an expiry would stop every pool at once; dele
 
 
 @dataclass(frozen=True, slots=True)
-class Identity:
+class ServerCertificate:
     certificate: str
     key: str = field(repr=False)
 
@@ -31,7 +31,7 @@ class Identity:
         return context
 
 
-def generate() -> Identity:
+def generate() -> ServerCertificate:
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, OPERATOR_TLS_NAME)])
     now = datetime.now(UTC)
@@ -46,14 +46,14 @@ def generate() -> Identity:
     )
     pem = serialization.Encoding.PEM
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return Identity(certificate.public_bytes(pem).decode(), private.decode())
+    return ServerCertificate(certificate.public_bytes(pem).decode(), private.decode())
 
 
-async def load_or_create(cluster: Cluster) -> Identity:
+async def load_or_create(cluster: Cluster) -> ServerCertificate:
     if stored := await cluster.secret(SECRET_NAME):
         if not {"tls.crt", "tls.key"} <= stored.keys():
             raise ClusterError(0, f"Secret {SECRET_NAME} lacks tls.crt or tls.key. Delete it, and a new one is made.")
-        return Identity(stored["tls.crt"].decode(), stored["tls.key"].decode())
+        return ServerCertificate(stored["tls.crt"].decode(), stored["tls.key"].decode())
     identity = generate()
     secret = {
         "metadata": {"name": SECRET_NAME, "labels": {"app.kubernetes.io/managed-by": "warmforge"}},

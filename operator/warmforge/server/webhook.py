@@ -4,7 +4,6 @@ import hashlib
 import hmac
 import json
 import re
-import time
 from collections.abc import Callable, Iterable
 from urllib.parse import parse_qs
 
@@ -12,14 +11,14 @@ from aiohttp import web
 
 from warmforge.api.values import Json
 from warmforge.github.models import parse_job
-from warmforge.queue.source import Source
+from warmforge.queue.connection import GitHubConnection
 
 MAX_BODY = 2 * 1024 * 1024  # a workflow_job delivery is some 20 kB
 _REPOSITORY = re.compile(r"[a-z0-9_-]+/(?!\.\.?$)[a-z0-9._-]+")
 
 
 def public_app(
-    sources: Callable[[], Iterable[Source] | None], refused: Callable[[], None] = lambda: None
+    sources: Callable[[], Iterable[GitHubConnection] | None], refused: Callable[[], None] = lambda: None
 ) -> web.Application:
     """`sources` gives None while this operator is a standby. `refused` hears of each wrong signature."""
 
@@ -67,7 +66,7 @@ def _payload(body: bytes) -> Json:
     return payload
 
 
-def _announce(payload: Json, signers: list[Source]) -> bool:
+def _announce(payload: Json, signers: list[GitHubConnection]) -> bool:
     repository = payload["repository"]["full_name"].lower()
     if not _REPOSITORY.fullmatch(repository):
         raise ValueError(repository)
@@ -77,6 +76,5 @@ def _announce(payload: Json, signers: list[Source]) -> bool:
     # A secret speaks only for the repositories of its own pools.
     concerned = [source for source in signers if source.wants(repository)]
     for source in concerned:
-        source.view.announce(parse_job(job, source.target.api_url, repository), time.monotonic())
-        source.heard_from(repository)
+        source.announce(parse_job(job, source.target.api_url, repository))
     return bool(concerned)

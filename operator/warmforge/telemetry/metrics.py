@@ -13,7 +13,7 @@ _Metric = TypeVar("_Metric", Gauge, Counter, Histogram)
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
-class Metrics:
+class OperatorMetrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self.gauges: list[Gauge] = []

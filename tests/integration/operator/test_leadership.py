@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from warmforge.clock import Clock
 from warmforge.cluster import lease
 from warmforge.cluster.client import connect
 
@@ -13,7 +14,7 @@ async def leases(namespace, monkeypatch):
     for name, seconds in {"DURATION": 2, "RENEW_DEADLINE": 30, "RETRY": 0.05}.items():
         monkeypatch.setattr(lease, name, seconds)
     async with connect(namespace.name, str(namespace.cluster.kubeconfig)) as cluster:
-        yield lease.Lease(cluster, "first"), lease.Lease(cluster, "second")
+        yield lease.Lease(cluster, "first", Clock()), lease.Lease(cluster, "second", Clock())
 
 
 def holder(namespace):

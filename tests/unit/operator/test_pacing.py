@@ -6,7 +6,7 @@ import pytest
 
 from tests.unit.operator.builders import NOW
 from warmforge.github.limits import CORE, REGISTRATION, Quota, RateLimits
-from warmforge.queue.schedule import Pacer, Watched
+from warmforge.queue.schedule import PollPacer, WatchedRepository
 
 T = 5000.0  # our monotonic clock, which has nothing to do with GitHub's
 
@@ -50,7 +50,7 @@ def test_unexplained_refusals_back_off_until_a_call_passes():
 
 
 def sent_within(period, limit, *, charged):
-    pacer, now, sent = Pacer(), T, 0
+    pacer, now, sent = PollPacer(), T, 0
     while (now := now + pacer.reserve(limit and Quota(limit, limit, T + 3600), now)) < T + period:
         pacer.account(charged)
         sent += 1
@@ -69,8 +69,8 @@ def test_polling_uses_under_half_of_the_hourly_quota(limit):
 
 
 def test_polling_leaves_the_last_of_the_quota_to_trust_checks():
-    assert Pacer().reserve(Quota(5000, 100, T + 700), T) == 700
-    assert Pacer().reserve(Quota(5000, 100, T - 1), T) == 0
+    assert PollPacer().reserve(Quota(5000, 100, T + 700), T) == 700
+    assert PollPacer().reserve(Quota(5000, 100, T - 1), T) == 0
 
 
 @pytest.mark.parametrize(
@@ -85,13 +85,13 @@ def test_polling_leaves_the_last_of_the_quota_to_trust_checks():
     ids=["alone", "quiet among many", "active among many", "webhooks arrive", "webhooks stopped"],
 )
 def test_poll_interval(fields, repositories, interval):
-    assert Watched(0, tried_at=T, **fields).due_at(10, repositories, T) == T + interval
+    assert WatchedRepository(0, tried_at=T, **fields).due_at(10, repositories, T) == T + interval
 
 
 def test_a_new_repository_is_due_at_once():
-    assert Watched(T).due_at(10, 200, T) == T
+    assert WatchedRepository(T).due_at(10, 200, T) == T
 
 
 @pytest.mark.parametrize(("current_at", "fresh"), [(None, False), (T - 25, True), (T - 300, False)])
 def test_a_view_goes_stale_when_polls_keep_failing(current_at, fresh):
-    assert Watched(0, tried_at=T, current_at=current_at).fresh(10, 1, T) is fresh
+    assert WatchedRepository(0, tried_at=T, current_at=current_at).fresh(10, 1, T) is fresh

@@ -7,11 +7,12 @@ import pytest
 from aiohttp import web
 
 from tests.support.rig import free_port
+from warmforge.clock import Clock
 from warmforge.protocol.messages import HEARTBEAT_PATH, Instruction
 from warmforge.protocol.pod import TOKEN_AUDIENCE
 from warmforge.server.agents import agent_app
 from warmforge.server.authentication import REVIEWS_PER_ADDRESS, PodAuthenticator
-from warmforge.server.listener import Limits, serving
+from warmforge.server.listener import PortLimits, serving
 
 pytestmark = pytest.mark.timeout(60)
 LONG = 600
@@ -31,7 +32,7 @@ class Client:
 @contextlib.asynccontextmanager
 async def served(app, **limits):
     client = Client(port := free_port())
-    async with serving(app, port, limits=Limits(**{"seconds": LONG} | limits)):
+    async with serving(app, port, limits=PortLimits(**{"seconds": LONG} | limits)):
         yield client
         for writer in client.writers:
             writer.close()
@@ -123,7 +124,7 @@ def heartbeat(token):
 async def test_made_up_tokens_take_one_callers_share_of_reviews_and_only_while_they_wait():
     parts = SlowParts()
     parts.go.set()
-    async with served(agent_app(parts, PodAuthenticator(parts))) as client:
+    async with served(agent_app(parts, PodAuthenticator(parts, Clock()))) as client:
         flood = [await client.send(heartbeat("made-up"), caller=2) for _ in range(50)]
         assert await status(await client.send(heartbeat("pod"))) == 200
         assert parts.reviews == REVIEWS_PER_ADDRESS
@@ -134,7 +135,7 @@ async def test_made_up_tokens_take_one_callers_share_of_reviews_and_only_while_t
 
 async def test_a_pod_has_one_call_at_a_time_which_outlasts_a_flood_and_its_caller():
     parts = SlowParts()
-    async with served(agent_app(parts, PodAuthenticator(parts)), connections=4) as client:
+    async with served(agent_app(parts, PodAuthenticator(parts, Clock())), connections=4) as client:
         patient, gone = await client.send(heartbeat("patient")), await client.send(heartbeat("gone"))
         await until(lambda: len(parts.begun) == 2)
         gone[1].close()

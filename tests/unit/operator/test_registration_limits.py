@@ -33,8 +33,8 @@ def test_pools_of_one_target_share_its_registrations(allowed, starting, new):
 def test_writes_take_turns_after_a_burst(quotas, booked, route, later, wait):
     limits = RateLimits(quotas)
     for _ in range(booked):
-        limits.book_write("register", 0)
-    assert limits.book_write(route, later) == pytest.approx(wait)
+        limits.reserve_write("register", 0)
+    assert limits.reserve_write(route, later) == pytest.approx(wait)
 
 
 @pytest.mark.parametrize(

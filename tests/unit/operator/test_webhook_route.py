@@ -6,7 +6,8 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
 from tests.unit.operator.builders import spec
-from warmforge.queue.source import Source
+from warmforge.clock import Clock
+from warmforge.queue.connection import GitHubConnection
 from warmforge.queue.view import JobView
 from warmforge.server.webhook import MAX_BODY, public_app
 
@@ -37,7 +38,7 @@ async def client(view):
     sources = []
     for owner, secret in {"acme": SECRET, "other": b"other's secret", "polled": b""}.items():
         github = spec(github={"url": f"https://github.com/{owner}"}).github
-        source = Source(github.target, None, view, lambda: None, lambda: 0.0)  # never run, so it needs no cluster
+        source = GitHubConnection(github.target, None, view, lambda: None, Clock())  # never run, so it needs no cluster
         source.configure([github])
         source.webhook_secret = secret
         sources.append(source)

@@ -37,8 +37,8 @@ class Destination:
     async def rehearse(self) -> None:
         cluster, data = self.cluster, _data(0, "rehearsal", None)
         try:
-            if not (self.replace and await cluster.rehearse_patch(SECRETS, self.name, _replacing(data))):
-                await cluster.rehearse_create(SECRETS, self._secret(data))
+            if not (self.replace and await cluster.dry_run_patch(SECRETS, self.name, _replacing(data))):
+                await cluster.dry_run_create(SECRETS, self._secret(data))
         except ClusterError as error:
             namespace = cluster.namespace
             known = {

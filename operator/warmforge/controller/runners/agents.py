@@ -34,8 +34,8 @@ from warmforge.protocol.messages import (
     Registration,
     Verdict,
 )
-from warmforge.queue.source import Source
-from warmforge.server.agents import AskAgain, Dismissed
+from warmforge.queue.connection import GitHubConnection
+from warmforge.server.agents import Dismissed, NotReadyYet
 from warmforge.server.authentication import PodIdentity
 
 IDLE_HEARTBEAT = 3.0
@@ -62,9 +62,9 @@ class Agents:
             if pod.runner.state not in (State.STARTING, State.IDLE) or pod.runner.deleted_at is not None:
                 raise Dismissed("This pod has had its runner, or is being removed.")
             if pool is None or pool.spec is None or pool.draining(context.clock()):
-                raise AskAgain("The pool takes no new runners.", after=5)
+                raise NotReadyYet("The pool takes no new runners.", after=5)
             if pod.runner.revision != context.revision(pool):
-                raise AskAgain("The pool has changed, and this pod will be replaced.", after=5)
+                raise NotReadyYet("The pool has changed, and this pod will be replaced.", after=5)
             checked = await self._check_gpus(pod, pool.owner, pool.spec, request.gpus)
             source = context.source_of(pod)
             self._await_turn(identity.name, source)
@@ -147,14 +147,14 @@ class Agents:
             raise Dismissed("This pod is gone.")
         return marked
 
-    def _await_turn(self, pod_name: str, source: Source) -> None:
+    def _await_turn(self, pod_name: str, source: GitHubConnection) -> None:
         now = time.monotonic()
-        turn = self._turns.pop(pod_name, None) or now + source.client.limits.book_write("register", now)
+        turn = self._turns.pop(pod_name, None) or now + source.client.limits.reserve_write("register", now)
         if turn > now:
             if len(self._turns) > len(self._context.store.pods):
                 self._turns = {name: at for name, at in self._turns.items() if self._context.store.pods.get(name)}
             self._turns[pod_name] = turn
-            raise AskAgain("Registrations are paced to GitHub's limits.", after=math.ceil(turn - now))
+            raise NotReadyYet("Registrations are paced to GitHub's limits.", after=math.ceil(turn - now))
 
     def _grant(self, pod: RunnerPod) -> Grant | None:
         """Made anew for each answer, and never stored: whoever can read pods must not learn it."""
@@ -222,7 +222,7 @@ class Agents:
                 other: at for other, at in self._doubted_since.items() if context.store.pods.get(other)
             }
             if context.clock() - self._doubted_since.setdefault(name, context.clock()) < IDENTITY_DEADLINE:
-                raise AskAgain(why)
+                raise NotReadyYet(why)
 
         try:
             run = await self._identifier.identify(pod, report)

@@ -8,7 +8,7 @@ from warmforge.api.values import precise_timestamp, seconds, timestamp
 from warmforge.controller.context import Context
 from warmforge.controller.jobs.records import Records, reference
 from warmforge.controller.state.pods import RunnerPod
-from warmforge.server.agents import AskAgain
+from warmforge.server.agents import NotReadyYet
 
 
 async def seconds_to_hold(context: Context, records: Records, pod: RunnerPod) -> float:
@@ -25,7 +25,7 @@ async def seconds_to_hold(context: Context, records: Records, pod: RunnerPod) ->
     # A hold ends with the pod's removal, so it must not begin on the word of the job's container alone.
     job = await records.conclusion_of(pod)
     if job is None:
-        raise AskAgain("GitHub does not have the job's result yet.")
+        raise NotReadyYet("GitHub does not have the job's result yet.")
     if not asked and debug.hold == "OnFailure" and job.conclusion not in ("failure", "timed_out"):
         return 0
     await records.note_end(replace(pod, runner=replace(pod.runner, ended_at=now)))

@@ -12,8 +12,8 @@ from warmforge.controller.state.pods import RunnerPod
 from warmforge.github.errors import GitHubError
 from warmforge.manifests.owner import Owner
 from warmforge.planning.sharing import in_turn
-from warmforge.queue.source import Source
-from warmforge.server.agents import AskAgain
+from warmforge.queue.connection import GitHubConnection
+from warmforge.server.agents import NotReadyYet
 
 OPEN_TURN_REST = 60  # anybody may take a runner that is not reserved, so its repository cannot have every turn
 
@@ -31,7 +31,7 @@ class Turns:
         self._registering: dict[str, str] = {}  # by pod: its repository
         self._last_served: dict[str, float] = {}
 
-    async def register(self, pod: RunnerPod, owner: Owner, spec: PoolSpec, source: Source) -> Registered:
+    async def register(self, pod: RunnerPod, owner: Owner, spec: PoolSpec, source: GitHubConnection) -> Registered:
         """The turn counts as taken until `release`, by when the pod itself shows it."""
         name, labels, client = pod.runner.name, spec.runner_labels(owner.name), source.client
         repository = None if pod.target.is_repository else self._choose(pod, owner, spec)
@@ -66,7 +66,7 @@ class Turns:
             return None
         if not line:
             if owner.name in admission.barred:
-                raise AskAgain("Only a job that is over its budget would get this runner.", after=3)
+                raise NotReadyYet("Only a job that is over its budget would get this runner.", after=3)
             return None
         ready = (
             name for name in line if context.may_reserve(name) or now - self._last_served.get(name, 0) > OPEN_TURN_REST

@@ -28,7 +28,7 @@ class Collection(Generic[T]):
     def __init__(
         self,
         cluster: Cluster,
-        kind: kinds.Kind,
+        kind: kinds.ResourceKind,
         selector: str,
         parse: Callable[[Json], T | None],
         changed: Callable[[], None],

@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 
 import kopf
 import structlog
-from kopf._core.engines.peering import Identity
 
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.controller.state.store import Collection, Store
@@ -49,7 +48,8 @@ async def watch(store: Store, cluster: Cluster, stop: asyncio.Event) -> None:
         registry=registry,
         settings=settings,
         standalone=True,
-        identity=Identity("warmforge"),  # the default needs a user with a name
+        # kopf's default looks up the user's name, and a pod's user may have none. The type is a private NewType of str.
+        identity="warmforge",  # type: ignore[arg-type]
         namespaces=[cluster.namespace],
         stop_flag=stop,
     )

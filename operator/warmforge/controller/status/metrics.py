@@ -15,7 +15,7 @@ from warmforge.github.limits import Quota
 from warmforge.planning.matching import oldest_by_pool
 from warmforge.protocol.messages import FinalReport
 from warmforge.protocol.tools import TOOL_NAMES
-from warmforge.telemetry.metrics import Metrics
+from warmforge.telemetry.metrics import OperatorMetrics
 
 _REST_FACTOR = 4  # making the page takes a fifth of the time at most, however fast scrapes come
 
@@ -36,14 +36,14 @@ def metrics_app(context: Context) -> web.Application:
     return app
 
 
-def count_job(metrics: Metrics, pool: str, status: JobStatus) -> None:
+def count_job(metrics: OperatorMetrics, pool: str, status: JobStatus) -> None:
     metrics.jobs.labels(pool, status.result).inc()
     metrics.duration.labels(pool).observe(status.duration_seconds or 0)
     if status.queued_at:
         metrics.queue_time.labels(pool).observe(max(0, parse_time(status.started_at) - parse_time(status.queued_at)))
 
 
-def count_lookups(metrics: Metrics, pool: str, report: FinalReport) -> None:
+def count_lookups(metrics: OperatorMetrics, pool: str, report: FinalReport) -> None:
     for tool in report.tools.keys() & TOOL_NAMES:
         metrics.lookups.labels(pool, tool, "hit").inc(report.tools[tool].hits)
         metrics.lookups.labels(pool, tool, "miss").inc(report.tools[tool].misses)
@@ -64,12 +64,12 @@ def _set_gauges(context: Context) -> None:
             _set_quota(metrics, name, context.sources[pool.spec.github.target].hourly_quota())
 
 
-def _set_quota(metrics: Metrics, pool: str, quota: Quota | None) -> None:
+def _set_quota(metrics: OperatorMetrics, pool: str, quota: Quota | None) -> None:
     if quota and quota.limit:  # GitHub Enterprise Server may have none
         metrics.quota.labels(pool).set(quota.remaining / quota.limit)
 
 
-def _start_counters(metrics: Metrics, pool: str) -> None:
+def _start_counters(metrics: OperatorMetrics, pool: str) -> None:
     """At zero, or Prometheus would miss the first increase of each."""
     for result in get_args(Result):
         metrics.jobs.labels(pool, result)
@@ -80,7 +80,7 @@ def _start_counters(metrics: Metrics, pool: str) -> None:
         metric.labels(pool)
 
 
-def _set_status(metrics: Metrics, pool: str, status: PoolStatus) -> None:
+def _set_status(metrics: OperatorMetrics, pool: str, status: PoolStatus) -> None:
     metrics.queued.labels(pool).set(status.queued_jobs)
     metrics.volumes.labels(pool).set(status.volumes)
     runners = {"starting": status.starting_runners, "idle": status.idle_runners, "busy": status.busy_runners}
@@ -93,7 +93,7 @@ def _set_status(metrics: Metrics, pool: str, status: PoolStatus) -> None:
             metrics.waiting.labels(pool, condition.reason).set(1)
 
 
-def _set_spending(metrics: Metrics, pool: str, spec: PoolSpec, usage: dict[str, Totals]) -> None:
+def _set_spending(metrics: OperatorMetrics, pool: str, spec: PoolSpec, usage: dict[str, Totals]) -> None:
     used, budget = sum(usage.values(), Totals()), spec.budget
     metrics.max_runners.labels(pool).set(spec.max_runners)
     busy = sum(totals.gpu_seconds for repository, totals in usage.items() if repository != NO_JOB)

@@ -8,7 +8,7 @@ from warmforge.api.reasons import Cause
 from warmforge.cluster.state import publish_board
 from warmforge.controller.context import Context
 from warmforge.planning.deadlines import NOT_ASSIGNED
-from warmforge.queue.source import Source
+from warmforge.queue.connection import GitHubConnection
 
 REST = 1.0  # and a second more for each thousand jobs
 QUOTA_STEP = 50  # smaller changes are not worth a write
@@ -56,7 +56,7 @@ class BoardKeeper:
         )
 
 
-def _link(source: Source) -> Link:
+def _link(source: GitHubConnection) -> Link:
     quota = source.hourly_quota()
     return Link(
         api_url=source.target.api_url,

@@ -3,13 +3,14 @@
 from warmforge.api.pool import GitHub, PoolSpec
 from warmforge.api.reasons import Reason
 from warmforge.api.target import Target
+from warmforge.clock import Clock
 from warmforge.cluster.client import Cluster
 from warmforge.diagnosis.doctor.findings import Result, Verdict, some
 from warmforge.github.apps import runner_permission
 from warmforge.github.credentials import read_credentials
 from warmforge.github.errors import GitHubError
-from warmforge.github.inspector import Grants, Inspector
 from warmforge.github.models import Repository
+from warmforge.github.permissions import CredentialRights, PermissionChecker
 
 _ACCEPT = "in the App's settings, then accept that on its installation"
 
@@ -17,8 +18,8 @@ _ACCEPT = "in the App's settings, then accept that on its installation"
 class Access:
     """`credential` must have passed before any other check is made."""
 
-    _github: Inspector
-    _grants: Grants
+    _github: PermissionChecker
+    _grants: CredentialRights
 
     def __init__(self, cluster: Cluster, target: Target) -> None:
         self._cluster, self._target = cluster, target
@@ -40,7 +41,7 @@ class Access:
         if secret is None:
             fix = f"warmforge setup github URL --secret-name {name} -n {self._cluster.namespace}"
             return Result.FAILURE, f"Secret {name} does not exist. Create it: {fix}"
-        self._github = Inspector(target, read_credentials(name, secret))
+        self._github = PermissionChecker(target, read_credentials(name, secret), Clock())
         self._grants = await self._github.grants()
         return Result.OK, f"GitHub accepts the {'App' if self._grants.permissions else 'token'} in Secret {name}."
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from warmforge.api import names
 from warmforge.api.reasons import Reason
 from warmforge.api.values import Json
+from warmforge.clock import Clock
 from warmforge.cluster import kinds, state
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.controller.state.objects import PoolObject
@@ -24,7 +25,7 @@ async def deployment_of(cluster: Cluster, component: str) -> Json | None:
 
 
 async def operator(cluster: Cluster) -> Verdict:
-    if await state.operator_is_active(cluster):
+    if await state.operator_is_active(cluster, Clock()):
         return Result.OK, "An operator is active."
     with contextlib.suppress(ClusterError):
         if deployment := await deployment_of(cluster, "operator"):

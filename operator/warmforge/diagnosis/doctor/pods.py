@@ -63,10 +63,10 @@ class Rehearsal:
 
     async def _submit(self) -> str:
         try:
-            self.pod = await self._cluster.rehearse_create(kinds.PODS, self.pod)
+            self.pod = await self._cluster.dry_run_create(kinds.PODS, self.pod)
         except ClusterError as error:
             if 'violates PodSecurity "restricted' not in str(error):
                 raise
-            self.pod = await self._cluster.rehearse_create(kinds.PODS, self._build(restricted=True))
+            self.pod = await self._cluster.dry_run_create(kinds.PODS, self._build(restricted=True))
             return "Kubernetes accepts the pod in its restricted form, in which jobs run without root."
         return "Kubernetes accepts the pod."

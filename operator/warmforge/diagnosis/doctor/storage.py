@@ -21,7 +21,7 @@ async def volumes(cluster: Cluster, pool: PoolObject, volume: CacheVolume) -> Ve
         fix = f"Set cache.volume.storageClassName to one of: {some(classes)}." if classes else "Create one."
         return Result.FAILURE, f"{missing}, so pods get no cache volume. {fix}"
     try:
-        await cluster.rehearse_create(kinds.CLAIMS, volume_claim(pool.owner.volume_name("doctor"), pool.owner, volume))
+        await cluster.dry_run_create(kinds.CLAIMS, volume_claim(pool.owner.volume_name("doctor"), pool.owner, volume))
     except ClusterError as error:
         if not error.lacks_right:
             result = Result.WARNING if pool.status and pool.status.volumes else Result.FAILURE

@@ -5,27 +5,26 @@ from collections.abc import Callable, Iterable, Iterator
 
 from warmforge.api.pool import GitHub
 from warmforge.api.target import Target
+from warmforge.clock import Clock
 from warmforge.cluster.client import Cluster
 from warmforge.model import Job
-from warmforge.queue.source import Source
+from warmforge.queue.connection import GitHubConnection
 from warmforge.queue.view import JobView
 
 
-class Sources:
-    def __init__(
-        self, cluster: Cluster, tasks: asyncio.TaskGroup, changed: Callable[[], None], clock: Callable[[], float]
-    ) -> None:
+class GitHubConnections:
+    def __init__(self, cluster: Cluster, tasks: asyncio.TaskGroup, changed: Callable[[], None], clock: Clock) -> None:
         self._cluster, self._tasks, self._changed, self._clock = cluster, tasks, changed, clock
-        self._running: dict[Target, tuple[Source, asyncio.Task[None]]] = {}
+        self._running: dict[Target, tuple[GitHubConnection, asyncio.Task[None]]] = {}
         self._views: dict[str, JobView] = {}
         self.refused_webhook_at: float | None = None
 
-    def __iter__(self) -> Iterator[Source]:
+    def __iter__(self) -> Iterator[GitHubConnection]:
         return iter([source for source, _ in self._running.values()])
 
-    def __getitem__(self, target: Target) -> Source:
+    def __getitem__(self, target: Target) -> GitHubConnection:
         if target not in self._running:
-            source = Source(target, self._cluster, self.view(target), self._changed, self._clock)
+            source = GitHubConnection(target, self._cluster, self.view(target), self._changed, self._clock)
             self._running[target] = source, self._tasks.create_task(source.run())
         return self._running[target][0]
 

@@ -5,28 +5,28 @@ from dataclasses import dataclass
 
 from warmforge.github import models
 from warmforge.github.client import GitHubClient
+from warmforge.github.conditional import denied
 from warmforge.github.credentials import App
 from warmforge.github.limits import REGISTRATION
-from warmforge.github.models import Group
-from warmforge.github.reader import denied
+from warmforge.github.models import RunnerGroup
 
 
 @dataclass(frozen=True, slots=True)
-class Grants:
+class CredentialRights:
     """A fine-grained token has neither, because GitHub does not tell its permissions."""
 
     permissions: Mapping[str, str] | None  # an App's
     scopes: frozenset[str] | None  # a classic token's
 
 
-class Inspector(GitHubClient):
-    async def grants(self) -> Grants:
+class PermissionChecker(GitHubClient):
+    async def grants(self) -> CredentialRights:
         """Raises if GitHub refuses the credential."""
         reply = await self._transport.call("GET", "/rate_limit")  # free, and open to any credential
         if isinstance(self._transport.credentials, App):
-            return Grants(self._transport.app_permissions, None)
+            return CredentialRights(self._transport.app_permissions, None)
         scopes = reply.headers.get("x-oauth-scopes")
-        return Grants(None, None if scopes is None else frozenset(scopes.replace(",", " ").split()))
+        return CredentialRights(None, None if scopes is None else frozenset(scopes.replace(",", " ").split()))
 
     async def try_registering(self) -> None:
         """Asks for a runner with no name and no label. Only a caller with the right is told that this is invalid."""
@@ -35,7 +35,7 @@ class Inspector(GitHubClient):
         if reply.status in (403, 404):
             raise denied(reply, "registering a runner", self._runner_rights)
 
-    async def selected_repositories(self, group: Group) -> set[str]:
+    async def selected_repositories(self, group: RunnerGroup) -> set[str]:
         path = f"{self.target.path}/actions/runner-groups/{group.id}/repositories"
         found = await self._read.all(path, "repositories", models.parse_repository, self._runner_rights)
         return {repository.name for repository in found}

@@ -22,7 +22,7 @@ def denied(reply: Reply, doing: str, needs: str) -> GitHubError:
     return GitHubError(Reason.PERMISSION_MISSING, message, reply.status)
 
 
-class Reader:
+class ConditionalReader:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._remembered: OrderedDict[str, tuple[str, Any, int]] = OrderedDict()

@@ -1,7 +1,6 @@
 """The link to one organization or repository: its Secret, its health, and the polling of its jobs."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -11,12 +10,14 @@ from warmforge.api.pool import GitHub
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.target import Target
 from warmforge.api.values import seconds
+from warmforge.clock import Clock
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.github.client import GitHubClient
 from warmforge.github.credentials import read_credentials, read_webhook_secret
 from warmforge.github.errors import GitHubError, as_github_error
 from warmforge.github.limits import Quota
-from warmforge.github.models import Registration
+from warmforge.github.models import RegisteredRunner
+from warmforge.model import Job
 from warmforge.queue.poller import Poller
 from warmforge.queue.view import JobView
 
@@ -26,14 +27,14 @@ CHECK_INTERVAL = 60
 log = structlog.get_logger(__name__)
 
 
-class Source:
+class GitHubConnection:
     def __init__(
-        self, target: Target, cluster: Cluster, view: JobView, changed: Callable[[], None], clock: Callable[[], float]
+        self, target: Target, cluster: Cluster, view: JobView, changed: Callable[[], None], clock: Clock
     ) -> None:
         self.target, self.view = target, view
         self.webhook_secret = b""
         self.webhook_at: float | None = None
-        self.registrations: dict[str, Registration] = {}  # by name
+        self.registrations: dict[str, RegisteredRunner] = {}  # by name
         self.listed_at: float | None = None  # when the request for `registrations` was sent
         self._cluster, self._changed, self._clock = cluster, changed, clock
         self._pools: Sequence[GitHub] = ()
@@ -66,7 +67,7 @@ class Source:
         return self._problem or (group if isinstance(group, Cause) else None)
 
     def polling_problem(self, pool: GitHub) -> Cause | None:
-        if self._poller and self._poller.paused_until > time.monotonic():
+        if self._poller and self._poller.paused_until > self._clock.monotonic():
             message = "Polling waits, to keep the rest of the hour's quota for running jobs. Webhooks still work."
             return Cause(Reason.RATE_LIMITED, message)
         for name, watched in self._poller.watched.items() if self._poller else ():
@@ -89,22 +90,24 @@ class Source:
         listed = any(not pool.only_repositories or repository in pool.only_repositories for pool in self._pools)
         return listed and self.target.covers(repository)
 
-    def heard_from(self, repository: str) -> None:
+    def announce(self, job: Job) -> None:
+        """Takes in the job of a `workflow_job` webhook."""
+        self.view.announce(job, self._clock.monotonic())
         if self._poller:
-            self._poller.heard_from(repository)
+            self._poller.note_job_webhook(job.repository)
 
     def poll_soon(self, repository: str) -> None:
         if self._poller and (watched := self._poller.watched.get(repository)):
-            watched.tried_at, watched.active_at = None, time.monotonic()
+            watched.tried_at, watched.active_at = None, self._clock.monotonic()
 
     def hourly_quota(self) -> Quota | None:
-        return self._client.limits.hourly(time.monotonic()) if self._client else None
+        return self._client.limits.hourly(self._clock.monotonic()) if self._client else None
 
     def note_webhook(self) -> None:
         self.webhook_at = self._clock()
 
     def registrations_within(self, seconds: float) -> int | None:
-        return self._client.limits.registrations_within(seconds, time.monotonic()) if self._client else None
+        return self._client.limits.registrations_within(seconds, self._clock.monotonic()) if self._client else None
 
     async def run(self) -> NoReturn:
         while True:
@@ -129,7 +132,7 @@ class Source:
                 ):
                     self._secret = secret
                     return
-            await asyncio.sleep(SECRET_INTERVAL)
+            await self._clock.sleep(SECRET_INTERVAL)
 
     def _connect(self) -> None:
         name, namespace = self.target.secret_name, self._cluster.namespace
@@ -140,11 +143,11 @@ class Source:
             self._set_problem(Cause(Reason.SECRET_MISSING, f"Secret {name} does not exist. Create it: {fix}"))
             return
         try:
-            self._client = GitHubClient(self.target, read_credentials(name, self._secret))
+            self._client = GitHubClient(self.target, read_credentials(name, self._secret), self._clock)
         except GitHubError as error:
             self._set_problem(error.cause)
         else:
-            self._poller = Poller(self._client, self.view, self._changed)
+            self._poller = Poller(self._client, self.view, self._changed, self._clock)
 
     async def _keep_checking(self) -> NoReturn:
         while True:
@@ -157,8 +160,8 @@ class Source:
                 self._set_problem(as_github_error(error).cause)
             troubled = self._problem or any(isinstance(group, Cause) for group in self._groups.values())
             try:
-                async with asyncio.timeout(min(interval * (2 if troubled else 6), CHECK_INTERVAL)):
-                    await asyncio.sleep(0.5)  # many requests for a check become one
+                async with self._clock.timeout(min(interval * (2 if troubled else 6), CHECK_INTERVAL)):
+                    await self._clock.sleep(0.5)  # many requests for a check become one
                     await self._check_now.wait()
             except TimeoutError:
                 pass
