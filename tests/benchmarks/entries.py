@@ -14,8 +14,8 @@ from tests.benchmarks.bench import Bench, require
 from tests.benchmarks.jobs import VOLUME_BYTES, Jobs
 from tests.benchmarks.rows import Rounds, Row, Target
 from tests.integration.agent_harness import MAIN, entry_path, wait_for
-from warmforge.cache.store.disk import Store
-from warmforge.cache.store.limits import Limits
+from warmforge.cache.store.disk import DiskStore
+from warmforge.cache.store.limits import StoreLimits
 from warmforge.protocol.scopes import CacheAccess
 
 ENTRY = bytes(100)
@@ -57,7 +57,7 @@ def run(bench: Bench) -> Iterator[Row]:
 def fill(volume: Path, count: int) -> None:
     """Through the store itself, which is several times faster than through HTTP."""
     access = CacheAccess(**MAIN)
-    with contextlib.closing(Store(volume, Limits(VOLUME_BYTES))) as store:
+    with contextlib.closing(DiskStore(volume, StoreLimits(VOLUME_BYTES))) as store:
         for number in range(count):
             upload = store.begin(access, entry_path(number).removeprefix("/"), len(ENTRY))
             upload.write(ENTRY)

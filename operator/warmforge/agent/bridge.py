@@ -4,7 +4,8 @@ import asyncio
 import socket
 
 from warmforge.cache.http.admission import ONE_BUILD
-from warmforge.cache.http.listener import Application, http_server
+from warmforge.cache.http.listener import http_server
+from warmforge.cache.http.rsgi import Application
 
 
 async def serve_containers(application: Application, address: str, port: int) -> None:

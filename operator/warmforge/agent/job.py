@@ -16,7 +16,7 @@ from warmforge.agent.network import NetworkCheck
 from warmforge.agent.settings import Settings
 from warmforge.agent.shared import SharedCache
 from warmforge.agent.state import State
-from warmforge.cache.counts import Counts
+from warmforge.cache.counts import HitCounts
 from warmforge.protocol import messages
 from warmforge.protocol.messages import (
     FinalReport,
@@ -58,7 +58,7 @@ class Job:
         self.reported = _event(state.has(_REPORT))
         self.taken = _event(state.has(_TAKEN) or state.has(_REPORT))
         self.decided = _event(self.verdict is not None)
-        self.counts = Counts()
+        self.counts = HitCounts()
         self._saved_counts = (state.load(_COUNTS, FinalReport) or FinalReport()).tools
         for tool, saved in self._saved_counts.items():
             self.counts.hits[tool], self.counts.misses[tool] = saved.hits, saved.misses

@@ -19,11 +19,11 @@ from warmforge.agent.settings import Settings
 from warmforge.agent.shared import SharedCache
 from warmforge.agent.state import State
 from warmforge.agent.volume import Volume
-from warmforge.cache.client.spool import Spool
-from warmforge.cache.client.tiered import Tiered
+from warmforge.cache.client.scratch import ScratchFiles
+from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.http.admission import ONE_BUILD
 from warmforge.cache.http.listener import http_server
-from warmforge.cache.http.wire import Wire
+from warmforge.cache.tools.routes import ToolRoutes
 from warmforge.tasks import start_task
 from warmforge.telemetry import logs
 
@@ -45,11 +45,11 @@ async def _serve(settings: Settings, stop_signals: Sequence[signal.Signals]) -> 
 
     state = State(settings.state_dir)
     operator = OperatorClient(settings.operator_url, settings.operator_ca, settings.token_file)
-    tiers = Tiered(Spool(settings.state_dir / "spool"))
+    tiers = TieredCache(ScratchFiles(settings.state_dir / "spool"))
     shared = SharedCache(tiers, settings.shared_answer_seconds)
     job = Job(settings, state, operator, shared)
     volume = Volume(settings, tiers)
-    routes = Routes(settings, job, volume, shared, Wire(tiers, job.counts), DownloadCaches(settings, tiers))
+    routes = Routes(settings, job, volume, shared, ToolRoutes(tiers, job.counts), DownloadCaches(settings, tiers))
     server = http_server(routes.handle, "127.0.0.1", settings.port, ONE_BUILD)
     duties = [
         server.serve(),

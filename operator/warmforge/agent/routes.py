@@ -6,9 +6,6 @@ from collections import Counter
 from collections.abc import Coroutine
 from typing import Any
 
-from granian._granian import RSGIHTTPProtocol
-from granian.rsgi import Scope
-
 from warmforge.agent.bazel import BazelNotes
 from warmforge.agent.client import Refused
 from warmforge.agent.downloads.caches import DownloadCaches
@@ -20,9 +17,10 @@ from warmforge.agent.shared import SharedCache
 from warmforge.agent.summary import closing_sentence, log_lines
 from warmforge.agent.uncached import explain_uncached
 from warmforge.agent.volume import Volume
-from warmforge.cache.http.body import BadBody, Body
-from warmforge.cache.http.wire import Wire, content_length
+from warmforge.cache.http.body import BadBody, Body, content_length
+from warmforge.cache.http.rsgi import Reply, Request
 from warmforge.cache.tools.bazel_keys import CompleteKeys
+from warmforge.cache.tools.routes import ToolRoutes
 from warmforge.protocol.messages import JobReport, RegisterRequest
 from warmforge.tasks import start_task
 
@@ -42,7 +40,13 @@ _RECEIVE_SECONDS = 10
 
 class Routes:
     def __init__(
-        self, settings: Settings, job: Job, volume: Volume, shared: SharedCache, wire: Wire, downloads: DownloadCaches
+        self,
+        settings: Settings,
+        job: Job,
+        volume: Volume,
+        shared: SharedCache,
+        wire: ToolRoutes,
+        downloads: DownloadCaches,
     ) -> None:
         self._downloads = downloads
         self._settings = settings
@@ -54,20 +58,20 @@ class Routes:
         self._bazel = BazelNotes()
         self._calls: Counter[str] = Counter()
 
-    async def handle_container(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
+    async def handle_container(self, request: Request, reply: Reply) -> None:
         """The routes that a job's containers reach too."""
         if request.method == "POST" and request.path == _BAZEL_NOTE:
             await self._control(request, reply)
         else:
             await self._cache.handle(request, reply, request.path[1:], self._job.access)
 
-    async def handle(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
+    async def handle(self, request: Request, reply: Reply) -> None:
         if request.method == "POST":
             await self._control(request, reply)
         else:
             await self.handle_container(request, reply)
 
-    async def _control(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
+    async def _control(self, request: Request, reply: Reply) -> None:
         path = request.path
         if path not in _MOST_CALLS:
             status, text = 404, ""
@@ -81,7 +85,7 @@ class Routes:
                 self._calls[path] -= 1
         reply.response_str(status, [("content-type", "text/plain; charset=utf-8")], text)
 
-    async def _answer(self, request: Scope, reply: RSGIHTTPProtocol) -> tuple[int, str]:
+    async def _answer(self, request: Request, reply: Reply) -> tuple[int, str]:
         match request.path:
             case "/agent/register":
                 status, text = await self._register(parse_registration(await _receive(request, reply)))
@@ -111,7 +115,7 @@ class Routes:
         except Refused as refusal:
             return 410, str(refusal)
 
-    async def _receive_report(self, request: Scope, reply: RSGIHTTPProtocol) -> JobReport:
+    async def _receive_report(self, request: Request, reply: Reply) -> JobReport:
         return await asyncio.to_thread(read_report, await _receive(request, reply), self._settings.runner_dir)
 
     async def _opening_lines(self) -> tuple[int, str]:
@@ -149,7 +153,7 @@ class Routes:
         return await asyncio.to_thread(explain_uncached, work, began, tools, caches_compiles=caches_compiles)
 
 
-async def _while_connected(reply: RSGIHTTPProtocol, work: Coroutine[Any, Any, tuple[int, str]]) -> tuple[int, str]:
+async def _while_connected(reply: Reply, work: Coroutine[Any, Any, tuple[int, str]]) -> tuple[int, str]:
     async def hang_up() -> None:
         await reply.client_disconnect()
 
@@ -162,7 +166,7 @@ async def _while_connected(reply: RSGIHTTPProtocol, work: Coroutine[Any, Any, tu
         hanging_up.cancel()
 
 
-async def _receive(request: Scope, reply: RSGIHTTPProtocol) -> bytes:
+async def _receive(request: Request, reply: Reply) -> bytes:
     """Empty unless all of it came in time."""
     size = content_length(request)
     if size is None or size > MAX_REPORT_BYTES:

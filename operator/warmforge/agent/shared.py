@@ -4,8 +4,8 @@ import structlog
 
 from warmforge.agent.summary import counted
 from warmforge.cache.client.connections import pinned
-from warmforge.cache.client.remote import Remote
-from warmforge.cache.client.tiered import Tiered
+from warmforge.cache.client.remote import SharedCacheClient
+from warmforge.cache.client.tiered import TieredCache
 from warmforge.protocol.messages import Grant
 from warmforge.protocol.scopes import CacheAccess
 
@@ -15,7 +15,7 @@ log = structlog.get_logger(__name__)
 
 
 class SharedCache:
-    def __init__(self, tiers: Tiered, answer_seconds: float) -> None:
+    def __init__(self, tiers: TieredCache, answer_seconds: float) -> None:
         self._tiers = tiers
         self._answer_seconds = answer_seconds
 
@@ -29,7 +29,9 @@ class SharedCache:
         if self._tiers.remote is not None:
             self._tiers.remote.renew(url, grant.token, tls)
         else:
-            self._tiers.attach(Remote(url, grant.token, tls=tls, answer_seconds=self._answer_seconds), access)
+            self._tiers.attach(
+                SharedCacheClient(url, grant.token, tls=tls, answer_seconds=self._answer_seconds), access
+            )
             self._tiers.follow_purges(access)
 
     async def flush(self, seconds: float) -> None:

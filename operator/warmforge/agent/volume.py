@@ -6,10 +6,10 @@ import sqlite3
 import structlog
 
 from warmforge.agent.settings import Settings
-from warmforge.cache.client.tiered import Tiered
+from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.store.directory import StoreUnavailable
-from warmforge.cache.store.disk import Store
-from warmforge.cache.store.limits import Limits
+from warmforge.cache.store.disk import DiskStore
+from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
 
 _FLUSH_SECONDS = 2
@@ -19,7 +19,7 @@ log = structlog.get_logger(__name__)
 
 
 class Volume:
-    def __init__(self, settings: Settings, tiers: Tiered) -> None:
+    def __init__(self, settings: Settings, tiers: TieredCache) -> None:
         self._settings = settings
         self._tiers = tiers
         self._backend: LocalBackend | None = None
@@ -34,7 +34,7 @@ class Volume:
             await self._open()  # the pod that had it before may have let go by now
         self._settled.set()
         if self._backend is not None:
-            await asyncio.gather(self._backend.maintain_forever(), self._tiers.send_leftovers())
+            await asyncio.gather(self._backend.maintain_forever(), self._tiers.send_unsent())
 
     async def notice(self, has_shared_cache: bool) -> str | None:
         """A sentence for the log of the job that just started, if anything is amiss."""
@@ -65,7 +65,9 @@ class Volume:
             self._problem = "This pod has no cache volume"
             return
         try:
-            store = await asyncio.to_thread(Store, self._settings.cache_dir, Limits(self._settings.cache_bytes))
+            store = await asyncio.to_thread(
+                DiskStore, self._settings.cache_dir, StoreLimits(self._settings.cache_bytes)
+            )
         except StoreUnavailable as error:
             self._problem = f"The cache volume {error}"
             log.warning("running without the cache volume", reason=str(error))

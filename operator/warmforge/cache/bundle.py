@@ -18,7 +18,7 @@ _LENGTH_BYTES = 4
 _OVERHEAD_BYTES = 400  # of holding one blob in memory
 
 
-class Unclaimed:
+class BlobBuffer:
     """Blobs that came with their result, until Bazel asks for them. The oldest make room, and can be fetched again."""
 
     def __init__(self, max_bytes: int = 4 << 20) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 
-class Counts:
+class HitCounts:
     def __init__(self) -> None:
         self.hits: Counter[str] = Counter()
         self.misses: Counter[str] = Counter()

@@ -3,25 +3,21 @@
 import functools
 from typing import cast
 
-from granian._granian import RSGIHTTPProtocol
-from granian.rsgi import Scope
-
 from warmforge.cache.backend import Backend
 from warmforge.cache.generations import MARK_HEADER, SCOPE_HEADER
+from warmforge.cache.http.rsgi import Reply, Request
 from warmforge.cache.tools.bazel import ACTION_PREFIX
 from warmforge.protocol.scopes import CacheAccess
 
 _Headers = list[tuple[str, str]]
 
 
-def is_wanted(request: Scope) -> bool:
+def is_wanted(request: Request) -> bool:
     """Only a client that follows purges may keep a copy for other jobs."""
     return request.method == "GET" and MARK_HEADER in request.headers
 
 
-async def from_one_scope(
-    backend: Backend, access: CacheAccess, key: str, reply: RSGIHTTPProtocol
-) -> tuple[CacheAccess, RSGIHTTPProtocol]:
+async def from_one_scope(backend: Backend, access: CacheAccess, key: str, reply: Reply) -> tuple[CacheAccess, Reply]:
     """An access that reads only the first scope that has `key`, and a reply that names that scope.
 
     The name is true whatever is written meanwhile, because the scopes before it are no longer read.
@@ -45,12 +41,12 @@ def _reading(access: CacheAccess, scopes: tuple[str, ...]) -> CacheAccess:
     return access.model_copy(update={"read": scopes})
 
 
-def _naming(reply: RSGIHTTPProtocol, scope: str) -> RSGIHTTPProtocol:
-    return cast(RSGIHTTPProtocol, _Naming(reply, scope))
+def _naming(reply: Reply, scope: str) -> Reply:
+    return cast(Reply, _Naming(reply, scope))
 
 
 class _Naming:
-    def __init__(self, reply: RSGIHTTPProtocol, scope: str) -> None:
+    def __init__(self, reply: Reply, scope: str) -> None:
         self._reply = reply
         self._header = (SCOPE_HEADER, scope)
 

@@ -60,10 +60,10 @@ def serve(
     except ValueError:
         fail(f"--host {host!r} is not an IP address. Write one such as 127.0.0.1 or 0.0.0.0.")
 
-    from warmforge.cache.server.service import Settings, run
+    from warmforge.cache.server.service import CacheServerSettings, run
     from warmforge.telemetry import logs
 
-    settings = Settings(
+    settings = CacheServerSettings(
         directory=directory,
         host=host,
         port=port,
@@ -137,12 +137,12 @@ def purge(
 ) -> None:
     """Remove a repository's entries, from the bucket and all replicas too, whether or not the server runs."""
     from warmforge.cache.server import control, display
-    from warmforge.cache.server.admin import Target
+    from warmforge.cache.server.admin import PurgeTarget
     from warmforge.protocol.scopes import ref_scope
 
     name = _repository("--repository", repository)
     try:
-        target = Target(repository=name, scope=ref_scope(scope) if scope and scope.startswith("refs/") else scope)
+        target = PurgeTarget(repository=name, scope=ref_scope(scope) if scope and scope.startswith("refs/") else scope)
     except ValueError:
         fail(
             f"--scope {scope!r} is not a scope. Write one that `warmforge cache stats` lists, such as trusted or pr-7."

@@ -66,7 +66,7 @@ def run_proxy(options: ConnectOptions, show: Callable[[str], None], warn: Callab
         raise UserError(str(problem)) from None
 
 
-def _proxy_settings(options: ConnectOptions) -> proxy.Settings:
+def _proxy_settings(options: ConnectOptions) -> proxy.ConnectSettings:
     url, repository = parse_url(options.url)
     digest = _DIGEST.fullmatch(options.image_digest or "")
     if options.image_digest and not digest:
@@ -82,7 +82,7 @@ def _proxy_settings(options: ConnectOptions) -> proxy.Settings:
         raise UserError(
             f"--ca-file {options.ca_file} is not a readable file of PEM certificates: {error.strerror}."
         ) from None
-    return proxy.Settings(
+    return proxy.ConnectSettings(
         url=url,
         repository=repository,
         salt=digest[1] if digest else "",

@@ -3,15 +3,15 @@ import hashlib
 
 import pytest
 
-from tests.unit.cache.test_wire import MAIN, ask, blob_path, digest, field, status
+from tests.unit.cache.test_tool_routes import MAIN, ask, blob_path, digest, field, status
 from warmforge.cache.client.remote import chunks_of
-from warmforge.cache.counts import Counts
-from warmforge.cache.http.wire import Wire
-from warmforge.cache.store.disk import Store
-from warmforge.cache.store.limits import Limits
+from warmforge.cache.counts import HitCounts
+from warmforge.cache.store.disk import DiskStore
+from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
 from warmforge.cache.tools.bazel_commands import Reach, reach
 from warmforge.cache.tools.bazel_keys import IMAGE, CompleteKeys
+from warmforge.cache.tools.routes import ToolRoutes
 
 HERE, THERE, TOOLS = "a" * 32, "b" * 32, "c" * 32
 COMPILE = ("/usr/bin/gcc", "-O2", "-c", "a.c")
@@ -50,8 +50,8 @@ def test_where_a_result_holds(message, usually, if_native_may_hide):
 
 @pytest.fixture
 def wire(tmp_path):
-    with contextlib.closing(Store(tmp_path, Limits(8 << 20))) as store:
-        yield Wire(LocalBackend(store), Counts())
+    with contextlib.closing(DiskStore(tmp_path, StoreLimits(8 << 20))) as store:
+        yield ToolRoutes(LocalBackend(store), HitCounts())
 
 
 async def upload(cache, build, message, *, with_command=True):

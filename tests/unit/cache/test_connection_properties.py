@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.support.damage import chunked, cuts, damaged, in_parts, seeded
-from warmforge.cache.client.connections import Connections
+from warmforge.cache.client.connections import ConnectionPool
 
 OK = b"HTTP/1.1 200 OK\r\n"
 CHUNKS = OK + b"Transfer-Encoding: chunked\r\n\r\n"
@@ -46,7 +46,7 @@ async def fetch(*sent, cuts=()):
             return None
 
     server = await asyncio.start_server(serve, "127.0.0.1", 0)
-    with contextlib.closing(Connections(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")) as client:
+    with contextlib.closing(ConnectionPool(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")) as client:
         outcomes = [await get() for _ in sent]
     await served.wait()
     return outcomes

@@ -10,14 +10,14 @@ import pytest
 
 from tests.unit.cache.test_store import FILE_BYTES, MAIN, OTHER, PR_1, PR_2, disk, files, get, put
 from warmforge.cache.client.remote import chunks_of
-from warmforge.cache.store.disk import Store
+from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.eviction import IDLE_SECONDS
 from warmforge.cache.store.index import Index
-from warmforge.cache.store.limits import BLOCK_BYTES, Limits
+from warmforge.cache.store.limits import BLOCK_BYTES, StoreLimits
 from warmforge.cache.store.local import LocalBackend
 
 FITTING = 300  # trusted entries
-LIMITS = Limits(400 * BLOCK_BYTES)
+LIMITS = StoreLimits(400 * BLOCK_BYTES)
 
 
 class Clock:
@@ -34,7 +34,7 @@ def clock():
 
 @pytest.fixture
 def store(tmp_path, clock):
-    with contextlib.closing(Store(tmp_path, LIMITS, clock)) as opened:
+    with contextlib.closing(DiskStore(tmp_path, LIMITS, clock)) as opened:
         yield opened
 
 
@@ -71,7 +71,7 @@ def copy(store, key, size=1):
 def test_a_build_larger_than_the_quota_keeps_hitting_also_in_a_new_process(tmp_path, clock, seconds_each, share, least):
     rates = []
     for _ in range(5):
-        with contextlib.closing(Store(tmp_path, LIMITS, clock)) as store:
+        with contextlib.closing(DiskStore(tmp_path, LIMITS, clock)) as store:
             rates.append(build(store, clock, range(int(FITTING * share)), seconds_each=seconds_each))
     assert min(rates[1:]) >= least
 
@@ -147,7 +147,7 @@ async def test_limits_follow_a_disk_that_something_else_fills_and_leaves(tmp_pat
             with contextlib.suppress(OSError):
                 await local.put(access, str(number), 256 << 10, chunks_of(bytes(256 << 10)))
 
-    with contextlib.closing(Store(tmp_path, Limits(32 << 20), clock)) as store:
+    with contextlib.closing(DiskStore(tmp_path, StoreLimits(32 << 20), clock)) as store:
         local = LocalBackend(store)
         await write(MAIN, range(60))
         await write(PR_1, range(500, 520))

@@ -9,8 +9,8 @@ from obstore.store import MemoryStore
 from warmforge.cache.http import body
 from warmforge.cache.server import bucket as buckets
 from warmforge.cache.server.replica import STALE_SECONDS, Replica
-from warmforge.cache.store.disk import Store
-from warmforge.cache.store.limits import Limits
+from warmforge.cache.store.disk import DiskStore
+from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
 from warmforge.protocol.scopes import CacheAccess
 
@@ -25,12 +25,12 @@ async def chunks(*parts):
 @pytest.fixture
 def bucket(monkeypatch):
     monkeypatch.setattr(buckets, "S3Store", lambda *_, **__: MemoryStore())
-    return buckets.Bucket("s3://name/prefix")
+    return buckets.CacheBucket("s3://name/prefix")
 
 
 @pytest.fixture
 def store(tmp_path):
-    with contextlib.closing(Store(tmp_path, Limits(64 << 20))) as opened:
+    with contextlib.closing(DiskStore(tmp_path, StoreLimits(64 << 20))) as opened:
         yield opened
 
 

@@ -13,9 +13,9 @@ from warmforge.cache.client.remote import chunks_of
 from warmforge.cache.http.shares import CALLER
 from warmforge.cache.server import bucket as buckets
 from warmforge.cache.server.replica import Replica
-from warmforge.cache.server.writes import Writes
-from warmforge.cache.store.disk import Store
-from warmforge.cache.store.limits import Limits
+from warmforge.cache.server.writes import CheckedWrites
+from warmforge.cache.store.disk import DiskStore
+from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
 from warmforge.protocol.scopes import CacheAccess
 
@@ -30,15 +30,15 @@ def pull_request(number, repository="acme/app"):
 @pytest.fixture
 def bucket(monkeypatch):
     monkeypatch.setattr(buckets, "S3Store", lambda *_, **__: MemoryStore())
-    return buckets.Bucket("s3://name/prefix")
+    return buckets.CacheBucket("s3://name/prefix")
 
 
 @pytest.fixture
 def new_replica(tmp_path, bucket):
     async def start():
-        store = stores.enter_context(contextlib.closing(Store(tmp_path / str(len(started)), Limits(SIZE))))
+        store = stores.enter_context(contextlib.closing(DiskStore(tmp_path / str(len(started)), StoreLimits(SIZE))))
         started.append(replica := Replica(store, LocalBackend(store), bucket))
-        replica.store, replica.front = store, Writes(replica, store, replica.writes, drops_silently=False)
+        replica.store, replica.front = store, CheckedWrites(replica, store, replica.writes, drops_silently=False)
         await replica.start()
         return replica
 

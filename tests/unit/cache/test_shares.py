@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tests.integration.agent_harness import free_port
 from tests.support import loads
 from warmforge.cache.http import body
-from warmforge.cache.http.admission import Rules
+from warmforge.cache.http.admission import AdmissionRules
 from warmforge.cache.http.listener import http_server
-from warmforge.cache.http.shares import Shares
+from warmforge.cache.http.shares import FairShares
 
 
 def fill(shares, caller):
@@ -22,7 +22,7 @@ def fill(shares, caller):
 
 
 def test_each_caller_gets_half_of_what_the_others_leave():
-    shares = Shares(64)
+    shares = FairShares(64)
     assert [fill(shares, caller) for caller in "abcd"] == [32, 16, 8, 4]
 
 
@@ -30,7 +30,7 @@ def test_each_caller_gets_half_of_what_the_others_leave():
 @settings(database=None, deadline=None, max_examples=60)
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 40), st.integers(0, 5)), max_size=30))
 def test_the_total_is_never_passed_and_cancelled_waits_lose_nothing(requests):
-    shares, held = Shares(40), Counter()
+    shares, held = FairShares(40), Counter()
 
     async def use(caller, amount):
         await shares.take(caller, amount)
@@ -76,7 +76,7 @@ async def test_a_lookup_has_a_deadline():
         await asyncio.Event().wait()
 
     port = free_port()
-    server = http_server(never, "127.0.0.1", port, Rules(lookup_seconds=0))
+    server = http_server(never, "127.0.0.1", port, AdmissionRules(lookup_seconds=0))
     serving = asyncio.create_task(server.serve())
     while True:
         try:

@@ -9,9 +9,9 @@ import pytest
 
 from warmforge.cache.backend import LargeEntry, read_start
 from warmforge.cache.store.directory import StoreUnavailable
-from warmforge.cache.store.disk import SMALL_BYTES, USE_RESOLUTION_SECONDS, Store
+from warmforge.cache.store.disk import SMALL_BYTES, USE_RESOLUTION_SECONDS, DiskStore
 from warmforge.cache.store.index import TINY_BYTES, Index
-from warmforge.cache.store.limits import BLOCK_BYTES, Limits, Usage, charge
+from warmforge.cache.store.limits import BLOCK_BYTES, StorageUsage, StoreLimits, charge
 from warmforge.protocol.scopes import CacheAccess
 
 MAIN = CacheAccess(repository="acme/app", read=("trusted",), write="trusted")
@@ -19,7 +19,7 @@ OTHER = CacheAccess(repository="acme/other", read=("trusted",), write="trusted")
 PR_1 = CacheAccess(repository="acme/app", read=("pr-1", "trusted"), write="pr-1")
 PR_2 = CacheAccess(repository="acme/app", read=("pr-2", "trusted"), write="pr-2")
 READER = CacheAccess(repository="acme/app", read=("trusted",), write=None)
-ROOMY = Limits(64 << 20)
+ROOMY = StoreLimits(64 << 20)
 FILE_BYTES = TINY_BYTES + 1  # the least that gets a file
 MINUTES = itertools.count(step=USE_RESOLUTION_SECONDS)
 
@@ -30,7 +30,7 @@ def root(tmp_path):
 
 
 def opened(root, limits=ROOMY):
-    return contextlib.closing(Store(root, limits, clock=lambda: next(MINUTES)))
+    return contextlib.closing(DiskStore(root, limits, clock=lambda: next(MINUTES)))
 
 
 def put(store, access, key, content):
@@ -76,7 +76,7 @@ def test_an_entry_is_served_at_once_and_after_reopening(root, size):
 @pytest.mark.parametrize("seed", range(8))
 def test_the_store_serves_what_was_last_written_and_evicts_only_in_the_writers_quota(root, seed):
     chance = random.Random(seed)
-    limits = Limits(bytes=chance.choice([24, 400]) * BLOCK_BYTES, files=chance.choice([12, 400]))
+    limits = StoreLimits(bytes=chance.choice([24, 400]) * BLOCK_BYTES, files=chance.choice([12, 400]))
     model = {True: {}, False: {}}
     for _ in range(2):
         with opened(root, limits) as store:
@@ -128,7 +128,7 @@ def test_a_short_upload_leaves_the_old_entry_and_nothing_else(root, size):
 
 
 def test_unfinished_uploads_count_against_their_own_quota(root):
-    with opened(root, Limits(16 * BLOCK_BYTES)) as store:
+    with opened(root, StoreLimits(16 * BLOCK_BYTES)) as store:
         with contextlib.closing(store.begin(PR_1, "a", 4 * BLOCK_BYTES)):
             assert store.begin(PR_2, "b", 1) is None
             put(store, MAIN, "c", bytes(12 * BLOCK_BYTES))
@@ -169,7 +169,7 @@ def test_a_tiny_entry_that_changed_inside_the_index_is_a_miss_and_is_dropped(roo
 
 
 def test_tiny_entries_take_no_more_room_than_they_are_charged_and_give_it_back(root):
-    Store(root, ROOMY).close()
+    DiskStore(root, ROOMY).close()
     empty = (root / "index.sqlite").stat().st_size
     with opened(root) as store:
         for number in range(1000):
@@ -187,7 +187,7 @@ def test_tiny_entries_make_the_file_system_look_neither_larger_nor_smaller(root,
             put(store, MAIN, str(number), content)
     monkeypatch.setattr(os, "statvfs", lambda _: disk(1 << 20, free_inodes=100))
     with opened(root) as store:
-        assert store.limits == Limits(int(0.95 * ((1 << 20) + (root / "index.sqlite").stat().st_size)), 90)
+        assert store.limits == StoreLimits(int(0.95 * ((1 << 20) + (root / "index.sqlite").stat().st_size)), 90)
 
 
 def test_a_large_entry_is_synced_before_it_can_be_found(root, monkeypatch):
@@ -247,8 +247,8 @@ def test_entries_that_wait_in_memory_count_against_the_free_space(root, monkeypa
 
 
 def test_limits_shrink_to_the_file_system_however_much_of_it_the_store_already_uses():
-    empty = Limits(1 << 40).fitted(Usage(0, 0), disk(1 << 30, 1000))
-    assert empty == Limits(1 << 40).fitted(Usage(1 << 29, 400), disk(1 << 29, 600))
+    empty = StoreLimits(1 << 40).fitted(StorageUsage(0, 0), disk(1 << 30, 1000))
+    assert empty == StoreLimits(1 << 40).fitted(StorageUsage(1 << 29, 400), disk(1 << 29, 600))
     assert (empty.bytes, empty.files) == (int(0.95 * (1 << 30)), 900)
 
 

@@ -10,13 +10,13 @@ from types import SimpleNamespace
 import pytest
 
 from warmforge.cache import bundle
-from warmforge.cache.client.breaker import LONGEST_PAUSE_SECONDS, STRIKES, Breaker
-from warmforge.cache.client.remote import Remote, chunks_of
-from warmforge.cache.client.spool import Spool
-from warmforge.cache.client.tiered import Tiered, may_keep
-from warmforge.cache.client.uploads import Uploads
-from warmforge.cache.store.disk import Store
-from warmforge.cache.store.limits import Limits
+from warmforge.cache.client.breaker import LONGEST_PAUSE_SECONDS, STRIKES, CircuitBreaker
+from warmforge.cache.client.remote import SharedCacheClient, chunks_of
+from warmforge.cache.client.scratch import ScratchFiles
+from warmforge.cache.client.tiered import TieredCache, may_keep
+from warmforge.cache.client.uploads import UploadQueue
+from warmforge.cache.store.disk import DiskStore
+from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
 from warmforge.protocol.scopes import CacheAccess
 
@@ -77,9 +77,11 @@ class Server:
 async def rig(tmp_path):
     server = Server()
     listener = await asyncio.start_server(server.serve, "127.0.0.1", 0)
-    remote = Remote(f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/v1/acme/app", answer_seconds=30)
-    store = Store(tmp_path / "volume", Limits(1 << 30))
-    tiers = Tiered(Spool(tmp_path / "spool"))
+    remote = SharedCacheClient(
+        f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/v1/acme/app", answer_seconds=30
+    )
+    store = DiskStore(tmp_path / "volume", StoreLimits(1 << 30))
+    tiers = TieredCache(ScratchFiles(tmp_path / "spool"))
     tiers.local = LocalBackend(store)
     tiers.attach(remote, MAIN)
     yield SimpleNamespace(server=server, remote=remote, tiers=tiers, local=tiers.local, spool=tmp_path / "spool")
@@ -162,7 +164,7 @@ async def test_a_chunked_answer_and_a_connection_that_went_stale(rig):
 
 
 async def test_a_failing_cache_is_left_alone(rig):
-    rig.remote.reads = Breaker(lambda: 0)
+    rig.remote.reads = CircuitBreaker(lambda: 0)
     rig.server.answer = b""
     assert [await read(rig.tiers, OBJECT) for _ in range(20)] == [None] * 20
     assert (len(rig.server.requests), rig.remote.lost_lookups) == (STRIKES, 20)
@@ -170,7 +172,7 @@ async def test_a_failing_cache_is_left_alone(rig):
 
 def test_the_breaker_admits_one_trial_per_pause_and_closes_on_success():
     now = 0
-    breaker = Breaker(lambda: now)
+    breaker = CircuitBreaker(lambda: now)
     for _ in range(STRIKES):
         breaker.failed()
     trials = []
@@ -238,7 +240,7 @@ async def test_a_bundled_blob_needs_no_request_and_is_known_by_its_hash_alone(ri
 
 
 def test_blobs_that_nobody_claims_make_room_for_newer_ones():
-    unclaimed = bundle.Unclaimed(max_bytes=25_000)
+    unclaimed = bundle.BlobBuffer(max_bytes=25_000)
     for key in "aabcd":
         unclaimed.add({key: bytes(10_000)})
     assert [unclaimed.take(key) is not None for key in "abcdd"] == [False, False, True, True, False]
@@ -292,11 +294,11 @@ async def test_a_full_shared_cache_gets_each_upload_once_and_is_still_read(rig):
 
 
 async def test_the_queue_and_the_spool_are_bounded(rig, tmp_path):
-    spool = Spool(tmp_path / "small", max_bytes=3 * 4096)
+    spool = ScratchFiles(tmp_path / "small", max_bytes=3 * 4096)
     files = [await spool.write(chunks_of(b"object")) for _ in range(3)]
     with pytest.raises(OSError, match="no room"):
         await spool.write(chunks_of(b"object"))
-    uploads = Uploads(rig.remote, MAIN, rig.local.get, spool, max_queued=2)
+    uploads = UploadQueue(rig.remote, MAIN, rig.local.get, spool, max_queued=2)
     for number, file in enumerate(files):
         uploads.add(f"{OBJECT}{number}", file)
     await uploads.flush(30, 30)
@@ -312,7 +314,7 @@ async def until(condition):
 
 @contextlib.contextmanager
 def sending_leftovers(tiers):
-    task = asyncio.create_task(tiers.send_leftovers())
+    task = asyncio.create_task(tiers.send_unsent())
     yield
     task.cancel()
 
@@ -369,8 +371,8 @@ async def test_an_entry_that_arrives_after_a_purge_was_followed_is_not_kept(rig)
 
 
 async def test_a_trusted_blob_that_fits_neither_free_room_nor_the_spool_still_reaches_a_pull_request(rig, tmp_path):
-    with contextlib.closing(Store(tmp_path / "small", Limits(4 << 20))) as store:
-        tiers = Tiered(Spool(tmp_path / "small-spool", len(LARGE) // 2))
+    with contextlib.closing(DiskStore(tmp_path / "small", StoreLimits(4 << 20))) as store:
+        tiers = TieredCache(ScratchFiles(tmp_path / "small-spool", len(LARGE) // 2))
         tiers.local = LocalBackend(store)
         await put(tiers.local, OBJECT, bytes(3 << 20))
         tiers.attach(rig.remote)

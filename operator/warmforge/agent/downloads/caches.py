@@ -13,9 +13,9 @@ from warmforge.agent.downloads.save import Saving
 from warmforge.agent.settings import Settings
 from warmforge.agent.summary import log_lines
 from warmforge.cache import generations
-from warmforge.cache.client.downloads import DownloadStore
-from warmforge.cache.client.tiered import Tiered
+from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.downloads import manifest
+from warmforge.cache.downloads.store import DownloadStore
 from warmforge.protocol.scopes import CacheAccess
 
 _DIRECTORIES_AT_ONCE = 2  # each holds its manifests in memory
@@ -27,7 +27,7 @@ _Move = Callable[[Directory, DownloadStore, Progress], Awaitable[None]]
 
 
 class DownloadCaches:
-    def __init__(self, settings: Settings, tiers: Tiered) -> None:
+    def __init__(self, settings: Settings, tiers: TieredCache) -> None:
         self._settings = settings
         self._tiers = tiers
         self._directories = [

@@ -7,8 +7,8 @@ from warmforge.agent.downloads.directory import Directory, Known, Progress
 from warmforge.agent.downloads.folder import Draft, Stamp
 from warmforge.agent.downloads.pip_cache import WHOLE, Unfit
 from warmforge.agent.downloads.restore_pip import AnswerWriter
-from warmforge.cache.client.downloads import DownloadStore
 from warmforge.cache.downloads.manifest import PACKED_BYTES, Allowance, File, Manifest, by_piece, last_used_first, merge
+from warmforge.cache.downloads.store import DownloadStore
 
 
 class Restoring:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from warmforge.agent.downloads.directory import Directory, Progress
 from warmforge.agent.downloads.folder import Content
-from warmforge.cache.client.downloads import DownloadStore
 from warmforge.cache.downloads.manifest import PACKED_BYTES, PIECE_BYTES, Allowance, File, Manifest, by_piece
+from warmforge.cache.downloads.store import DownloadStore
 
 _USE_RESOLUTION_SECONDS = 86400  # so most warm jobs write nothing
 _MAX_FILES_IN_A_PIECE = 1000

@@ -8,7 +8,7 @@ FIRST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 30.0
 
 
-class Breaker:
+class CircuitBreaker:
     """Opens after some failures in a row. It then admits one trial after each pause, and the pauses double."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:

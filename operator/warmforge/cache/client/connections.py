@@ -101,7 +101,7 @@ class Response:
         return int(line[1], 16)
 
 
-class Connections:
+class ConnectionPool:
     def __init__(self, url: str, tls: ssl.SSLContext | None = None, tunnel: Tunnel | None = None) -> None:
         parts = urlsplit(url)
         secure = parts.scheme == "https"

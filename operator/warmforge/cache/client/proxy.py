@@ -15,22 +15,21 @@ from typing import NoReturn
 
 import structlog
 import uvloop
-from granian._granian import RSGIHTTPProtocol
-from granian.rsgi import Scope
 
 from warmforge.cache.client.connections import Tunnel
-from warmforge.cache.client.remote import Remote, Unavailable
-from warmforge.cache.client.spool import Spool
-from warmforge.cache.client.tiered import Tiered
-from warmforge.cache.counts import Counts
+from warmforge.cache.client.remote import SharedCacheClient, Unavailable
+from warmforge.cache.client.scratch import ScratchFiles
+from warmforge.cache.client.tiered import TieredCache
+from warmforge.cache.counts import HitCounts
 from warmforge.cache.http.admission import ONE_BUILD
 from warmforge.cache.http.listener import http_server
-from warmforge.cache.http.wire import Wire
+from warmforge.cache.http.rsgi import Reply, Request
 from warmforge.cache.store.directory import StoreUnavailable
-from warmforge.cache.store.disk import Store
-from warmforge.cache.store.limits import UNTRUSTED_SHARE, Limits
+from warmforge.cache.store.disk import DiskStore
+from warmforge.cache.store.limits import UNTRUSTED_SHARE, StoreLimits
 from warmforge.cache.store.local import LocalBackend
 from warmforge.cache.tools.bazel_keys import IMAGE, CompleteKeys
+from warmforge.cache.tools.routes import ToolRoutes
 from warmforge.protocol.scopes import TRUSTED, CacheAccess
 from warmforge.tasks import start_task
 
@@ -45,7 +44,7 @@ class CannotStart(Exception):
 
 
 @dataclass(frozen=True)
-class Settings:
+class ConnectSettings:
     url: str
     repository: str
     salt: str
@@ -57,34 +56,36 @@ class Settings:
     token: str = field(repr=False)
 
 
-def run(settings: Settings, on_ready: Callable[[], None]) -> None:
+def run(settings: ConnectSettings, on_ready: Callable[[], None]) -> None:
     # Faults are reported below, in sentences.
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     uvloop.run(_serve(settings, on_ready))
 
 
-async def _serve(settings: Settings, on_ready: Callable[[], None]) -> NoReturn:
+async def _serve(settings: ConnectSettings, on_ready: Callable[[], None]) -> NoReturn:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     if _is_listening(settings.port):  # Granian would share the port in silence
         raise CannotStart(f"Port {settings.port} is in use. Choose another with --port.")
     try:  # only the trusted quota is used here
-        store = Store(settings.directory, Limits(int(settings.max_bytes / (1 - UNTRUSTED_SHARE))))
+        store = DiskStore(settings.directory, StoreLimits(int(settings.max_bytes / (1 - UNTRUSTED_SHARE))))
     except StoreUnavailable as error:
         raise CannotStart(f"{settings.directory} {error}. Choose another --dir.") from None
 
-    remote = Remote(settings.url, settings.token, settings.salt, settings.tls, _ANSWER_SECONDS, settings.tunnel)
-    tiers = Tiered(Spool(settings.directory / "spool"))
+    remote = SharedCacheClient(
+        settings.url, settings.token, settings.salt, settings.tls, _ANSWER_SECONDS, settings.tunnel
+    )
+    tiers = TieredCache(ScratchFiles(settings.directory / "spool"))
     tiers.local = local = LocalBackend(store)
     tiers.attach(remote)
-    counts = Counts()
-    wire = Wire(tiers, counts)
+    counts = HitCounts()
+    wire = ToolRoutes(tiers, counts)
     cache = CompleteKeys(wire, IMAGE)
     access = CacheAccess(repository=settings.repository, read=(TRUSTED,), write=TRUSTED, toolchain=settings.salt)
     tiers.follow_purges(access, as_one_scope=True)
 
-    async def handle(request: Scope, reply: RSGIHTTPProtocol) -> None:
+    async def handle(request: Request, reply: Reply) -> None:
         # A web page can point a name of its own at loopback, and must not get to write this cache.
         if request.headers.get("host", "").partition(":")[0] in (HOST, "localhost"):
             await cache.handle(request, reply, request.path[1:], access)
@@ -117,7 +118,7 @@ async def _serve(settings: Settings, on_ready: Callable[[], None]) -> NoReturn:
         os._exit(1 if ended else 0)  # a normal exit would wait for idle connections
 
 
-async def _report_faults(remote: Remote, wire: Wire) -> None:
+async def _report_faults(remote: SharedCacheClient, wire: ToolRoutes) -> None:
     with contextlib.suppress(Unavailable):  # so that a wrong address or token shows before the first build
         await remote.has(f"ccache/00/{'0' * 38}")
     seen_remote = seen_local = 0

@@ -3,9 +3,9 @@
 import asyncio
 import time
 
-from warmforge.cache.client.remote import Remote, Unavailable
+from warmforge.cache.client.remote import SharedCacheClient, Unavailable
 from warmforge.cache.generations import ALL_SCOPES, Generations, followed_scopes, mark
-from warmforge.cache.store.disk import Store
+from warmforge.cache.store.disk import DiskStore
 from warmforge.protocol.scopes import CacheAccess
 from warmforge.tasks import start_task
 
@@ -13,20 +13,20 @@ _ASK_SECONDS = 1  # while the cache is in use, and behind the build's back
 _WAIT_SECONDS = 2  # after so long without an answer, a request waits for the next
 
 
-class Purges:
-    def __init__(self, remote: Remote, access: CacheAccess, *, as_one_scope: bool) -> None:
+class PurgeFollower:
+    def __init__(self, remote: SharedCacheClient, access: CacheAccess, *, as_one_scope: bool) -> None:
         """`as_one_scope` is for a store that keeps the entries of all scopes together, so any purge empties it."""
         self._remote = remote
         self._access = access
         self._as_one_scope = as_one_scope
-        self._store: Store | None = None
+        self._store: DiskStore | None = None
         self._latest: Generations | None = None
         self._asked_at = float("-inf")
         self._has_failed = False
         self._asking: asyncio.Task[None] | None = None
         remote.mark, remote.on_outdated = mark({}), self.ask
 
-    async def catch_up(self, store: Store | None, *, at_once: bool) -> None:
+    async def catch_up(self, store: DiskStore | None, *, at_once: bool) -> None:
         """Call before each use of the store. `at_once` asks however recent the last answer is.
 
         A shared cache that is down is waited for once, and then the store is used as it is.

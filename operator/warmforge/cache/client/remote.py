@@ -13,12 +13,12 @@ from pydantic import TypeAdapter
 
 from warmforge.cache import bundle, generations
 from warmforge.cache.backend import Entry
-from warmforge.cache.client.breaker import Breaker
-from warmforge.cache.client.connections import BadAnswer, Chunks, Connections, Response, Tunnel
+from warmforge.cache.client.breaker import CircuitBreaker
+from warmforge.cache.client.connections import BadAnswer, Chunks, ConnectionPool, Response, Tunnel
 from warmforge.cache.faults import FaultLog
-from warmforge.cache.http.wire import ASK_AGAIN
 from warmforge.cache.store.disk import SMALL_BYTES
 from warmforge.cache.tools.bazel import ACTION_PREFIX, BLOB_PREFIX
+from warmforge.cache.tools.routes import ASK_AGAIN
 
 ANSWER_SECONDS = 3.0
 
@@ -56,14 +56,14 @@ class Outdated(Unavailable):
     """The request was made before a purge was known. It has been followed since, if the server could be asked."""
 
 
-class Source(NamedTuple):
+class HitOrigin(NamedTuple):
     """Of a hit."""
 
     scope: str  # as the server names it; empty if it names none
     mark: str | None  # of the purges that were known when it was asked for
 
 
-class Remote:
+class SharedCacheClient:
     def __init__(
         self,
         url: str,
@@ -78,33 +78,33 @@ class Remote:
         self._token = token
         self._tls = tls
         self.faults = FaultLog()
-        self.reads = Breaker()
-        self.writes = Breaker()  # apart, because a cache that takes nothing may still serve
+        self.reads = CircuitBreaker()
+        self.writes = CircuitBreaker()  # apart, because a cache that takes nothing may still serve
         self.lost_lookups = 0
         self.mark: str | None = None  # this and the next are set by whoever follows the purges
         self.on_outdated: Callable[[], Awaitable[None]] | None = None
         self._salt = f"{salt}/" if salt else ""
         self._seconds = answer_seconds
-        self._connections = Connections(url, tls, tunnel)
+        self._connections = ConnectionPool(url, tls, tunnel)
         self._reading = asyncio.Semaphore(_MAX_READS)
-        self._unclaimed = bundle.Unclaimed()
+        self._unclaimed = bundle.BlobBuffer()
 
     def renew(self, url: str, token: str, tls: ssl.SSLContext | None = None) -> None:
         self._token = token
         if (url, tls) != (self._url, self._tls):
             self._connections.close()
-            self._url, self._tls, self._connections = url, tls, Connections(url, tls)
+            self._url, self._tls, self._connections = url, tls, ConnectionPool(url, tls)
 
-    async def get(self, key: str, receive: Callable[[int | None, Chunks, Source], Awaitable[T]]) -> T | None:
+    async def get(self, key: str, receive: Callable[[int | None, Chunks, HitOrigin], Awaitable[T]]) -> T | None:
         """Gives `receive` the size, if known, and chunks that raise unless they are whole. None is a miss."""
         if (held := self._unclaimed.take(f"{self.mark} {key}")) is not None:
             scope, _, content = held.partition(b"\n")
-            source = Source(scope.decode(), self.mark)
+            source = HitOrigin(scope.decode(), self.mark)
         else:
             async with self._lookup("GET", key) as (response, mark):
                 if response.status != 200:
                     return None
-                source = Source(response.headers.get(generations.SCOPE_HEADER, "").partition("\n")[0], mark)
+                source = HitOrigin(response.headers.get(generations.SCOPE_HEADER, "").partition("\n")[0], mark)
                 if response.media_type != bundle.MEDIA_TYPE:
                     return await receive(response.size, self._download(key, response), source)
                 content = await self._unbundle(key, response, source)
@@ -224,7 +224,7 @@ class Remote:
         if digest is not None and BLOB_PREFIX + digest.hexdigest() != key:
             raise Unavailable("a blob did not match its hash")
 
-    async def _unbundle(self, key: str, response: Response, source: Source) -> bytes:
+    async def _unbundle(self, key: str, response: Response, source: HitOrigin) -> bytes:
         packed = bytearray()
         async for chunk in self._download(key, response):
             packed += chunk

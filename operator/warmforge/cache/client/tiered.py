@@ -7,11 +7,11 @@ import time
 
 from warmforge.cache.backend import Entry, LargeEntry
 from warmforge.cache.client.connections import Chunks
-from warmforge.cache.client.leftovers import Leftovers
-from warmforge.cache.client.purges import Purges
-from warmforge.cache.client.remote import Remote, Source, Unavailable, chunks_of
-from warmforge.cache.client.spool import Spool
-from warmforge.cache.client.uploads import Uploads
+from warmforge.cache.client.purges import PurgeFollower
+from warmforge.cache.client.remote import HitOrigin, SharedCacheClient, Unavailable, chunks_of
+from warmforge.cache.client.scratch import ScratchFiles
+from warmforge.cache.client.unsent import UnsentUploads
+from warmforge.cache.client.uploads import UploadQueue
 from warmforge.cache.store.disk import SMALL_BYTES
 from warmforge.cache.store.index import TINY_BYTES
 from warmforge.cache.store.local import LocalBackend
@@ -24,16 +24,16 @@ _FULL_SECONDS = 5  # how long a local store is passed over after a write failed
 _SERVE_SECONDS = 5  # the server opens a spooled file only after `get` has returned
 
 
-class Tiered:
-    def __init__(self, spool: Spool) -> None:
+class TieredCache:
+    def __init__(self, spool: ScratchFiles) -> None:
         self.local: LocalBackend | None = None
-        self.remote: Remote | None = None
-        self.uploads: Uploads | None = None
+        self.remote: SharedCacheClient | None = None
+        self.uploads: UploadQueue | None = None
         self.fetched = 0
         self._spool = spool
         self._keeping: set[asyncio.Task[None]] = set()
         self._full_until = 0.0
-        self._purges: Purges | None = None
+        self._purges: PurgeFollower | None = None
         self._uploading: CacheAccess | None = None
         self._has_uploads = asyncio.Event()
 
@@ -42,18 +42,18 @@ class Tiered:
         """Changes with each purge that is followed."""
         return self.remote.mark if self.remote else None
 
-    def attach(self, remote: Remote, uploading: CacheAccess | None = None) -> None:
+    def attach(self, remote: SharedCacheClient, uploading: CacheAccess | None = None) -> None:
         """Nothing is uploaded unless `uploading` is given and may write."""
         self.remote = remote
         if uploading is not None and uploading.write:
-            self.uploads = Uploads(remote, uploading, self._get_local, self._spool, note_unsent=self._note_unsent)
+            self.uploads = UploadQueue(remote, uploading, self._get_local, self._spool, note_unsent=self._note_unsent)
             self._uploading = uploading
             self._has_uploads.set()
 
     def follow_purges(self, access: CacheAccess, *, as_one_scope: bool = False) -> None:
         """Call after `attach`."""
         assert self.remote is not None
-        self._purges = Purges(self.remote, access, as_one_scope=as_one_scope)
+        self._purges = PurgeFollower(self.remote, access, as_one_scope=as_one_scope)
 
     async def catch_up(self, access: CacheAccess, *, at_once: bool = False) -> None:
         """Comes before each use of `local`, which may hold what was purged, or what is another repository's."""
@@ -65,12 +65,12 @@ class Tiered:
             if self.local is not local:  # the volume has opened meanwhile
                 await self.catch_up(access)
 
-    async def send_leftovers(self) -> None:
+    async def send_unsent(self) -> None:
         """Call once `local` is set. It waits for a job that may upload, and never ends."""
         await self._has_uploads.wait()
         assert self.local and self.remote and self.uploads and self._uploading  # noqa: PT018
         await self.catch_up(self._uploading)
-        await Leftovers(self.local, self.remote, self.uploads, self._uploading).send_forever()
+        await UnsentUploads(self.local, self.remote, self.uploads, self._uploading).send_forever()
 
     async def get(self, access: CacheAccess, key: str) -> Entry | None:
         return await self._read_through(access, key, is_result=False)
@@ -102,7 +102,7 @@ class Tiered:
                 self.uploads.drop(error.strerror or str(error))
             raise
 
-    async def keep(self, access: CacheAccess, key: str, size: int, chunks: Chunks, source: Source) -> bool:
+    async def keep(self, access: CacheAccess, key: str, size: int, chunks: Chunks, source: HitOrigin) -> bool:
         """Puts a fetched entry in the local store, in the scope that the shared cache has named. False if unread."""
         if self.local is None or source.mark != self.mark:
             return False
@@ -160,10 +160,10 @@ class Tiered:
             raise
         return was_read
 
-    async def _fetch(self, remote: Remote, access: CacheAccess, key: str) -> Entry | None:
+    async def _fetch(self, remote: SharedCacheClient, access: CacheAccess, key: str) -> Entry | None:
         """The whole entry arrives before any of it is served."""
 
-        async def receive(size: int | None, chunks: Chunks, source: Source) -> Entry | None:
+        async def receive(size: int | None, chunks: Chunks, source: HitOrigin) -> Entry | None:
             entry: Entry | None
             if size is not None and size <= SMALL_BYTES:
                 entry = b"".join([chunk async for chunk in chunks])
@@ -182,7 +182,7 @@ class Tiered:
                     self.uploads.note_shared(key, source.mark)
             return entry
 
-        async def receive_as_own(size: int | None, chunks: Chunks, source: Source) -> Entry | None:
+        async def receive_as_own(size: int | None, chunks: Chunks, source: HitOrigin) -> Entry | None:
             return await receive(size, chunks, source._replace(scope=""))
 
         with contextlib.suppress(Unavailable):
@@ -196,7 +196,7 @@ class Tiered:
             return await remote.get(key, receive_as_own)
         return None
 
-    async def _keep_soon(self, access: CacheAccess, key: str, entry: Entry, source: Source) -> None:
+    async def _keep_soon(self, access: CacheAccess, key: str, entry: Entry, source: HitOrigin) -> None:
         async def store() -> None:
             with contextlib.suppress(Exception):  # it can be fetched again
                 size = entry.size if isinstance(entry, LargeEntry) else len(entry)

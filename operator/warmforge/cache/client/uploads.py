@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from warmforge.cache.backend import Entry, LargeEntry
 from warmforge.cache.client.keys import RecentKeys
-from warmforge.cache.client.remote import Full, Outdated, Rejected, Remote, Unavailable
-from warmforge.cache.client.spool import Spool
+from warmforge.cache.client.remote import Full, Outdated, Rejected, SharedCacheClient, Unavailable
+from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.store.disk import SMALL_BYTES
 from warmforge.cache.tools.bazel import ACTION_PREFIX, BLOB_PREFIX, visit_blobs
 from warmforge.protocol.scopes import CacheAccess
@@ -33,18 +33,18 @@ Load = Callable[[CacheAccess, str], Awaitable[Entry | None]]
 NoteUnsent = Callable[[CacheAccess, str, bool], None]
 
 
-class _Spooled(NamedTuple):
+class _ScratchEntry(NamedTuple):
     file: LargeEntry
     mark: str | None  # of the purges that were known when it was written
 
 
-class Uploads:
+class UploadQueue:
     def __init__(
         self,
-        remote: Remote,
+        remote: SharedCacheClient,
         access: CacheAccess,
         load: Load,
-        spool: Spool,
+        spool: ScratchFiles,
         max_queued: int = MAX_QUEUED,
         note_unsent: NoteUnsent = lambda *_: None,
     ) -> None:
@@ -61,7 +61,7 @@ class Uploads:
         self._load = load
         self._spool = spool
         self._max_queued = max_queued
-        self._queued: OrderedDict[str, _Spooled | None] = OrderedDict()  # None: it is on the volume
+        self._queued: OrderedDict[str, _ScratchEntry | None] = OrderedDict()  # None: it is on the volume
         self._offers: OrderedDict[str, None] = OrderedDict()
         self._wanted: deque[str] = deque()  # offers that the shared cache turned out to lack
         self._active: dict[str, asyncio.Event] = {}
@@ -88,7 +88,7 @@ class Uploads:
 
     def add(self, key: str, file: LargeEntry | None = None) -> None:
         """Takes over `file`. Without one, the entry is on the volume."""
-        spooled = None if file is None else _Spooled(file, self._remote.mark)
+        spooled = None if file is None else _ScratchEntry(file, self._remote.mark)
         if spooled is None:
             self._note_unsent(self._own, key, True)
         else:
@@ -147,7 +147,7 @@ class Uploads:
     def _is_shared(self, key: str) -> bool:
         return f"{self._remote.mark} {key}" in self._shared
 
-    def _give_up(self, key: str, spooled: _Spooled | None, cause: str) -> None:
+    def _give_up(self, key: str, spooled: _ScratchEntry | None, cause: str) -> None:
         if spooled is None:
             self._postponed.add(hash(key))
             self.drop_cause = cause
@@ -185,7 +185,7 @@ class Uploads:
         crowded = len(self._offers) > self._max_queued // 2
         return self._flushing or crowded or time.monotonic() - self._last_offer > _QUIET_SECONDS
 
-    async def _upload(self, key: str, spooled: _Spooled | None) -> None:
+    async def _upload(self, key: str, spooled: _ScratchEntry | None) -> None:
         earlier = dict(self._active)
         done = self._active[key] = asyncio.Event()
         is_settled = False
@@ -209,7 +209,7 @@ class Uploads:
         if is_settled:
             self.note_settled(key)
 
-    async def _retrying(self, key: str, spooled: _Spooled | None, earlier: dict[str, asyncio.Event]) -> None:
+    async def _retrying(self, key: str, spooled: _ScratchEntry | None, earlier: dict[str, asyncio.Event]) -> None:
         for attempt in range(_ATTEMPTS):
             try:
                 return await self._send(key, spooled, earlier)
@@ -239,7 +239,7 @@ class Uploads:
         with contextlib.suppress(Exception):
             await self.send_stored(key)
 
-    async def _send(self, key: str, spooled: _Spooled | None, earlier: dict[str, asyncio.Event]) -> None:
+    async def _send(self, key: str, spooled: _ScratchEntry | None, earlier: dict[str, asyncio.Event]) -> None:
         mark = spooled.mark if spooled else self._remote.mark
         entry = spooled.file if spooled else await self._load(self._own, key)
         if entry is None:
@@ -276,7 +276,7 @@ class Uploads:
 
         return await visit_blobs(result, ensure, load_tree)
 
-    def _release(self, spooled: _Spooled | None) -> None:
+    def _release(self, spooled: _ScratchEntry | None) -> None:
         if spooled is not None:
             self._spool.remove(spooled.file)
             self._spooled -= 1

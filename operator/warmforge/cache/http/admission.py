@@ -2,20 +2,16 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from granian._granian import RSGIHTTPProtocol
-from granian.rsgi import Scope
-
 from warmforge.cache.http.body import content_length
-from warmforge.cache.http.shares import CALLER, Shares
-from warmforge.cache.http.sockets import Sockets
+from warmforge.cache.http.rsgi import Application, Reply, Request
+from warmforge.cache.http.shares import CALLER, FairShares
+from warmforge.cache.http.sockets import ConnectionLimiter
 from warmforge.cache.store.disk import SMALL_BYTES
 from warmforge.tasks import start_task
-
-Application = Callable[[Scope, RSGIHTTPProtocol], Awaitable[None]]
 
 HEALTH_PATH = "/healthz"
 _TICK_SECONDS = 0.1
@@ -29,8 +25,8 @@ _BUSY = "The cache is busy with this client's other requests. Send fewer at once
 
 
 @dataclass(frozen=True)
-class Rules:
-    caller_of: Callable[[Scope], str] = lambda _: "the job"  # empty for a request without a valid token
+class AdmissionRules:
+    caller_of: Callable[[Request], str] = lambda _: "the job"  # empty for a request without a valid token
     lookup_methods: tuple[str, ...] = ("GET", "HEAD")  # they change nothing, so they may end at any point
     lookup_seconds: float | None = None
     wait_seconds: float = 20  # for a share
@@ -38,20 +34,20 @@ class Rules:
 
 
 # With one caller there is nobody to be fair to, and a busy build tool stops reading now and then.
-ONE_BUILD = Rules(wait_seconds=60, pause_seconds=10)
+ONE_BUILD = AdmissionRules(wait_seconds=60, pause_seconds=10)
 
 
-class Admission:
-    def __init__(self, application: Application, rules: Rules, sockets: Sockets) -> None:
+class AdmissionControl:
+    def __init__(self, application: Application, rules: AdmissionRules, sockets: ConnectionLimiter) -> None:
         self.refused = 0
         self._application = application
         self._rules = rules
         self._sockets = sockets
-        self._lookups = Shares(_MAX_LOOKUPS)
-        self._uploads = Shares(_UPLOAD_BYTES)  # apart, so that slow uploads hold up no hit
-        self._unwatched: dict[asyncio.Task[Any], RSGIHTTPProtocol] = {}
+        self._lookups = FairShares(_MAX_LOOKUPS)
+        self._uploads = FairShares(_UPLOAD_BYTES)  # apart, so that slow uploads hold up no hit
+        self._unwatched: dict[asyncio.Task[Any], Reply] = {}
 
-    async def handle(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
+    async def handle(self, request: Request, reply: Reply) -> None:
         task, method = asyncio.current_task(), request.method
         assert task is not None
         if method == "GET" and request.path == HEALTH_PATH:
@@ -87,7 +83,7 @@ class Admission:
                 self._watch(task, self._unwatched.pop(task))
             earlier = set(self._unwatched)
 
-    async def _wait(self, client: str | None, shares: Shares, amount: int, reply: RSGIHTTPProtocol) -> bool:
+    async def _wait(self, client: str | None, shares: FairShares, amount: int, reply: Reply) -> bool:
         try:
             async with asyncio.timeout(self._rules.wait_seconds):
                 if client:
@@ -99,7 +95,7 @@ class Admission:
             return False
         return True
 
-    def _watch(self, task: asyncio.Task[Any], reply: RSGIHTTPProtocol) -> None:
+    def _watch(self, task: asyncio.Task[Any], reply: Reply) -> None:
         async def end_in_time() -> None:
             try:
                 async with asyncio.timeout(self._rules.lookup_seconds):
@@ -112,7 +108,7 @@ class Admission:
         task.add_done_callback(lambda _: watcher.cancel())
 
 
-def _memory_for(request: Scope) -> int:
+def _memory_for(request: Request) -> int:
     size = content_length(request) or 0
     if size > SMALL_BYTES and not _READ_WHOLE.search(request.path):
         return _BUFFER_BYTES + _STREAMED_BYTES

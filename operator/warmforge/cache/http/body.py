@@ -6,8 +6,7 @@ import hashlib
 import time
 from collections.abc import AsyncIterator
 
-from granian._granian import RSGIProtocolClosed, RSGIProtocolError
-from granian.rsgi import Scope
+from warmforge.cache.http.rsgi import CONNECTION_ERRORS, Request
 
 # A client whose node died sends no FIN, and its upload would hold its share of the quota for good.
 STALL_SECONDS = 30.0
@@ -20,7 +19,7 @@ class BadBody(Exception):
     pass
 
 
-def content_length(request: Scope) -> int | None:
+def content_length(request: Request) -> int | None:
     text = request.headers.get("content-length", "")
     return int(text) if text.isdecimal() and "transfer-encoding" not in request.headers else None
 
@@ -52,7 +51,7 @@ class Body:
     async def _receive(self) -> bytes:
         if not self._ended:
             # Granian ends the stream of an aborted upload normally, so only the length tells.
-            with contextlib.suppress(StopAsyncIteration, RSGIProtocolClosed, RSGIProtocolError, TimeoutError):
+            with contextlib.suppress(StopAsyncIteration, TimeoutError, *CONNECTION_ERRORS):
                 began = time.monotonic()
                 async with asyncio.timeout(self._patience):
                     chunk = await anext(self._chunks)
@@ -82,7 +81,7 @@ class Body:
         return chunk
 
 
-async def discard(request: Scope, chunks: AsyncIterator[bytes]) -> None:
+async def discard(request: Request, chunks: AsyncIterator[bytes]) -> None:
     """Reads a body that nobody wants, if that is quick. Otherwise the client loses its connection."""
     size = content_length(request)
     if size and size <= _MAX_DISCARDED_BYTES:

@@ -9,9 +9,9 @@ from granian.constants import HTTPModes, Interfaces
 from granian.http import HTTP1Settings
 from granian.server.embed import Server
 
-from warmforge.cache.http.admission import Admission, Rules
-from warmforge.cache.http.admission import Application as Application
-from warmforge.cache.http.sockets import MAX_OPEN, Sockets
+from warmforge.cache.http.admission import AdmissionControl, AdmissionRules
+from warmforge.cache.http.rsgi import Application
+from warmforge.cache.http.sockets import MAX_OPEN, ConnectionLimiter
 
 _HEAD_SECONDS = 30  # for a request's line and headers, which also ends an idle connection
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -25,9 +25,11 @@ def _keep_freed_memory() -> None:
 
 
 class HttpServer:
-    def __init__(self, application: Application, address: str, port: int, rules: Rules, pem: Path | None) -> None:
-        self.sockets = Sockets(address, port, rules.pause_seconds)
-        self.admission = Admission(application, rules, self.sockets)
+    def __init__(
+        self, application: Application, address: str, port: int, rules: AdmissionRules, pem: Path | None
+    ) -> None:
+        self.sockets = ConnectionLimiter(address, port, rules.pause_seconds)
+        self.admission = AdmissionControl(application, rules, self.sockets)
         self._granian = Server(
             self.admission.handle,
             address=address,
@@ -58,8 +60,8 @@ class HttpServer:
 
 
 def http_server(
-    application: Application, address: str, port: int, rules: Rules | None = None, pem: Path | None = None
+    application: Application, address: str, port: int, rules: AdmissionRules | None = None, pem: Path | None = None
 ) -> HttpServer:
     """With `pem`, a file of a certificate and its key, it speaks TLS."""
     _keep_freed_memory()
-    return HttpServer(application, address, port, rules or Rules(), pem)
+    return HttpServer(application, address, port, rules or AdmissionRules(), pem)

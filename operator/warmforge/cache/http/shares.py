@@ -16,7 +16,7 @@ _LOOP_SHARE = 0.4
 _next_turns: dict[str, float] = {}
 
 
-class Shares:
+class FairShares:
     """A caller may hold half of what the others leave, so there is always room for one more caller."""
 
     def __init__(self, total: int) -> None:

@@ -36,7 +36,7 @@ _TCP_INFO = struct.Struct("24xI16xI4xI88xI")
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
-class _Connection(NamedTuple):
+class _SocketState(NamedTuple):
     quiet_seconds: float
     is_holding: bool  # has bytes to send
     unread_seconds: float
@@ -44,7 +44,7 @@ class _Connection(NamedTuple):
     client: str
 
 
-class Sockets:
+class ConnectionLimiter:
     def __init__(self, address: str, port: int, pause_seconds: float) -> None:
         self.closed = 0
         self._address = address
@@ -100,7 +100,7 @@ class Sockets:
 
     async def _bound(self, descriptors: list[str]) -> None:
         gone = set(self._callers)
-        found: dict[str, list[_Connection]] = defaultdict(list)
+        found: dict[str, list[_SocketState]] = defaultdict(list)
         for count, descriptor in enumerate(descriptors, 1):
             if connection := self._inspect(int(descriptor)):
                 gone.discard(connection.client)
@@ -122,7 +122,7 @@ class Sockets:
         for name, group in zip(found, holding, strict=True):
             self._unchecked[name] = {each.client for each in group if each not in unwanted}
 
-    def _inspect(self, descriptor: int) -> _Connection | None:
+    def _inspect(self, descriptor: int) -> _SocketState | None:
         try:
             if not stat.S_ISSOCK(os.fstat(descriptor).st_mode):
                 return None
@@ -138,7 +138,7 @@ class Sockets:
             return None
         in_flight, since_sent, since_received, unsent = _TCP_INFO.unpack(info.ljust(_TCP_INFO.size, b"\0"))
         quiet, unread = min(since_sent, since_received), 0 if in_flight else since_sent
-        return _Connection(quiet / 1000, bool(unsent), unread / 1000, descriptor, client)
+        return _SocketState(quiet / 1000, bool(unsent), unread / 1000, descriptor, client)
 
     def _client(self, found: socket.socket) -> str | None:
         own = found.getsockname()
@@ -147,7 +147,7 @@ class Sockets:
         host, port = found.getpeername()[:2]
         return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
-    def _hang_up(self, connection: _Connection) -> None:
+    def _hang_up(self, connection: _SocketState) -> None:
         """Granian may have closed the descriptor and reused its number, so this checks a copy and uses that."""
         with contextlib.suppress(OSError):
             if self._inspect(connection.descriptor) is None:
@@ -159,12 +159,12 @@ class Sockets:
                     self.closed += 1
 
 
-def _excess(groups: list[list[_Connection]], total: int, each: int) -> Iterator[_Connection]:
+def _excess(groups: list[list[_SocketState]], total: int, each: int) -> Iterator[_SocketState]:
     """Those to close so that both limits hold: from the largest group, and there the one that was quiet longest."""
     count = sum(map(len, groups))
     heap = [(-len(group), number) for number, group in enumerate(groups)]
     heapq.heapify(heap)
-    ordered: dict[int, list[_Connection]] = {}
+    ordered: dict[int, list[_SocketState]] = {}
     while heap and (count > total or -heap[0][0] > each):
         size, number = heap[0]
         if number not in ordered:

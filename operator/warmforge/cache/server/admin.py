@@ -8,16 +8,16 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from warmforge.cache.counts import Counts
+from warmforge.cache.counts import HitCounts
 from warmforge.cache.faults import FaultLog
-from warmforge.cache.server.bucket import BUCKET_ERRORS, Bucket
+from warmforge.cache.server.bucket import BUCKET_ERRORS, CacheBucket
 from warmforge.cache.server.problems import CacheProblem
 from warmforge.cache.server.replica import Replica
 from warmforge.cache.server.writes import DROPPED
 from warmforge.cache.store.directory import StoreUnavailable
-from warmforge.cache.store.disk import Store
+from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.durable import write_durably
-from warmforge.cache.store.limits import Limits
+from warmforge.cache.store.limits import StoreLimits
 from warmforge.protocol.messages import ToolCounts
 from warmforge.protocol.scopes import Scope
 
@@ -41,7 +41,7 @@ class ServerStats(BaseModel):
     unsent_writes: int = 0  # that this replica is still trying to get into the bucket
 
 
-class Stats(BaseModel):
+class CacheStats(BaseModel):
     entries: int
     bytes: int
     scopes: list[ScopeStats]
@@ -49,34 +49,34 @@ class Stats(BaseModel):
     server: ServerStats | None
 
 
-class Target(BaseModel):
+class PurgeTarget(BaseModel):
     repository: str
     scope: Scope | None
 
 
-class Purged(BaseModel):
+class PurgeResult(BaseModel):
     entries: int
     bytes: int
     bucket: str | None
 
 
 @dataclass(frozen=True)
-class Admin:
-    store: Store
-    bucket: Bucket | None
-    counts: Counts | None = None
+class CacheAdmin:
+    store: DiskStore
+    bucket: CacheBucket | None
+    counts: HitCounts | None = None
     faults: FaultLog | None = None
     replica: Replica | None = None
     writes: Mapping[str, int] | None = None
 
-    async def stats(self) -> Stats:
+    async def stats(self) -> CacheStats:
         try:
             usage = await asyncio.to_thread(self.store.scopes)
         except sqlite3.Error as error:
             raise CacheProblem(
                 f"Cannot read the index ({error}). A damaged one is emptied at the next start."
             ) from None
-        return Stats(
+        return CacheStats(
             entries=sum(row.files for row in usage),
             bytes=sum(row.bytes for row in usage),
             scopes=[ScopeStats(repository=r.repository, scope=r.scope, entries=r.files, bytes=r.bytes) for r in usage],
@@ -84,7 +84,7 @@ class Admin:
             server=self._server_stats(),
         )
 
-    async def purge(self, target: Target) -> Purged:
+    async def purge(self, target: PurgeTarget) -> PurgeResult:
         in_bucket = None
         if self.bucket:
             try:
@@ -101,7 +101,7 @@ class Admin:
                 f"The purge stopped early ({error}). If the disk is full, make room and retry."
             ) from None
         removed = in_bucket or on_disk
-        return Purged(entries=removed.files, bytes=removed.bytes, bucket=self.bucket.url if self.bucket else None)
+        return PurgeResult(entries=removed.files, bytes=removed.bytes, bucket=self.bucket.url if self.bucket else None)
 
     def _server_stats(self) -> ServerStats | None:
         if self.counts is None or self.faults is None:
@@ -118,9 +118,9 @@ class Admin:
         )
 
 
-def open_store(directory: Path, limits: Limits) -> Store:
+def open_store(directory: Path, limits: StoreLimits) -> DiskStore:
     try:
-        return Store(directory, limits)
+        return DiskStore(directory, limits)
     except StoreUnavailable as error:
         raise CacheProblem(f"The folder {directory} {error}. Fix that and retry, or choose another --dir.") from None
 

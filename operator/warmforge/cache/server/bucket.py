@@ -19,7 +19,7 @@ from obstore.exceptions import BaseError
 from obstore.store import GCSStore, S3Store
 
 from warmforge.cache.server.problems import CacheProblem
-from warmforge.cache.store.limits import Usage
+from warmforge.cache.store.limits import StorageUsage
 from warmforge.protocol.scopes import filled_by_trusted_jobs
 
 if TYPE_CHECKING:
@@ -41,32 +41,34 @@ class DamagedObject(ValueError):
     pass
 
 
-class Purge(NamedTuple):
+class PurgeMarker(NamedTuple):
     repository: str
     scope: str | None
     name: str
 
 
-class Download(NamedTuple):
+class ObjectStream(NamedTuple):
     size: int
     chunks: AsyncIterator[bytes]  # raises at its end unless the entry was intact
 
 
-class Stored(NamedTuple):
+class ListedObject(NamedTuple):
     path: str
     scope: str
     size: int
     written: float
 
 
-class Generations:
-    def __init__(self, purges: Iterable[Purge]) -> None:
+class BucketGenerations:
+    def __init__(self, purges: Iterable[PurgeMarker]) -> None:
         markers = list(purges)
         self._owners: dict[str, list[str]] = {}
         for purge in sorted(p for p in markers if p.scope == _OWNERS and _OWNER.fullmatch(p.name)):
             self._owners.setdefault(purge.repository, []).append(purge.name)
         # Each owner after the first is a purge too, so no replica can see the one without the other.
-        handovers = [Purge(repository, None, name) for repository, names in self._owners.items() for name in names[1:]]
+        handovers = [
+            PurgeMarker(repository, None, name) for repository, names in self._owners.items() for name in names[1:]
+        ]
         self.purges = frozenset([*(purge for purge in markers if purge.scope != _OWNERS), *handovers])
         self._names: dict[tuple[str, str | None], list[str]] = {}
         for purge in self.purges:
@@ -108,7 +110,7 @@ def _folder(repository: str, trusted: bool) -> str:
     return f"v1/{'trusted' if trusted else 'untrusted'}/{repository}"
 
 
-class Bucket:
+class CacheBucket:
     def __init__(self, url: str) -> None:
         parts = _URL.fullmatch(url)
         if parts is None:
@@ -143,7 +145,7 @@ class Bucket:
             return False
         return True
 
-    async def get(self, path: str) -> Download | None:
+    async def get(self, path: str) -> ObjectStream | None:
         try:
             found = await self._store.get_async(path)
         except FileNotFoundError:
@@ -151,7 +153,7 @@ class Bucket:
         size = found.meta["size"] - _CHECKSUM_BYTES
         if size < 0:
             raise DamagedObject(f"{path} is cut short")
-        return Download(size, _checked(path, size, found.stream(_CHUNK_BYTES)))
+        return ObjectStream(size, _checked(path, size, found.stream(_CHUNK_BYTES)))
 
     async def put(self, path: str, content: bytes | AsyncIterator[bytes]) -> None:
         """Atomic: if `content` raises, no object appears."""
@@ -162,23 +164,23 @@ class Bucket:
         else:
             await self._store.put_async(path, _with_checksum(path, content), chunk_size=_PART_BYTES, max_concurrency=2)
 
-    async def untrusted(self, repository: str) -> AsyncIterator[Stored]:
+    async def untrusted(self, repository: str) -> AsyncIterator[ListedObject]:
         async for batch in self._store.list(_folder(repository, False), chunk_size=1000):
             for found in batch:
                 scope = sys.intern(found["path"].split("/")[4])
-                yield Stored(found["path"], scope, found["size"], found["last_modified"].timestamp())
+                yield ListedObject(found["path"], scope, found["size"], found["last_modified"].timestamp())
 
     async def delete(self, paths: Sequence[str]) -> None:
         with contextlib.suppress(FileNotFoundError):  # another replica was first
             await self._store.delete_async(paths)
 
-    async def generations(self) -> Generations:
+    async def generations(self) -> BucketGenerations:
         purges = []
         for marker in await self._store.list(_PURGES).collect_async():
             match marker["path"].split("/")[2:]:
                 case [owner, name, scope, marker_name]:
-                    purges.append(Purge(f"{owner}/{name}", None if scope == _ALL_SCOPES else scope, marker_name))
-        return Generations(purges)
+                    purges.append(PurgeMarker(f"{owner}/{name}", None if scope == _ALL_SCOPES else scope, marker_name))
+        return BucketGenerations(purges)
 
     async def mark_purged(self, repository: str, scope: str | None) -> None:
         await self._store.put_async(f"{_PURGES}/{repository}/{scope or _ALL_SCOPES}/{secrets.token_hex(8)}", b"purged")
@@ -186,7 +188,7 @@ class Bucket:
     async def mark_owner(self, repository: str, position: int, repository_id: int) -> None:
         await self._store.put_async(f"{_PURGES}/{repository}/{_OWNERS}/{position:08}-{repository_id}", b"owner")
 
-    async def delete_purged(self, repository: str, scope: str | None) -> Usage:
+    async def delete_purged(self, repository: str, scope: str | None) -> StorageUsage:
         """Deletes the entries of earlier generations."""
         generations = await self.generations()
         folders = [_folder(repository, True), _folder(repository, False)]
@@ -202,7 +204,7 @@ class Bucket:
                 if stale:
                     await self._store.delete_async(stale)
                 count += len(stale)
-        return Usage(size, count)
+        return StorageUsage(size, count)
 
 
 def _checksum(path: str) -> xxhash.xxh3_64:

@@ -14,43 +14,43 @@ from pathlib import Path
 import structlog
 from pydantic import BaseModel
 
-from warmforge.cache.server.admin import Admin, Purged, Stats, Target, open_store, remembered_bucket
-from warmforge.cache.server.bucket import Bucket
+from warmforge.cache.server.admin import CacheAdmin, CacheStats, PurgeResult, PurgeTarget, open_store, remembered_bucket
+from warmforge.cache.server.bucket import CacheBucket
 from warmforge.cache.server.problems import CacheProblem
-from warmforge.cache.store.limits import Limits
+from warmforge.cache.store.limits import StoreLimits
 from warmforge.tasks import serve_unix
 
 _SOCKET = "control.sock"
-_NO_EVICTION = Limits(1 << 62, 1 << 62)
+_NO_EVICTION = StoreLimits(1 << 62, 1 << 62)
 
 log = structlog.get_logger(__name__)
 
 
 class _Request(BaseModel):
-    purge: Target | None = None  # otherwise, stats
+    purge: PurgeTarget | None = None  # otherwise, stats
 
 
 class _Answer(BaseModel):
-    stats: Stats | None = None
-    purged: Purged | None = None
+    stats: CacheStats | None = None
+    purged: PurgeResult | None = None
     problem: str = ""
 
 
-def stats(directory: Path) -> Stats:
+def stats(directory: Path) -> CacheStats:
     answer = _ask(directory, _Request())
     if answer.stats is None:
         raise CacheProblem(answer.problem)
     return answer.stats
 
 
-def purge(directory: Path, target: Target) -> Purged:
+def purge(directory: Path, target: PurgeTarget) -> PurgeResult:
     answer = _ask(directory, _Request(purge=target))
     if answer.purged is None:
         raise CacheProblem(answer.problem)
     return answer.purged
 
 
-async def listen_forever(directory: Path, admin: Admin) -> None:
+async def listen_forever(directory: Path, admin: CacheAdmin) -> None:
     """Call with the store open: its lock says that a socket found here is a dead server's."""
 
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -73,7 +73,7 @@ async def listen_forever(directory: Path, admin: Admin) -> None:
         await server.serve_forever()
 
 
-async def _answer(admin: Admin, request: _Request) -> _Answer:
+async def _answer(admin: CacheAdmin, request: _Request) -> _Answer:
     try:
         if request.purge is None:
             return _Answer(stats=await admin.stats())
@@ -107,9 +107,9 @@ def _ask_server(directory: Path, request: _Request) -> _Answer | None:
 
 def _do_alone(directory: Path, request: _Request) -> _Answer:
     url = remembered_bucket(directory)
-    bucket = Bucket(url) if url else None
+    bucket = CacheBucket(url) if url else None
     with contextlib.closing(open_store(directory, _NO_EVICTION)) as store:
-        return asyncio.run(_answer(Admin(store, bucket), request))
+        return asyncio.run(_answer(CacheAdmin(store, bucket), request))
 
 
 @contextlib.contextmanager

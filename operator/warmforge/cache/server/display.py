@@ -1,12 +1,12 @@
 """What `cache stats` and `cache purge` print."""
 
-from warmforge.cache.server.admin import Purged, Stats, Target
+from warmforge.cache.server.admin import CacheStats, PurgeResult, PurgeTarget
 from warmforge.cache.server.replica import STALE_SECONDS
 
 _MAX_ROWS = 50
 
 
-def stats(found: Stats) -> str:
+def stats(found: CacheStats) -> str:
     lines = [f"{_entries(found.entries)}, {_size(found.bytes)}."]
     if found.bucket:
         lines.append(f"These are this replica's own copies. The bucket {found.bucket} is not counted.")
@@ -34,7 +34,7 @@ def stats(found: Stats) -> str:
     return "\n".join(lines)
 
 
-def purged(target: Target, removed: Purged) -> str:
+def purged(target: PurgeTarget, removed: PurgeResult) -> str:
     name = f"{target.repository}, scope {target.scope}" if target.scope else target.repository
     lines = [f"Removed {_entries(removed.entries)} ({_size(removed.bytes)}) of {name}."]
     if removed.bucket:

@@ -5,25 +5,24 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from granian._granian import RSGIHTTPProtocol
-from granian.rsgi import Scope
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metric, generate_latest
 
-from warmforge.cache.counts import Counts
+from warmforge.cache.counts import HitCounts
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.http.listener import HttpServer
+from warmforge.cache.http.rsgi import Reply, Request
 from warmforge.cache.server.replica import Replica
 from warmforge.cache.server.writes import DELAYED, DROPPED, STORED
-from warmforge.cache.store.disk import Store
+from warmforge.cache.store.disk import DiskStore
 from warmforge.protocol.tools import TOOL_NAMES
 
 PATH = "/metrics"
 
 
 @dataclass(frozen=True, eq=False)
-class Metrics:
-    store: Store
-    counts: Counts
+class CacheMetrics:
+    store: DiskStore
+    counts: HitCounts
     writes: Counter[str]
     faults: FaultLog
     replica: Replica | None
@@ -37,7 +36,7 @@ class Metrics:
                 metric.add_sample(family.name, dict(zip(family.labels, labels, strict=True)), value)
             yield metric
 
-    async def handle(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
+    async def handle(self, request: Request, reply: Reply) -> None:
         if request.path != PATH:
             reply.response_str(404, [], f"This port serves only {PATH}.\n")
             return
@@ -46,10 +45,10 @@ class Metrics:
         reply.response_bytes(200, [("content-type", CONTENT_TYPE_PLAIN_0_0_4)], generate_latest(registry))
 
 
-class Family(NamedTuple):
+class CacheMetricFamily(NamedTuple):
     suffix: str
     meaning: str
-    read: Callable[[Metrics], float | Mapping[tuple[str, ...], float]]
+    read: Callable[[CacheMetrics], float | Mapping[tuple[str, ...], float]]
     labels: tuple[str, ...] = ()
 
     @property
@@ -61,36 +60,40 @@ class Family(NamedTuple):
         return "counter" if self.suffix.endswith("_total") else "gauge"
 
 
-def _lookups(metrics: Metrics) -> dict[tuple[str, ...], float]:
+def _lookups(metrics: CacheMetrics) -> dict[tuple[str, ...], float]:
     results = {"hit": metrics.counts.hits, "miss": metrics.counts.misses}
     return {(tool, result): counted[tool] for tool in TOOL_NAMES for result, counted in results.items()}
 
 
 FAMILIES = (
-    Family("lookups_total", "Each `hit` and `miss`, counted as the tool counts them.", _lookups, ("tool", "result")),
-    Family(
+    CacheMetricFamily(
+        "lookups_total", "Each `hit` and `miss`, counted as the tool counts them.", _lookups, ("tool", "result")
+    ),
+    CacheMetricFamily(
         "writes_total",
         "Writes that were `stored`, `delayed` on their way to the bucket, or `dropped`. Each attempt counts.",
         lambda m: {(outcome,): m.writes[outcome] for outcome in (STORED, DELAYED, DROPPED)},
         ("result",),
     ),
-    Family(
+    CacheMetricFamily(
         "unsent_writes",
         "Entries that this replica has yet to get into the bucket.",
         lambda m: m.replica.unsent if m.replica else 0,
     ),
-    Family("faults_total", "Errors of the disk or the bucket, and writes that failed.", lambda m: m.faults.count),
-    Family(
+    CacheMetricFamily(
+        "faults_total", "Errors of the disk or the bucket, and writes that failed.", lambda m: m.faults.count
+    ),
+    CacheMetricFamily(
         "refused_requests_total",
         "Requests that waited too long for their caller's share, or ran past their deadline.",
         lambda m: sum(server.admission.refused for server in m.servers),
     ),
-    Family(
+    CacheMetricFamily(
         "closed_connections_total",
         "Connections that were closed because their caller had too many, or stopped reading.",
         lambda m: sum(server.sockets.closed for server in m.servers),
     ),
-    Family("stored_bytes", "What this replica's folder holds.", lambda m: m.store.usage().bytes),
-    Family("max_bytes", "The most that this replica's folder may hold.", lambda m: m.store.limits.bytes),
-    Family("entries", "Entries in this replica's folder.", lambda m: m.store.usage().files),
+    CacheMetricFamily("stored_bytes", "What this replica's folder holds.", lambda m: m.store.usage().bytes),
+    CacheMetricFamily("max_bytes", "The most that this replica's folder may hold.", lambda m: m.store.limits.bytes),
+    CacheMetricFamily("entries", "Entries in this replica's folder.", lambda m: m.store.usage().files),
 )

@@ -6,9 +6,9 @@ import time
 from typing import Protocol
 
 from warmforge.cache.generations import Generations, followed_scopes
-from warmforge.cache.server.bucket import BUCKET_ERRORS, Bucket
+from warmforge.cache.server.bucket import BUCKET_ERRORS, CacheBucket
 from warmforge.cache.server.replica import Replica
-from warmforge.cache.store.disk import Store
+from warmforge.cache.store.disk import DiskStore
 from warmforge.protocol.scopes import CacheAccess
 from warmforge.tasks import start_task
 
@@ -16,15 +16,15 @@ _CLAIM_SECONDS = 5
 _CLAIM_PAUSE_SECONDS = 2  # between changes of one name's owner, while jobs of the old and of the new one both run
 
 
-class PurgeRecord(Protocol):
+class ServerPurges(Protocol):
     async def claim(self, access: CacheAccess) -> bool:
         """Purges what another repository stored under the name. False if the name is still that one's."""
 
     def generations(self, access: CacheAccess) -> Generations: ...
 
 
-class OnVolume:
-    def __init__(self, store: Store) -> None:
+class VolumePurges:
+    def __init__(self, store: DiskStore) -> None:
         self._store = store
 
     async def claim(self, access: CacheAccess) -> bool:
@@ -35,8 +35,8 @@ class OnVolume:
         return self._store.generations(access.repository, followed_scopes(access))
 
 
-class InBucket:
-    def __init__(self, replica: Replica, bucket: Bucket) -> None:
+class BucketPurges:
+    def __init__(self, replica: Replica, bucket: CacheBucket) -> None:
         self._replica = replica
         self._bucket = bucket
         self._claims: dict[str, tuple[asyncio.Task[None], float]] = {}  # the latest for each name, and its start

@@ -12,12 +12,12 @@ from typing import NamedTuple
 from warmforge.cache.backend import Entry, NotStored
 from warmforge.cache.downloads.manifest import MANIFEST_PREFIX, PIECE_PREFIX
 from warmforge.cache.faults import FaultLog
-from warmforge.cache.http.shares import CALLER, Shares
-from warmforge.cache.server.bucket import BUCKET_ERRORS, Bucket, Generations, entry_path
-from warmforge.cache.server.outbox import Outbox, Parcel
-from warmforge.cache.server.trimming import Trimmer
+from warmforge.cache.http.shares import CALLER, FairShares
+from warmforge.cache.server.bucket import BUCKET_ERRORS, BucketGenerations, CacheBucket, entry_path
+from warmforge.cache.server.bucket_uploads import BucketUploads, PendingUpload
+from warmforge.cache.server.untrusted_quota import UntrustedQuota
 from warmforge.cache.server.writes import Delayed
-from warmforge.cache.store.disk import SMALL_BYTES, Store
+from warmforge.cache.store.disk import SMALL_BYTES, DiskStore
 from warmforge.cache.store.local import LocalBackend
 from warmforge.cache.tools import bazel
 from warmforge.protocol.scopes import CacheAccess
@@ -48,22 +48,24 @@ class _Place(NamedTuple):
 
 class Replica:
     def __init__(
-        self, store: Store, local: LocalBackend, bucket: Bucket, clock: Callable[[], float] = time.monotonic
+        self, store: DiskStore, local: LocalBackend, bucket: CacheBucket, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.faults = FaultLog()
         self._store = store
         self._local = local
         self._bucket = bucket
         self._clock = clock
-        self._generations = Generations(())
+        self._generations = BucketGenerations(())
         self._cleared = self._generations.purges
         self._fresh_until = float("-inf")
         self._reachable = False  # while it is not, no request waits for the bucket
         self._refreshing = asyncio.Lock()
         self._seen: OrderedDict[str, float] = OrderedDict()
-        self._reads = Shares(_MAX_READS)
+        self._reads = FairShares(_MAX_READS)
         self.writes: Counter[str] = Counter()
-        self._outbox = Outbox(bucket, Trimmer(bucket, store.limits.bytes, self._seen.clear), self.faults, self.writes)
+        self._outbox = BucketUploads(
+            bucket, UntrustedQuota(bucket, store.limits.bytes, self._seen.clear), self.faults, self.writes
+        )
         self._downloads: dict[str, asyncio.Task[Entry | None]] = {}
 
     @property
@@ -75,7 +77,7 @@ class Replica:
         return self._reachable
 
     @property
-    def generations(self) -> Generations:
+    def generations(self) -> BucketGenerations:
         return self._generations
 
     async def start(self) -> None:
@@ -135,7 +137,7 @@ class Replica:
         async def load() -> Entry | None:
             return at_hand[0] if at_hand else await self._local.get(place.access, place.key)
 
-        parcel = Parcel(access.repository, load, key.startswith((bazel.BLOB_PREFIX, PIECE_PREFIX)))
+        parcel = PendingUpload(access.repository, load, key.startswith((bazel.BLOB_PREFIX, PIECE_PREFIX)))
         if not self._outbox.add(path, parcel):
             raise NotStored("too many entries wait for the bucket")
         try:

@@ -6,33 +6,31 @@ import json
 import re
 import time
 
-from granian._granian import RSGIHTTPProtocol
-from granian.rsgi import Scope
-
 from warmforge.cache import generations
 from warmforge.cache.downloads.manifest import KEY_PREFIX
-from warmforge.cache.http.admission import HEALTH_PATH, Application
-from warmforge.cache.http.body import BadBody, Body, discard
+from warmforge.cache.downloads.routes import DownloadRoutes
+from warmforge.cache.http.admission import HEALTH_PATH
+from warmforge.cache.http.body import BadBody, Body, content_length, discard
+from warmforge.cache.http.rsgi import Application, Reply, Request
 from warmforge.cache.http.shares import next_turn
-from warmforge.cache.http.wire import ASK_AGAIN, Wire, content_length
-from warmforge.cache.server.downloads import Downloads
-from warmforge.cache.server.gate import Gate, Refusal
+from warmforge.cache.server.authentication import Authenticator, Denial
 from warmforge.cache.server.metrics import PATH as METRICS_PATH
-from warmforge.cache.server.purges import PurgeRecord
+from warmforge.cache.server.purges import ServerPurges
 from warmforge.cache.server.writes import WAS_PURGED
+from warmforge.cache.tools.routes import ASK_AGAIN, ToolRoutes
 from warmforge.protocol.scopes import CacheAccess
 
 _ROUTE = re.compile(
     r"/v1/([\w-]{1,100}/[\w.-]{1,100})/(?:bazel/([0-9a-f]{64})/(.{1,80})|((?:bazel|sccache|ccache|directories|missing|purges)\b.{0,512}))",
     re.ASCII,
 )
-_READ_ONLY = Refusal(403, "This client may read the cache, but not write it.")
-_WRITERS_ONLY = Refusal(403, "Download caches can hold private packages, so a read-only client may not read them.")
-_OUTDATED = Refusal(generations.OUTDATED_STATUS, "There has been a purge. Ask for /purges, and follow it.")
-_NOT_OWNER = Refusal(503, "Another repository has had this name, and the bucket does not show the change yet.")
+_READ_ONLY = Denial(403, "This client may read the cache, but not write it.")
+_WRITERS_ONLY = Denial(403, "Download caches can hold private packages, so a read-only client may not read them.")
+_OUTDATED = Denial(generations.OUTDATED_STATUS, "There has been a purge. Ask for /purges, and follow it.")
+_NOT_OWNER = Denial(503, "Another repository has had this name, and the bucket does not show the change yet.")
 _JSON = [("content-type", "application/json"), ("cache-control", "no-store")]
 _MAX_ASKED_BYTES = 128 << 10
-_TOO_MANY = Refusal(413, f"Send a Content-Length of at most {_MAX_ASKED_BYTES} bytes, and the rest in another request.")
+_TOO_MANY = Denial(413, f"Send a Content-Length of at most {_MAX_ASKED_BYTES} bytes, and the rest in another request.")
 _CHECKS_AT_ONCE = 16  # for a bucket's sake
 _CHECKS_PER_TURN = 32
 _PATIENT_SECONDS = 2  # under an agent's deadline
@@ -40,9 +38,15 @@ _TEXT = [("content-type", "text/plain; charset=utf-8")]
 _CHALLENGE = [*_TEXT, ("www-authenticate", 'Basic realm="warmforge"')]
 
 
-class Routes:
+class SharedCacheRoutes:
     def __init__(
-        self, gate: Gate, wire: Wire, purges: PurgeRecord, *, metrics: Application | None = None, resumes: bool = False
+        self,
+        gate: Authenticator,
+        wire: ToolRoutes,
+        purges: ServerPurges,
+        *,
+        metrics: Application | None = None,
+        resumes: bool = False,
     ) -> None:
         """`resumes` says that a lookup which is asked again goes on where the last one stopped."""
         self._metrics = metrics
@@ -50,14 +54,14 @@ class Routes:
         self._gate = gate
         self._purges = purges
         self._wire = wire
-        self._downloads = Downloads(wire.backend, wire.faults) if wire.backend else None
+        self._downloads = DownloadRoutes(wire.backend, wire.faults) if wire.backend else None
 
-    def caller_of(self, request: Scope) -> str:
+    def caller_of(self, request: Request) -> str:
         """Jobs that write the same scope of a repository are one caller. So are all clients without a valid token."""
         authorization = request.headers.get("authorization")
         return self._gate.holder(authorization) if authorization else ""
 
-    async def handle(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
+    async def handle(self, request: Request, reply: Reply) -> None:
         if not (self._resumes and request.method in ("GET", "HEAD") and request.headers.get("prefer") == ASK_AGAIN):
             await self._route(request, reply)
             return
@@ -67,7 +71,7 @@ class Routes:
         except TimeoutError:
             reply.response_empty(202, [])
 
-    async def _route(self, request: Scope, reply: RSGIHTTPProtocol) -> None:
+    async def _route(self, request: Request, reply: Reply) -> None:
         route = _ROUTE.fullmatch(request.path)
         if route is None:
             if request.path == HEALTH_PATH:
@@ -79,7 +83,7 @@ class Routes:
             return
         repository, salt, salted_path, path = route.groups()
         access = self._gate.admit(repository.lower(), request.headers.get("authorization"))
-        if isinstance(access, Refusal):
+        if isinstance(access, Denial):
             if request.method == "GET" and path and path.endswith("/.sccache_check"):
                 reply.response_empty(404, [])  # sccache fails the compile if this probe is refused
             else:
@@ -106,7 +110,7 @@ class Routes:
                 path, access = f"bazel/{salted_path}", _salted(access, salt)
             await self._wire.handle(request, reply, path, access)
 
-    def _watch_for_purge(self, request: Scope, access: CacheAccess) -> None:
+    def _watch_for_purge(self, request: Request, access: CacheAccess) -> None:
         if request.method == "PUT":
             before = self._purges.generations(access)
             WAS_PURGED.set(lambda: self._purges.generations(access) != before)
@@ -114,7 +118,7 @@ class Routes:
     def _mark(self, access: CacheAccess) -> str:
         return generations.mark(self._purges.generations(access))
 
-    async def _send_missing(self, request: Scope, reply: RSGIHTTPProtocol, access: CacheAccess) -> None:
+    async def _send_missing(self, request: Request, reply: Reply, access: CacheAccess) -> None:
         """Of the paths in the body, one to a line, those that a HEAD request would not find."""
         size = content_length(request)
         if size is None or size > _MAX_ASKED_BYTES:
@@ -146,6 +150,6 @@ def _with_toolchain(access: CacheAccess, toolchain: str) -> CacheAccess:
     return access.model_copy(update={"toolchain": toolchain})
 
 
-async def _refuse(request: Scope, reply: RSGIHTTPProtocol, refusal: Refusal) -> None:
+async def _refuse(request: Request, reply: Reply, refusal: Denial) -> None:
     await discard(request, aiter(reply))
     reply.response_str(refusal.status, _CHALLENGE if refusal.status == 401 else _TEXT, f"{refusal.reason}\n")

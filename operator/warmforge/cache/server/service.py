@@ -14,23 +14,23 @@ from typing import NoReturn
 import structlog
 import uvloop
 
-from warmforge.cache.counts import Counts
-from warmforge.cache.http.admission import Rules
+from warmforge.cache.counts import HitCounts
+from warmforge.cache.http.admission import AdmissionRules
 from warmforge.cache.http.listener import HttpServer, http_server
-from warmforge.cache.http.wire import Wire
 from warmforge.cache.server import certificate, control
-from warmforge.cache.server.admin import Admin, open_store, remember_bucket
-from warmforge.cache.server.bucket import Bucket
-from warmforge.cache.server.gate import Gate
+from warmforge.cache.server.admin import CacheAdmin, open_store, remember_bucket
+from warmforge.cache.server.authentication import Authenticator
+from warmforge.cache.server.bucket import CacheBucket
 from warmforge.cache.server.key import load_key
-from warmforge.cache.server.metrics import Metrics
+from warmforge.cache.server.metrics import CacheMetrics
 from warmforge.cache.server.problems import CacheProblem
-from warmforge.cache.server.purges import InBucket, OnVolume
+from warmforge.cache.server.purges import BucketPurges, VolumePurges
 from warmforge.cache.server.replica import Replica
-from warmforge.cache.server.routes import Routes
-from warmforge.cache.server.writes import Writes
-from warmforge.cache.store.limits import Limits
+from warmforge.cache.server.routes import SharedCacheRoutes
+from warmforge.cache.server.writes import CheckedWrites
+from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
+from warmforge.cache.tools.routes import ToolRoutes
 from warmforge.tasks import start_task
 
 _STOP_SECONDS = 10
@@ -41,7 +41,7 @@ log = structlog.get_logger(__name__)
 
 
 @dataclass(frozen=True)
-class Settings:
+class CacheServerSettings:
     directory: Path
     host: str
     port: int
@@ -54,12 +54,12 @@ class Settings:
     bucket: str | None
 
 
-def run(settings: Settings) -> None:
+def run(settings: CacheServerSettings) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
     uvloop.run(_serve(settings))
 
 
-async def _serve(settings: Settings) -> NoReturn:
+async def _serve(settings: CacheServerSettings) -> NoReturn:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -67,39 +67,43 @@ async def _serve(settings: Settings) -> NoReturn:
     key = load_key(settings.directory, settings.key_file)
     for port in filter(None, (settings.port, settings.public_port, settings.tls_port, settings.metrics_port)):
         _check_port(settings.host, port)
-    bucket = Bucket(settings.bucket) if settings.bucket else None
-    store = open_store(settings.directory, Limits(settings.max_bytes))
+    bucket = CacheBucket(settings.bucket) if settings.bucket else None
+    store = open_store(settings.directory, StoreLimits(settings.max_bytes))
     if store.was_damaged:
         log.warning("the cache's index was damaged, so it starts empty")
-    local, counts = LocalBackend(store), Counts()
+    local, counts = LocalBackend(store), HitCounts()
     replica = Replica(store, local, bucket) if bucket else None
     writes = replica.writes if replica else Counter[str]()
-    backend = Writes(replica or local, store, writes, drops_silently=replica is None)
+    backend = CheckedWrites(replica or local, store, writes, drops_silently=replica is None)
     if replica:
         await replica.start()
         # A blob in the local tier may have expired in the bucket, so every upload goes through.
-        wire = Wire(backend, counts, skips_known_blobs=False, reports_drops=True)
+        wire = ToolRoutes(backend, counts, skips_known_blobs=False, reports_drops=True)
         wire.faults = replica.faults
     else:
         # No bundles from a bucket, where a large blob would hold its result up.
-        wire = Wire(backend, counts, bundles=True, reports_drops=True)
+        wire = ToolRoutes(backend, counts, bundles=True, reports_drops=True)
     remember_bucket(settings.directory, settings.bucket)
 
     wire.names_scopes = True
-    purges = InBucket(replica, bucket) if replica and bucket else OnVolume(store)
+    purges = BucketPurges(replica, bucket) if replica and bucket else VolumePurges(store)
     servers: list[HttpServer] = []
-    metrics = Metrics(store, counts, writes, wire.faults, replica, servers)
-    private = Routes(Gate(key, settings.public), wire, purges, metrics=metrics.handle, resumes=bool(replica))
+    metrics = CacheMetrics(store, counts, writes, wire.faults, replica, servers)
+    private = SharedCacheRoutes(
+        Authenticator(key, settings.public), wire, purges, metrics=metrics.handle, resumes=bool(replica)
+    )
     servers.append(_server(private, settings.host, settings.port))
     if settings.tls_port:
         servers.append(_server(private, settings.host, settings.tls_port, _write_pem(settings.directory, key)))
     if settings.public_port:
-        public = Routes(Gate(None, settings.public), wire, purges, resumes=bool(replica))
+        public = SharedCacheRoutes(Authenticator(None, settings.public), wire, purges, resumes=bool(replica))
         servers.append(_server(public, settings.host, settings.public_port))
     if settings.metrics_port:
         servers.append(http_server(metrics.handle, settings.host, settings.metrics_port))
 
-    duties = [control.listen_forever(settings.directory, Admin(store, bucket, counts, wire.faults, replica, writes))]
+    duties = [
+        control.listen_forever(settings.directory, CacheAdmin(store, bucket, counts, wire.faults, replica, writes))
+    ]
     duties += [server.serve() for server in servers]
     if replica:
         duties.append(replica.follow_purges())
@@ -124,8 +128,8 @@ async def _serve(settings: Settings) -> NoReturn:
         os._exit(1 if ended else 0)  # a normal exit would wait for idle connections and blocked threads
 
 
-def _server(routes: Routes, host: str, port: int, pem: Path | None = None) -> HttpServer:
-    rules = Rules(routes.caller_of, lookup_methods=("GET", "HEAD", "POST"), lookup_seconds=_LOOKUP_SECONDS)
+def _server(routes: SharedCacheRoutes, host: str, port: int, pem: Path | None = None) -> HttpServer:
+    rules = AdmissionRules(routes.caller_of, lookup_methods=("GET", "HEAD", "POST"), lookup_seconds=_LOOKUP_SECONDS)
     return http_server(routes.handle, host, port, rules, pem)
 
 

@@ -7,8 +7,8 @@ from contextvars import ContextVar
 
 from warmforge.cache.backend import Backend, Entry, NotStored
 from warmforge.cache.http.body import BadBody
-from warmforge.cache.http.shares import CALLER, Shares
-from warmforge.cache.store.disk import Store
+from warmforge.cache.http.shares import CALLER, FairShares
+from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.limits import charge
 from warmforge.protocol.scopes import CacheAccess, filled_by_trusted_jobs
 
@@ -25,16 +25,16 @@ class Delayed(NotStored):
     """This replica has the entry, and will keep trying to send it to the bucket."""
 
 
-class Writes:
+class CheckedWrites:
     """A `Backend` in front of another, whose `put` raises unless the entry is stored."""
 
-    def __init__(self, backend: Backend, store: Store, outcomes: Counter[str], *, drops_silently: bool) -> None:
+    def __init__(self, backend: Backend, store: DiskStore, outcomes: Counter[str], *, drops_silently: bool) -> None:
         self._backend = backend
         self._store = store
         self._outcomes = outcomes
         self._drops_silently = drops_silently
         # A store sets aside an upload's whole size at its start, so one caller's slow uploads could take all room.
-        self._arriving = defaultdict[tuple[bool, bool], Shares](lambda: Shares(0))
+        self._arriving = defaultdict[tuple[bool, bool], FairShares](lambda: FairShares(0))
 
     async def get(self, access: CacheAccess, key: str) -> Entry | None:
         return await self._backend.get(access, key)

@@ -22,7 +22,7 @@ class StoreUnavailable(Exception):
     """The message completes the sentence "The volume ..."."""
 
 
-class Directory:
+class StoreDirectory:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.index = root / "index.sqlite"

@@ -22,11 +22,11 @@ import xxhash
 
 from warmforge.cache.backend import Entry, LargeEntry
 from warmforge.cache.generations import ALL_SCOPES, Generations
-from warmforge.cache.store.directory import Directory, StoreUnavailable
+from warmforge.cache.store.directory import StoreDirectory, StoreUnavailable
 from warmforge.cache.store.eviction import NEVER_USED
-from warmforge.cache.store.index import BATCH, TINY_BYTES, Addition, Index, Record, ScopeUsage, is_damage
-from warmforge.cache.store.limits import BLOCK_BYTES, Limits, Usage, charge
-from warmforge.cache.store.purges import Purge, Purges
+from warmforge.cache.store.index import BATCH, TINY_BYTES, Addition, Index, IndexRecord, ScopeUsage, is_damage
+from warmforge.cache.store.limits import BLOCK_BYTES, StorageUsage, StoreLimits, charge
+from warmforge.cache.store.purge_log import Purge, PurgeLog
 from warmforge.cache.store.upload import FileUpload, TinyUpload, Upload
 from warmforge.protocol.scopes import CacheAccess, filled_by_trusted_jobs
 
@@ -34,7 +34,7 @@ SMALL_BYTES = 512 << 10  # part of the format: it says which entries were synced
 USE_RESOLUTION_SECONDS = 60
 _MAX_NOTED_USES = 100_000
 _CHEAP_TO_COPY = 32 << 10
-_NOTHING = Usage(0, 0)
+_NOTHING = StorageUsage(0, 0)
 
 
 @dataclass(eq=False)
@@ -45,20 +45,20 @@ class _Deletion:
     scope: str
     below: int
     start: int = 0
-    removed: Usage = _NOTHING
+    removed: StorageUsage = _NOTHING
 
 
-class Store:
+class DiskStore:
     """`find` is for one thread at a time. Everything else may be called from any thread."""
 
-    def __init__(self, root: Path, limits: Limits, clock: Callable[[], float] = time.time) -> None:
-        self._directory = Directory(root)
+    def __init__(self, root: Path, limits: StoreLimits, clock: Callable[[], float] = time.time) -> None:
+        self._directory = StoreDirectory(root)
         self._wanted_limits = limits
         self._clock = clock
         self._maintaining = threading.Lock()
         self._notes = threading.Lock()  # guards what follows
         self._added: list[Addition] = []
-        self._unindexed: dict[bytes, Record] = {}
+        self._unindexed: dict[bytes, IndexRecord] = {}
         self._used: set[int] = set()
         self._broken: set[int] = set()
         self._arriving = {True: 0, False: 0}  # bytes of unfinished uploads, by whether they are trusted
@@ -98,12 +98,12 @@ class Store:
         """Whether opening had to empty the store."""
         return self._directory.was_damaged
 
-    def usage(self) -> Usage:
+    def usage(self) -> StorageUsage:
         """As of the last `maintain`, and without waiting for the disk."""
         return self._usage
 
     @property
-    def limits(self) -> Limits:
+    def limits(self) -> StoreLimits:
         """Those asked for, lowered to what the disk can hold."""
         return self._limits
 
@@ -111,7 +111,7 @@ class Store:
         with self._maintaining, self._noticing_damage():
             return self._index.scopes()
 
-    def purge(self, repository: str, scope: str | None) -> Usage:
+    def purge(self, repository: str, scope: str | None) -> StorageUsage:
         """Removes what a repository or one of its scopes holds now. In batches, so that uploads go on meanwhile."""
         with self._notes:
             deletion = self._hide(repository, scope or ALL_SCOPES, secrets.token_hex(8))
@@ -161,7 +161,7 @@ class Store:
         with self._maintaining, self._noticing_damage():
             return self._index.unsent(access.repository, scope, max(start, first))
 
-    def find(self, access: CacheAccess, key: str) -> Record | None:
+    def find(self, access: CacheAccess, key: str) -> IndexRecord | None:
         for scope in access.read:
             address = _address(access.repository, scope, key)
             try:
@@ -182,7 +182,7 @@ class Store:
             return record
         return None
 
-    def is_present(self, record: Record) -> bool:
+    def is_present(self, record: IndexRecord) -> bool:
         if record.content is not None:
             return self._checked(record, record.content) is not None
         with contextlib.suppress(FileNotFoundError):
@@ -191,7 +191,7 @@ class Store:
         self._forget(record)
         return False
 
-    def read(self, record: Record, flags: int = 0) -> Entry | None:
+    def read(self, record: IndexRecord, flags: int = 0) -> Entry | None:
         """`flags` go to preadv. With RWF_NOWAIT, OSError means that the caller should ask again without."""
         if record.content is not None:
             return self._checked(record, record.content)
@@ -234,7 +234,7 @@ class Store:
             with self._notes:
                 content = draft if isinstance(draft, bytes) else None
                 used = NEVER_USED if copy_of else int(self._clock())
-                record = Record(self._next_number, size, checksum, used, content)
+                record = IndexRecord(self._next_number, size, checksum, used, content)
                 if self._purges_so_far(access.repository, scope) != purges:  # it began before a purge, so it goes too
                     if isinstance(draft, str):
                         os.unlink(draft)
@@ -244,7 +244,7 @@ class Store:
                 self._next_number += 1
                 self._added.append(Addition(address, access.repository, scope, record))
                 self._unindexed[address] = record
-                self._uncounted[trusted] = _sum(self._uncounted[trusted], Usage(charged, 1))
+                self._uncounted[trusted] = _sum(self._uncounted[trusted], StorageUsage(charged, 1))
 
         def release() -> None:
             with self._notes:
@@ -285,9 +285,9 @@ class Store:
                 self._has_discarded = self._directory.remove_some_discarded()
             return more or bool(self._deletions)
 
-    def _open_purges(self) -> Purges:
+    def _open_purges(self) -> PurgeLog:
         try:
-            return Purges(self._directory.purges)
+            return PurgeLog(self._directory.purges)
         except ValueError:
             self._directory.mark_damaged()
             self._directory.purges.unlink()
@@ -326,10 +326,12 @@ class Store:
                     self._purges.record(repository, deletion.scope, last.model_copy(update={"is_deleted": True}))
 
     def _has_room(self, trusted: bool, charged: int, may_evict: bool) -> bool:
-        quota, needed = self._limits.quota(trusted), Usage(self._arriving[trusted] + charged, 1)
+        quota, needed = self._limits.quota(trusted), StorageUsage(self._arriving[trusted] + charged, 1)
         if may_evict:
             return needed.bytes <= quota.bytes
-        total = _sum(needed, self._stored[trusted], self._uncounted[trusted], Usage(0, self._open_uploads[trusted]))
+        total = _sum(
+            needed, self._stored[trusted], self._uncounted[trusted], StorageUsage(0, self._open_uploads[trusted])
+        )
         return total.bytes <= quota.bytes and total.files <= quota.files
 
     def _commit_notes(self) -> None:
@@ -394,9 +396,9 @@ class Store:
         self._count([])
         return max(self._excess(trusted, arriving_bytes)) > 0
 
-    def _excess(self, trusted: bool, arriving_bytes: int) -> Usage:
+    def _excess(self, trusted: bool, arriving_bytes: int) -> StorageUsage:
         stored, quota = self._stored[trusted], self._limits.quota(trusted)
-        return Usage(stored.bytes + arriving_bytes - quota.bytes, stored.files - quota.files)
+        return StorageUsage(stored.bytes + arriving_bytes - quota.bytes, stored.files - quota.files)
 
     def _empty_trash(self) -> None:
         if numbers := self._index.trash():
@@ -408,7 +410,7 @@ class Store:
         indexed = self._index.on_disk(self._usage)
         with self._notes:  # with the disk's figures, or a write in between would look like another program's
             disk = os.statvfs(self._directory.root)
-            under_way = Usage(sum(self._arriving.values()), sum(self._open_uploads.values()))
+            under_way = StorageUsage(sum(self._arriving.values()), sum(self._open_uploads.values()))
             own = _sum(indexed, under_way, *self._uncounted.values())
             self._free_bytes = disk.f_bavail * disk.f_frsize - under_way.bytes  # until the next look, an estimate
         self._limits = self._wanted_limits.fitted(own, disk)
@@ -419,15 +421,17 @@ class Store:
             self._stored, self._usage = stored, _sum(*stored.values())
             for addition in added:
                 trusted = filled_by_trusted_jobs(addition.scope)
-                self._uncounted[trusted] = _sum(self._uncounted[trusted], Usage(-charge(addition.record.size), -1))
+                self._uncounted[trusted] = _sum(
+                    self._uncounted[trusted], StorageUsage(-charge(addition.record.size), -1)
+                )
 
-    def _checked(self, record: Record, content: bytes) -> bytes | None:
+    def _checked(self, record: IndexRecord, content: bytes) -> bytes | None:
         if xxhash.xxh3_64_digest(content) == record.checksum:
             return content
         self._forget(record)
         return None
 
-    def _forget(self, record: Record) -> None:
+    def _forget(self, record: IndexRecord) -> None:
         with self._notes:
             self._broken.add(record.number)
 
@@ -441,12 +445,12 @@ class Store:
             raise
 
 
-def _sum(*usages: Usage) -> Usage:
+def _sum(*usages: StorageUsage) -> StorageUsage:
     size = files = 0
     for usage in usages:
         size += usage.bytes
         files += usage.files
-    return Usage(size, files)
+    return StorageUsage(size, files)
 
 
 def _address(repository: str, scope: str, key: str) -> bytes:

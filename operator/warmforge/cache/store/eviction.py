@@ -12,7 +12,7 @@ import sqlite3
 from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
-from warmforge.cache.store.limits import Usage, charge
+from warmforge.cache.store.limits import StorageUsage, charge
 
 NEVER_USED = 0  # as a time of last use
 IDLE_SECONDS = 30 * 86400  # then an entry goes first, or a repository that nobody builds would keep its share for good
@@ -51,7 +51,7 @@ class Victim(NamedTuple):
 
 class Holding(NamedTuple):
     repository: str
-    usage: Usage
+    usage: StorageUsage
 
 
 _Victims = Generator[Victim, None, None]
@@ -97,7 +97,7 @@ class Eviction:
         self._has_evicted = True
 
     def choose(
-        self, trusted: bool, holdings: list[Holding], excess: Usage, next_number: int, now: int, limit: int
+        self, trusted: bool, holdings: list[Holding], excess: StorageUsage, next_number: int, now: int, limit: int
     ) -> list[Victim]:
         """Enough to free `excess`, or else `limit` of them. Idle entries come alone, and the caller asks again."""
         idle = self._select(_IDLE, trusted, max(now - IDLE_SECONDS, NEVER_USED))
@@ -141,7 +141,7 @@ class Eviction:
             yield from map(Victim._make, rows)
 
 
-def _enough(candidates: _Victims, excess: Usage, limit: int) -> list[Victim]:
+def _enough(candidates: _Victims, excess: StorageUsage, limit: int) -> list[Victim]:
     victims: list[Victim] = []
     freed = 0
     with contextlib.closing(candidates):

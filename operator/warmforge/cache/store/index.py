@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from warmforge.cache.store import eviction
 from warmforge.cache.store.eviction import Eviction, Holding, Victim
-from warmforge.cache.store.limits import BLOCK_BYTES, Usage, charge
+from warmforge.cache.store.limits import BLOCK_BYTES, StorageUsage, charge
 from warmforge.protocol.scopes import TRUSTED, filled_by_trusted_jobs
 
 TINY_BYTES = 4000  # and less is kept in the index, in one page. A file costs several times as much to write and read.
@@ -52,7 +52,7 @@ _SCOPES = "SELECT id FROM scopes WHERE repository = ? AND name = coalesce(?, nam
 BATCH = 2000
 
 
-class Record(NamedTuple):
+class IndexRecord(NamedTuple):
     number: int  # names the file
     size: int
     checksum: bytes
@@ -64,7 +64,7 @@ class Addition(NamedTuple):
     address: bytes
     repository: str
     scope: str
-    record: Record
+    record: IndexRecord
 
 
 class ScopeUsage(NamedTuple):
@@ -101,21 +101,21 @@ class Index:
     def close(self) -> None:
         self._connections.close()
 
-    def find(self, address: bytes) -> Record | None:
+    def find(self, address: bytes) -> IndexRecord | None:
         row = self._reader.execute(_FIND, (address,)).fetchone()
-        return None if row is None else Record(*row)
+        return None if row is None else IndexRecord(*row)
 
     def next_number(self) -> int:
         return self._counter("next_number")
 
-    def usage(self, trusted: bool) -> Usage:
+    def usage(self, trusted: bool) -> StorageUsage:
         query = "SELECT coalesce(sum(bytes), 0), coalesce(sum(files), 0) FROM scopes WHERE is_trusted(name) = ?"
-        return Usage(*self._writer.execute(query, (trusted,)).fetchone())
+        return StorageUsage(*self._writer.execute(query, (trusted,)).fetchone())
 
-    def on_disk(self, charged: Usage) -> Usage:
+    def on_disk(self, charged: StorageUsage) -> StorageUsage:
         """What entries really take. A tiny one is charged a block and a file, and shares a page."""
         tiny = self._counter("tiny_entries")
-        return Usage(charged.bytes + (self._pages() - tiny) * BLOCK_BYTES, charged.files - tiny)
+        return StorageUsage(charged.bytes + (self._pages() - tiny) * BLOCK_BYTES, charged.files - tiny)
 
     def scopes(self) -> list[ScopeUsage]:
         query = "SELECT repository, name, bytes, files FROM scopes ORDER BY repository, name != ?, bytes DESC"
@@ -157,10 +157,10 @@ class Index:
         )
         return self._writer.execute(query, (start, repository, scope, BATCH)).fetchall()
 
-    def victims(self, trusted: bool, excess: Usage, now: int) -> list[Victim]:
+    def victims(self, trusted: bool, excess: StorageUsage, now: int) -> list[Victim]:
         """At most one batch, which may not be enough."""
         query = "SELECT repository, sum(bytes), sum(files) FROM scopes WHERE is_trusted(name) = ? GROUP BY repository"
-        holdings = [Holding(name, Usage(*usage)) for name, *usage in self._writer.execute(query, (trusted,))]
+        holdings = [Holding(name, StorageUsage(*usage)) for name, *usage in self._writer.execute(query, (trusted,))]
         return self._eviction.choose(trusted, holdings, excess, self.next_number(), now, BATCH)
 
     def evict(self, victims: Sequence[Victim]) -> None:
@@ -173,14 +173,14 @@ class Index:
     def holds(self, repository: str, scope: str | None) -> bool:
         return self._writer.execute(_SCOPES, (repository, scope)).fetchall() != []
 
-    def purge(self, repository: str, scope: str | None, numbers: range) -> Usage:
+    def purge(self, repository: str, scope: str | None, numbers: range) -> StorageUsage:
         """Moves a repository's or scope's entries among `numbers` to the trash."""
         where = f"number >= ? AND number < ? AND scope IN ({_SCOPES})"
         arguments = (numbers.start, numbers.stop, repository, scope)
         with self._writer:
             sizes = [size for (size,) in self._writer.execute(f"SELECT size FROM entries WHERE {where}", arguments)]
             self._writer.execute(f"DELETE FROM entries WHERE {where}", arguments)
-        return Usage(sum(map(charge, sizes)), len(sizes))
+        return StorageUsage(sum(map(charge, sizes)), len(sizes))
 
     def batch_after(self, start: int) -> range | None:
         """The numbers that span the next batch of entries."""

@@ -8,7 +8,7 @@ BLOCK_BYTES = 4096
 UNTRUSTED_SHARE = 0.25
 
 
-class Usage(NamedTuple):
+class StorageUsage(NamedTuple):
     bytes: int
     files: int
 
@@ -23,7 +23,7 @@ def charge(size: int) -> int:
 
 
 @dataclass(frozen=True)
-class Limits:
+class StoreLimits:
     bytes: int
     files: int = 5_000_000
 
@@ -32,12 +32,12 @@ class Limits:
         """Free space that uploads leave alone, because evicting needs room in the index too."""
         return min(self.bytes // 50, 256 << 20)
 
-    def quota(self, trusted: bool) -> Usage:
+    def quota(self, trusted: bool) -> StorageUsage:
         """The two quotas are fixed, so nothing that happens in one can evict from the other."""
         share = 1 - UNTRUSTED_SHARE if trusted else UNTRUSTED_SHARE
-        return Usage(int(self.bytes * share), int(self.files * share))
+        return StorageUsage(int(self.bytes * share), int(self.files * share))
 
-    def fitted(self, stored: Usage, disk: os.statvfs_result) -> "Limits":
+    def fitted(self, stored: StorageUsage, disk: os.statvfs_result) -> "StoreLimits":
         """Lowered to what the file system can really hold, so that eviction starts before it is full."""
         room = int((stored.bytes + disk.f_bavail * disk.f_frsize) * 0.95)
         counts_inodes = disk.f_files > 0

@@ -1,4 +1,4 @@
-"""A `Store` as a `Backend`: what is in memory is served on the event loop, and waiting is left to threads."""
+"""A `DiskStore` as a `Backend`: what is in memory is served on the event loop, and waiting is left to threads."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from warmforge.cache.backend import Entry
 from warmforge.cache.faults import FaultLog
-from warmforge.cache.store.disk import Store
+from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.upload import TinyUpload, Upload
 from warmforge.cache.tools import bazel
 from warmforge.protocol.scopes import CacheAccess
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class LocalBackend:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: DiskStore) -> None:
         self.store = store
         self._threads = ThreadPoolExecutor(8, "store")
         self._reads_on_loop = bool(_ONLY_IF_IN_MEMORY)
@@ -53,7 +53,7 @@ class LocalBackend:
     async def put(
         self, access: CacheAccess, key: str, size: int, chunks: AsyncIterator[bytes], copy_of: str | None = None
     ) -> None:
-        """See `Store.begin` for `copy_of`."""
+        """See `DiskStore.begin` for `copy_of`."""
         upload = self.store.begin(access, key, size, copy_of)
         if upload is None:
             return

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import xxhash
 
-from warmforge.cache.store.directory import Directory
+from warmforge.cache.store.directory import StoreDirectory
 
 # Unwritten pages count against the container's memory, and a single sync at the end could outlast a client's patience.
 _SYNC_EVERY_BYTES = 32 << 20
@@ -21,7 +21,7 @@ class Upload(ABC):
     """Invisible until `commit`. Always `close` it. Touches the disk only from the first `write` or `commit` on."""
 
     def __init__(
-        self, directory: Directory, size: int, spare_bytes: int, publish: Publish, release: Callable[[], None]
+        self, directory: StoreDirectory, size: int, spare_bytes: int, publish: Publish, release: Callable[[], None]
     ) -> None:
         self._directory = directory
         self._missing = size
@@ -71,7 +71,7 @@ class TinyUpload(Upload):
 class FileUpload(Upload):
     def __init__(
         self,
-        directory: Directory,
+        directory: StoreDirectory,
         size: int,
         spare_bytes: int,
         publish: Publish,

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 
 from warmforge.cache.backend import Backend, Entry, LargeEntry, read_start
-from warmforge.cache.http.shares import Shares, next_turn
+from warmforge.cache.http.shares import FairShares, next_turn
 from warmforge.protocol.scopes import CacheAccess
 
 ACTION_PREFIX = "bazel/ac/"
@@ -32,7 +32,7 @@ _STEPS_PER_TURN = 1500
 _STEPS_PER_CHECK = 20
 _STEPS_PER_REPORT = 100
 
-_large_walks = Shares(8)  # each holds up to two messages in memory
+_large_walks = FairShares(8)  # each holds up to two messages in memory
 
 
 class MalformedMessage(ValueError):

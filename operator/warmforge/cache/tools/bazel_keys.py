@@ -14,16 +14,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from granian._granian import RSGIHTTPProtocol
-from granian.rsgi import Scope
-
 from warmforge.cache.backend import Backend, Entry
-from warmforge.cache.bundle import Unclaimed
+from warmforge.cache.bundle import BlobBuffer
 from warmforge.cache.client.remote import chunks_of
-from warmforge.cache.http.shares import Shares
-from warmforge.cache.http.wire import Wire
+from warmforge.cache.http.rsgi import Reply, Request
+from warmforge.cache.http.shares import FairShares
 from warmforge.cache.tools import bazel, bazel_commands
 from warmforge.cache.tools.bazel_commands import Reach
+from warmforge.cache.tools.routes import ToolRoutes
 from warmforge.protocol.scopes import CacheAccess
 
 IMAGE = "image"  # in place of INSTALLED: nothing but what the image has
@@ -35,7 +33,7 @@ _QUICK_BYTES = 64 << 10
 
 T = TypeVar("T")
 
-_judging = Shares(16)  # results at once, each with one more message in memory
+_judging = FairShares(16)  # results at once, each with one more message in memory
 
 
 @dataclass(frozen=True)
@@ -46,14 +44,14 @@ class Build:
 
 
 class CompleteKeys:
-    """In front of a `Wire`. `usual` stands for INSTALLED in a URL that has none."""
+    """In front of a `ToolRoutes`. `usual` stands for INSTALLED in a URL that has none."""
 
-    def __init__(self, wire: Wire, usual: str) -> None:
+    def __init__(self, wire: ToolRoutes, usual: str) -> None:
         self._wire = wire
         self._usual = usual
-        self._messages = Unclaimed()  # a pod with no volume cannot read back what it has just uploaded
+        self._messages = BlobBuffer()  # a pod with no volume cannot read back what it has just uploaded
 
-    async def handle(self, request: Scope, reply: RSGIHTTPProtocol, path: str, access: CacheAccess | None) -> None:
+    async def handle(self, request: Request, reply: Reply, path: str, access: CacheAccess | None) -> None:
         wire = self._wire
         if wire.backend and (match := _PATH.fullmatch(path)):
             installed, machine, native, entry = match.groups()
@@ -66,7 +64,7 @@ class CompleteKeys:
 
 
 class _BuildBackend:
-    def __init__(self, backend: Backend, build: Build, messages: Unclaimed) -> None:
+    def __init__(self, backend: Backend, build: Build, messages: BlobBuffer) -> None:
         self._backend = backend
         self._build = build
         self._messages = messages

@@ -6,15 +6,12 @@ A write then seems to succeed, except in the shared cache, whose clients must kn
 import errno
 import re
 
-from granian._granian import RSGIHTTPProtocol
-from granian.rsgi import Scope
-
 from warmforge.cache import bundle, sources
 from warmforge.cache.backend import Backend, Entry, NotStored, read_start
-from warmforge.cache.counts import Counts
+from warmforge.cache.counts import HitCounts
 from warmforge.cache.faults import FaultLog
-from warmforge.cache.http.body import BadBody, Body, discard
-from warmforge.cache.http.body import content_length as content_length
+from warmforge.cache.http.body import BadBody, Body, content_length, discard
+from warmforge.cache.http.rsgi import Reply, Request
 from warmforge.cache.tools import bazel, ccache
 from warmforge.protocol.scopes import CacheAccess
 
@@ -45,11 +42,11 @@ _FOLDER_PROPERTIES = (
 )
 
 
-class Wire:
+class ToolRoutes:
     def __init__(
         self,
         backend: Backend | None,
-        counts: Counts,
+        counts: HitCounts,
         max_entry_bytes: int = MAX_ENTRY_BYTES,
         *,
         bundles: bool = False,
@@ -65,7 +62,7 @@ class Wire:
         self._skips_known_blobs = skips_known_blobs
         self._reports_drops = reports_drops
 
-    async def handle(self, request: Scope, reply: RSGIHTTPProtocol, path: str, access: CacheAccess | None) -> None:
+    async def handle(self, request: Request, reply: Reply, path: str, access: CacheAccess | None) -> None:
         """`path` starts at the tool's name. With no `access`, the cache behaves as if it were empty."""
         method = request.method
         match = _ENTRY.fullmatch(path)
@@ -100,7 +97,7 @@ class Wire:
         kind = str(match.lastgroup)
         return await self._has(access, kind, _key(kind, path, access))
 
-    async def _send_result(self, reply: RSGIHTTPProtocol, access: CacheAccess | None, key: str, bundled: bool) -> None:
+    async def _send_result(self, reply: Reply, access: CacheAccess | None, key: str, bundled: bool) -> None:
         entry = packed = None
         if access and self.backend:
             try:
@@ -145,7 +142,7 @@ class Wire:
             return False
 
     async def _put(
-        self, request: Scope, reply: RSGIHTTPProtocol, access: CacheAccess | None, kind: str, key: str
+        self, request: Request, reply: Reply, access: CacheAccess | None, kind: str, key: str
     ) -> tuple[int, str]:
         size = content_length(request)
         if size is None:
@@ -205,7 +202,7 @@ def _key(kind: str, path: str, access: CacheAccess | None) -> str:
     return f"{path}/{access.toolchain}/{_KEY_VERSION}" if kind == "action" and access and access.toolchain else path
 
 
-def send_entry(reply: RSGIHTTPProtocol, entry: Entry | None) -> None:
+def send_entry(reply: Reply, entry: Entry | None) -> None:
     if entry is None:
         reply.response_empty(404, [])
     elif isinstance(entry, bytes):
@@ -214,7 +211,7 @@ def send_entry(reply: RSGIHTTPProtocol, entry: Entry | None) -> None:
         reply.response_file(200, [("content-length", str(entry.size))], entry.path)
 
 
-async def _answer_folder(request: Scope, reply: RSGIHTTPProtocol, path: str) -> None:
+async def _answer_folder(request: Request, reply: Reply, path: str) -> None:
     if request.method in ("PROPFIND", "MKCOL") and _FOLDER.fullmatch(path.removesuffix("/") + "/"):
         await discard(request, aiter(reply))
         if request.method == "MKCOL":

@@ -32,7 +32,7 @@ class _File(BaseModel):
     repositories: dict[str, _Repository] = {}
 
 
-class Purges:
+class PurgeLog:
     """The caller serializes changes. Reading needs no lock."""
 
     def __init__(self, path: Path) -> None:

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 
 from warmforge.cache.backend import read_start
 from warmforge.cache.client.connections import Chunks
-from warmforge.cache.client.remote import Source, Unavailable, chunks_of
-from warmforge.cache.client.tiered import Tiered
+from warmforge.cache.client.remote import HitOrigin, Unavailable, chunks_of
+from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.downloads import forks, manifest
 from warmforge.cache.downloads.manifest import BadManifest, Manifest, manifest_key, piece_key
 from warmforge.cache.downloads.merging import add_to_manifest
@@ -25,7 +25,7 @@ _CHEAP_TO_HASH = 64 << 10
 
 
 class DownloadStore:
-    def __init__(self, tiers: Tiered, access: CacheAccess) -> None:
+    def __init__(self, tiers: TieredCache, access: CacheAccess) -> None:
         self.access = access
         self._for_pieces = forks.for_pieces(access)
         self.problem: str | None = None
@@ -128,8 +128,8 @@ class DownloadStore:
                 return entry if isinstance(entry, bytes) else await asyncio.to_thread(read_start, entry, limit)
         return None
 
-    async def _read_shared(self, key: str, limit: int) -> tuple[bytes, Source] | None:
-        async def receive(size: int | None, chunks: Chunks, source: Source) -> tuple[bytes, Source] | None:
+    async def _read_shared(self, key: str, limit: int) -> tuple[bytes, HitOrigin] | None:
+        async def receive(size: int | None, chunks: Chunks, source: HitOrigin) -> tuple[bytes, HitOrigin] | None:
             return None if size is None or size > limit else (b"".join([chunk async for chunk in chunks]), source)
 
         if self._remote is not None:

@@ -7,11 +7,11 @@ import pytest
 
 from warmforge.cache import bundle
 from warmforge.cache.client.remote import chunks_of
-from warmforge.cache.counts import Counts
-from warmforge.cache.http.wire import Wire
-from warmforge.cache.store.disk import SMALL_BYTES, Store
-from warmforge.cache.store.limits import Limits
+from warmforge.cache.counts import HitCounts
+from warmforge.cache.store.disk import SMALL_BYTES, DiskStore
+from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
+from warmforge.cache.tools.routes import ToolRoutes
 from warmforge.protocol.scopes import CacheAccess
 
 MAIN = CacheAccess(repository="acme/app", read=("trusted",), write="trusted", toolchain="aa")
@@ -50,13 +50,13 @@ async def status(*arguments, **options):
 
 @pytest.fixture
 def counts():
-    return Counts()
+    return HitCounts()
 
 
 @pytest.fixture
 def wire(tmp_path, counts):
-    with contextlib.closing(Store(tmp_path, Limits(8 << 20))) as store:
-        yield Wire(LocalBackend(store), counts, max_entry_bytes=1000, bundles=True)
+    with contextlib.closing(DiskStore(tmp_path, StoreLimits(8 << 20))) as store:
+        yield ToolRoutes(LocalBackend(store), counts, max_entry_bytes=1000, bundles=True)
 
 
 def blob_path(content):
@@ -100,7 +100,7 @@ async def test_an_action_result_needs_every_blob_in_the_readers_scopes(wire, cou
 
 @pytest.mark.parametrize("size", [bundle.MAX_BYTES, SMALL_BYTES + 1])
 async def test_a_bundle_ends_before_a_large_blob_and_still_needs_the_rest(wire, counts, size):
-    roomy, blobs = Wire(wire.backend, counts, bundles=True), [b"first", bytes(size), b"last"]
+    roomy, blobs = ToolRoutes(wire.backend, counts, bundles=True), [b"first", bytes(size), b"last"]
     await ask(roomy, "PUT", ACTION, b"".join(field(2, field(2, digest(blob))) for blob in blobs))
     for blob in blobs:
         assert await status(roomy, "GET", ACTION, headers=BUNDLED) == 404
@@ -191,7 +191,7 @@ class BrokenBackend:
 
 @pytest.mark.parametrize(("backend", "access"), [(None, MAIN), (BrokenBackend(), None), (BrokenBackend(), MAIN)])
 async def test_without_a_working_cache_probes_pass_and_writes_are_dropped(counts, backend, access):
-    wire = Wire(backend, counts)
+    wire = ToolRoutes(backend, counts)
     assert await status(wire, "PROPFIND", "sccache/", access=access) == 207
     for path in ("sccache/.sccache_check", OBJECT, ACTION, blob_path(b"content")):
         written = await ask(wire, "PUT", path, b"content", access)
@@ -203,6 +203,9 @@ async def test_without_a_working_cache_probes_pass_and_writes_are_dropped(counts
 
 @pytest.mark.parametrize(("client", "expected"), [("", 503), ("bazel/7.7.1", 202)])
 async def test_the_shared_cache_never_says_that_a_dropped_write_is_stored(counts, client, expected):
-    wire, headers = Wire(BrokenBackend(), counts, reports_drops=True), {"content-length": "7", "user-agent": client}
+    wire, headers = (
+        ToolRoutes(BrokenBackend(), counts, reports_drops=True),
+        {"content-length": "7", "user-agent": client},
+    )
     written = await ask(wire, "PUT", blob_path(b"content"), b"content", headers=headers)
     assert (written.status, written.chunks, wire.faults.count) == (expected, [], 1)

@@ -12,19 +12,19 @@ _MAX_HEADER_CHARACTERS = 2048
 _MAX_REMEMBERED = 10_000
 
 
-class Refusal(NamedTuple):
+class Denial(NamedTuple):
     status: int
     reason: str
 
 
-_NO_TOKEN = Refusal(401, "This repository's cache is not public. Send a token from `warmforge cache token`.")
-_NOT_PUBLIC = Refusal(403, "This repository's cache is not public, and this port takes no tokens.")
-_BAD_TOKEN = Refusal(401, "The token is damaged, or was not made with this server's key.")
-_EXPIRED = Refusal(401, "The token has expired. Get a new one from `warmforge cache token`.")
-_OTHER_REPOSITORY = Refusal(403, "The token is for another repository.")
+_NO_TOKEN = Denial(401, "This repository's cache is not public. Send a token from `warmforge cache token`.")
+_NOT_PUBLIC = Denial(403, "This repository's cache is not public, and this port takes no tokens.")
+_BAD_TOKEN = Denial(401, "The token is damaged, or was not made with this server's key.")
+_EXPIRED = Denial(401, "The token has expired. Get a new one from `warmforge cache token`.")
+_OTHER_REPOSITORY = Denial(403, "The token is for another repository.")
 
 
-class Gate:
+class Authenticator:
     """With no key, tokens are ignored and every request is anonymous."""
 
     def __init__(self, key: bytes | None, public: Iterable[str], clock: Callable[[], float] = time.time) -> None:
@@ -33,7 +33,7 @@ class Gate:
         self._clock = clock
         self._verified: dict[str, grants.Claims] = {}
 
-    def admit(self, repository: str, authorization: str | None) -> CacheAccess | Refusal:
+    def admit(self, repository: str, authorization: str | None) -> CacheAccess | Denial:
         if self._key is None:
             return self._public.get(repository) or _NOT_PUBLIC
         if not authorization:

@@ -3,16 +3,14 @@
 import asyncio
 import re
 
-from granian._granian import RSGIHTTPProtocol
-from granian.rsgi import Scope
-
 from warmforge.cache import sources
 from warmforge.cache.backend import Backend, Entry
 from warmforge.cache.downloads import forks, manifest
 from warmforge.cache.downloads.merging import add_to_manifest
 from warmforge.cache.faults import FaultLog
-from warmforge.cache.http.body import BadBody, Body
-from warmforge.cache.http.wire import content_length, send_entry, status_of_drop
+from warmforge.cache.http.body import BadBody, Body, content_length
+from warmforge.cache.http.rsgi import Reply, Request
+from warmforge.cache.tools.routes import send_entry, status_of_drop
 from warmforge.protocol.scopes import CacheAccess
 
 _KEY = re.compile(
@@ -20,14 +18,14 @@ _KEY = re.compile(
 )
 
 
-class Downloads:
+class DownloadRoutes:
     def __init__(self, backend: Backend, faults: FaultLog) -> None:
         self._backend = backend
         self._faults = faults
         self._merging = asyncio.Lock()  # one for all keys, which also bounds the memory that merges take
         self._screening = asyncio.Lock()  # the same for the lists that forks read
 
-    async def handle(self, request: Scope, reply: RSGIHTTPProtocol, key: str, access: CacheAccess) -> None:
+    async def handle(self, request: Request, reply: Reply, key: str, access: CacheAccess) -> None:
         match = _KEY.fullmatch(key)
         try:
             if match is None:
@@ -56,9 +54,7 @@ class Downloads:
             files = await forks.public_files(self._backend, access, key)
             return await asyncio.to_thread(manifest.encode, files) if files else None
 
-    async def _put(
-        self, request: Scope, reply: RSGIHTTPProtocol, key: str, piece: str | None, access: CacheAccess
-    ) -> int:
+    async def _put(self, request: Request, reply: Reply, key: str, piece: str | None, access: CacheAccess) -> int:
         size = content_length(request)
         if size is None:
             return 411

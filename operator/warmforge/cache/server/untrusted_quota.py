@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 
-from warmforge.cache.http.shares import Shares
-from warmforge.cache.server.bucket import Bucket, Stored, is_untrusted
+from warmforge.cache.http.shares import FairShares
+from warmforge.cache.server.bucket import CacheBucket, ListedObject, is_untrusted
 
 _MAX_OBJECTS = 200_000  # which bounds the memory and the time of a listing
 _STEP = 0.1
@@ -25,15 +25,15 @@ class _Account:
     listing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-class Trimmer:
+class UntrustedQuota:
     """Amounts are parts of the limit. A small entry counts as one of `_MAX_OBJECTS`."""
 
-    def __init__(self, bucket: Bucket, max_bytes: int, on_delete: Callable[[], None]) -> None:
+    def __init__(self, bucket: CacheBucket, max_bytes: int, on_delete: Callable[[], None]) -> None:
         self._bucket = bucket
         self._max_bytes = max_bytes
         self._on_delete = on_delete
         self._accounts: dict[str, _Account] = defaultdict(_Account)
-        self._listings = Shares(4)
+        self._listings = FairShares(4)
 
     @contextlib.asynccontextmanager
     async def room_for(self, repository: str, path: str, size: int) -> AsyncIterator[None]:
@@ -56,7 +56,7 @@ class Trimmer:
 
     async def _trim(self, repository: str, most: float) -> None:
         """Takes from the scope that holds most, so that one pull request does not push out the others."""
-        scopes: dict[str, list[Stored]] = defaultdict(list)
+        scopes: dict[str, list[ListedObject]] = defaultdict(list)
         held: dict[str, float] = defaultdict(float)
         async for found in self._bucket.untrusted(repository):
             scopes[found.scope].append(found)
@@ -70,7 +70,7 @@ class Trimmer:
         finally:
             self._on_delete()
 
-    def _choose(self, scopes: dict[str, list[Stored]], held: dict[str, float], excess: float) -> list[str]:
+    def _choose(self, scopes: dict[str, list[ListedObject]], held: dict[str, float], excess: float) -> list[str]:
         for entries in scopes.values():
             entries.sort(key=lambda found: -found.written)
         largest = [(-amount, scope) for scope, amount in held.items()]

@@ -5,8 +5,8 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 
-from warmforge.cache.client.remote import Full, Rejected, Remote, Unavailable
-from warmforge.cache.client.uploads import Uploads
+from warmforge.cache.client.remote import Full, Rejected, SharedCacheClient, Unavailable
+from warmforge.cache.client.uploads import UploadQueue
 from warmforge.cache.store.local import LocalBackend
 from warmforge.cache.tools.bazel import ACTION_PREFIX
 from warmforge.protocol.scopes import CacheAccess
@@ -19,10 +19,12 @@ _FIRST_PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 60.0
 
 
-class Leftovers:
+class UnsentUploads:
     """Only of the scope that `access` writes, so no job's entries travel under another scope's grant."""
 
-    def __init__(self, volume: LocalBackend, remote: Remote, uploads: Uploads, access: CacheAccess) -> None:
+    def __init__(
+        self, volume: LocalBackend, remote: SharedCacheClient, uploads: UploadQueue, access: CacheAccess
+    ) -> None:
         self._volume = volume
         self._remote = remote
         self._uploads = uploads

@@ -16,7 +16,7 @@ MAX_BYTES = 4 << 30
 _MAX_BUFFER_BYTES = 1 << 20
 
 
-class Spool:
+class ScratchFiles:
     def __init__(self, folder: Path, max_bytes: int = MAX_BYTES) -> None:
         self._folder = folder
         self._room = max_bytes

@@ -1,7 +1,7 @@
 import pytest
 
-from warmforge.cache.server import gate
-from warmforge.cache.server.gate import Gate
+from warmforge.cache.server import authentication
+from warmforge.cache.server.authentication import Authenticator
 from warmforge.protocol import grants
 from warmforge.protocol.scopes import CacheAccess
 
@@ -15,7 +15,7 @@ def bearer(expires_at, key=KEY):
 
 def test_a_remembered_token_still_expires_and_still_names_one_repository():
     now = [0]
-    door = Gate(KEY, (), lambda: now[0])
+    door = Authenticator(KEY, (), lambda: now[0])
     assert door.admit("acme/app", bearer(10)) == MAIN
     assert door.admit("acme/other", bearer(10)).status == 403
     now[0] = 10
@@ -27,13 +27,13 @@ def test_a_remembered_token_still_expires_and_still_names_one_repository():
     [bearer(10, b"another key"), "Bearer", "Bearer é", "Basic é", "Basic a", "Basic Ov8=", "Digest a", "a" * 9999],
 )
 def test_a_bad_token_is_refused_even_for_a_public_repository(header):
-    assert Gate(KEY, ["acme/app"], lambda: 0).admit("acme/app", header).status == 401
+    assert Authenticator(KEY, ["acme/app"], lambda: 0).admit("acme/app", header).status == 401
 
 
 def test_a_token_is_verified_once_until_newer_ones_push_it_out(monkeypatch):
     verified, verify = [], grants.verify
     monkeypatch.setattr(grants, "verify", lambda key, token: verified.append(token) or verify(key, token))
-    monkeypatch.setattr(gate, "_MAX_REMEMBERED", 2)
-    door = Gate(KEY, (), lambda: 0)
+    monkeypatch.setattr(authentication, "_MAX_REMEMBERED", 2)
+    door = Authenticator(KEY, (), lambda: 0)
     assert [door.admit("acme/app", bearer(expires_at)) for expires_at in (1, 1, 2, 1, 3, 1)] == [MAIN] * 6
     assert [verify(KEY, token).expires_at for token in verified] == [1, 2, 3, 1]

@@ -8,9 +8,9 @@ from typing import BinaryIO, NamedTuple
 
 from warmforge.cache.backend import Entry
 from warmforge.cache.faults import FaultLog
-from warmforge.cache.http.shares import CALLER, Shares
-from warmforge.cache.server.bucket import BUCKET_ERRORS, Bucket
-from warmforge.cache.server.trimming import Trimmer
+from warmforge.cache.http.shares import CALLER, FairShares
+from warmforge.cache.server.bucket import BUCKET_ERRORS, CacheBucket
+from warmforge.cache.server.untrusted_quota import UntrustedQuota
 from warmforge.cache.server.writes import DROPPED
 from warmforge.tasks import start_task
 
@@ -21,24 +21,24 @@ _RETRIES_AT_ONCE = 16
 _READ_BYTES = 1 << 20
 
 
-class Parcel(NamedTuple):
+class PendingUpload(NamedTuple):
     repository: str
     load: Callable[[], Awaitable[Entry | None]]
     is_constant: bool  # its name is its hash
 
 
-class Outbox:
-    def __init__(self, bucket: Bucket, trimmer: Trimmer, faults: FaultLog, outcomes: Counter[str]) -> None:
-        self.unsent: dict[str, Parcel] = {}  # by path, those under way included
+class BucketUploads:
+    def __init__(self, bucket: CacheBucket, trimmer: UntrustedQuota, faults: FaultLog, outcomes: Counter[str]) -> None:
+        self.unsent: dict[str, PendingUpload] = {}  # by path, those under way included
         self._bucket = bucket
         self._trimmer = trimmer
         self._faults = faults
         self._outcomes = outcomes
         self._sending: dict[str, asyncio.Task[bool]] = {}
-        self._slots = Shares(_MAX_SENDING)
-        self._large = Shares(_MAX_LARGE)
+        self._slots = FairShares(_MAX_SENDING)
+        self._large = FairShares(_MAX_LARGE)
 
-    def add(self, path: str, parcel: Parcel) -> bool:
+    def add(self, path: str, parcel: PendingUpload) -> bool:
         """False if too many are waiting."""
         if path not in self.unsent and len(self.unsent) >= _MAX_UNSENT:
             return False
@@ -81,7 +81,7 @@ class Outbox:
         if self._sending:
             await asyncio.wait(self._sending.values())
 
-    async def _upload(self, path: str, parcel: Parcel) -> bool:
+    async def _upload(self, path: str, parcel: PendingUpload) -> bool:
         try:
             entry = await parcel.load()
             if entry is None:
