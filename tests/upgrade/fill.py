@@ -7,6 +7,7 @@ import tarfile
 from pathlib import Path
 
 from obstore.store import S3Store
+from warmforge.cache.limits import Limits
 
 import warmforge
 from tests.integration.agent_harness import Operator, Pod
@@ -15,8 +16,7 @@ from tests.support.cli import warmforge as command
 from tests.support.shared_cache import S3, Server
 from tests.support.workflows import workflow
 from warmforge.api.usage import month_of, next_month
-from warmforge.cache.store.disk import Store
-from warmforge.cache.store.limits import Limits
+from warmforge.cache.store import Store
 from warmforge.protocol import grants
 from warmforge.protocol import pod as layout
 from warmforge.protocol.messages import ToolCounts
