@@ -14,7 +14,7 @@ import structlog
 import tenacity
 from pydantic import BaseModel, ValidationError
 
-from warmforge.protocol.messages import Problem
+from warmforge.protocol.messages import ErrorReply
 from warmforge.protocol.pod import OPERATOR_TLS_NAME
 
 _CONNECT_SECONDS = 5
@@ -72,7 +72,7 @@ class OperatorClient:
         except (OSError, http.client.HTTPException) as error:
             raise AskAgain(f"{path}: {error!r}") from error
         try:
-            problem = Problem.model_validate_json(body).message
+            problem = ErrorReply.model_validate_json(body).message
         except ValidationError:
             problem = f"status {response.status}"
         if response.status == 410:

@@ -1,12 +1,13 @@
 """The RunnerPool resource. Docstrings here become the CRD's descriptions and the reference page."""
 
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
 from warmforge.api.features import Debug, Docker, GpuCheck
 from warmforge.api.limits import Amount, Budget, Schedule
+from warmforge.api.pool_kind import PoolKind, has_privileged_container
 from warmforge.api.target import Target, parse_target
 from warmforge.api.values import Condition, Cpu, Duration, Image, Json, Model, ObjectName, Size, rules, text
 
@@ -168,6 +169,12 @@ class Trust(Model):
     def refuses_forks(self) -> bool:
         return self.allow_forks is False or self.refuse_untrusted
 
+    def for_kind(self, kind: PoolKind) -> "Trust":
+        """These settings, with the default that `allowForks` has in this kind of pool filled in."""
+        if self.allow_forks is None and kind.refuses_forks_by_default:
+            return self.model_copy(update={"allow_forks": False})
+        return self
+
 
 class EnvVar(Model):
     name: str = Field(min_length=1, max_length=256)
@@ -181,15 +188,6 @@ class EnvVar(Model):
 class PullSecret(Model):
     name: ObjectName
     """A Secret of type `kubernetes.io/dockerconfigjson` in this namespace."""
-
-
-def has_privileged_container(pod_spec: Any) -> bool:
-    """Takes a pod's spec, or a template's."""
-    try:
-        containers = [*(pod_spec.get("initContainers") or ()), *(pod_spec.get("containers") or ())]
-        return any((container.get("securityContext") or {}).get("privileged") for container in containers)
-    except (AttributeError, TypeError):
-        return False  # there is none, or it is malformed and makes no pod
 
 
 class PoolSpec(Model):
@@ -250,20 +248,21 @@ class PoolSpec(Model):
     """A partial Pod (`metadata`, `spec`) merged onto the generated one. Lists of named things merge by name; the job's container is `runner`."""
 
     @property
-    def effective_trust(self) -> Trust:
-        return self.trust_with_docker if self.docker.enabled else self.trust
+    def kind(self) -> PoolKind:
+        return PoolKind.DOCKER if self.docker.enabled else PoolKind.PLAIN
 
     @property
-    def trust_with_docker(self) -> Trust:
-        return self.trust.model_copy(update={"allow_forks": bool(self.trust.allow_forks)})
+    def effective_trust(self) -> Trust:
+        return self.trust.for_kind(self.kind)
 
     @property
     def privileged(self) -> bool:
-        return self.docker.enabled or has_privileged_container((self.pod_template or {}).get("spec"))
+        """Whether the pods have a privileged container, by the pool's kind or through its `podTemplate`."""
+        return self.kind.privileged or has_privileged_container((self.pod_template or {}).get("spec"))
 
     @property
     def exposes_nodes(self) -> bool:
-        """Whether an untrusted job can take over the nodes of its pods."""
+        """Whether an untrusted job can take over the nodes that the pods run on."""
         return self.privileged and not self.trust.refuse_untrusted
 
     @property
@@ -272,9 +271,15 @@ class PoolSpec(Model):
         return self.trust.allow_forks is None and not self.effective_trust.refuses_forks
 
     @property
+    def forks_get_privileged_kind(self) -> bool:
+        """Whether the pool admits forks although its kind is privileged. A privileged `podTemplate` does not count."""
+        return self.kind.privileged and not self.effective_trust.refuses_forks
+
+    @property
     def effective_volume(self) -> CacheVolume:
-        exposed = self.docker.enabled and not self.effective_trust.refuses_forks
-        return self.cache.volume.model_copy(update={"enabled": False}) if exposed else self.cache.volume
+        """Volumes are off where a fork could take over the node, and from there write to any scope on the volume."""
+        volume = self.cache.volume
+        return volume.model_copy(update={"enabled": False}) if self.forks_get_privileged_kind else volume
 
     def own_labels(self, pool_name: str) -> list[str]:
         return self.labels or [pool_name]

@@ -5,10 +5,10 @@ import gzip
 
 from pydantic import ValidationError
 
-from warmforge.api import board, usage
-from warmforge.api.board import Board
+from warmforge.api import published_queue, usage
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.pool import PoolSpec, PoolStatus
+from warmforge.api.published_queue import PublishedQueue
 from warmforge.api.usage import Ledger, Month, UnknownFormat
 from warmforge.api.values import parse_time
 from warmforge.clock import Clock
@@ -53,24 +53,26 @@ async def read_usage(cluster: Cluster) -> dict[str, Month]:
     return dict(sorted(months.items()))
 
 
-async def read_board(cluster: Cluster) -> Board:
-    stored = await cluster.get(kinds.CONFIG_MAPS, board.NAME)
+async def read_published_queue(cluster: Cluster) -> PublishedQueue:
+    stored = await cluster.get(kinds.CONFIG_MAPS, published_queue.NAME)
     try:
         return (
-            Board.model_validate_json(gzip.decompress(base64.b64decode(stored["binaryData"][board.KEY])))
+            PublishedQueue.model_validate_json(
+                gzip.decompress(base64.b64decode(stored["binaryData"][published_queue.KEY]))
+            )
             if stored
-            else Board()
+            else PublishedQueue()
         )
     except (KeyError, ValueError, OSError, EOFError):
         raise ClusterError(
-            0, f"ConfigMap {board.NAME} cannot be read. Restart the operator, which writes it anew."
+            0, f"ConfigMap {published_queue.NAME} cannot be read. Restart the operator, which writes it anew."
         ) from None
 
 
-async def publish_board(cluster: Cluster, seen: Board) -> None:
+async def publish_queue(cluster: Cluster, seen: PublishedQueue) -> None:
     packed = gzip.compress(seen.model_dump_json(by_alias=True, exclude_none=True).encode(), 1, mtime=0)
-    metadata = {"name": board.NAME, "labels": {"app.kubernetes.io/managed-by": "warmforge"}}
-    body = {"metadata": metadata, "binaryData": {board.KEY: base64.b64encode(packed).decode()}}
+    metadata = {"name": published_queue.NAME, "labels": {"app.kubernetes.io/managed-by": "warmforge"}}
+    body = {"metadata": metadata, "binaryData": {published_queue.KEY: base64.b64encode(packed).decode()}}
     await cluster.apply(kinds.CONFIG_MAPS, {"apiVersion": "v1", "kind": "ConfigMap", **body})
 
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from warmforge.api.board import Board, JobGroup
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.pool import PoolSpec, PoolStatus
+from warmforge.api.published_queue import JobGroup, PublishedQueue
 from warmforge.api.values import Condition
 from warmforge.clock import Clock
 from warmforge.cluster import state
@@ -20,7 +20,7 @@ class NamespaceState:
     namespace: str
     operator_is_active: bool
     pools: dict[str, tuple[PoolSpec | None, PoolStatus]]
-    board: Board
+    queue: PublishedQueue
     records: list[tuple[JobSpec, JobStatus]]
 
     @cached_property
@@ -37,5 +37,5 @@ class NamespaceState:
 
 async def read_namespace(cluster: Cluster, now: float) -> NamespaceState:
     pools = await state.read_pools(cluster)
-    active, board = await state.operator_is_active(cluster, Clock()), await state.read_board(cluster)
-    return NamespaceState(now, cluster.namespace, active, pools, board, await state.read_records(cluster))
+    active, queue = await state.operator_is_active(cluster, Clock()), await state.read_published_queue(cluster)
+    return NamespaceState(now, cluster.namespace, active, pools, queue, await state.read_records(cluster))

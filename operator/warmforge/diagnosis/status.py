@@ -1,6 +1,6 @@
 """What `warmforge status` shows."""
 
-from warmforge.api.board import Link
+from warmforge.api.published_queue import CredentialStatus
 from warmforge.api.usage import Month, Totals, month_of
 from warmforge.api.values import Model, parse_time
 from warmforge.diagnosis.snapshot import NamespaceState
@@ -28,13 +28,13 @@ class Summary(Model):
     operator_is_active: bool
     pools: list[PoolSummary]
     unmatched_jobs: int  # those for other runners included
-    github: list[Link]
+    github: list[CredentialStatus]
 
 
 def summarize(seen: NamespaceState, usage: dict[str, Month]) -> Summary:
     oldest: dict[str, int] = {}
     unmatched = 0
-    for group in seen.board.groups:
+    for group in seen.queue.groups:
         if pools := seen.serving(group):
             first = min(queued_at for _, _, queued_at in group.jobs)
             oldest[pools[0].name] = min(first, oldest.get(pools[0].name, first))
@@ -48,7 +48,7 @@ def summarize(seen: NamespaceState, usage: dict[str, Month]) -> Summary:
             for name in sorted(seen.pools)
         ],
         unmatched_jobs=unmatched,
-        github=seen.board.links,
+        github=seen.queue.links,
     )
 
 

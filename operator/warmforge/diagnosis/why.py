@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from warmforge.api.board import JobGroup
 from warmforge.api.job import JobSpec, JobStatus
+from warmforge.api.published_queue import JobGroup
 from warmforge.api.reasons import Reason
 from warmforge.api.values import Model, parse_time
 from warmforge.diagnosis.jobs import JobAddress, latest_records
@@ -57,13 +57,13 @@ def _of_record(spec: JobSpec, status: JobStatus, seen: NamespaceState) -> Answer
 def _of_queue(address: JobAddress, seen: NamespaceState) -> Iterator[Answer]:
     started = {spec.job_id for spec, _ in seen.records}  # the queue lags
     lines: dict[str, list[tuple[int, int]]] = {}
-    for group in seen.board.groups:
+    for group in seen.queue.groups:
         for pool in seen.serving(group) if group.reason is None else ():
             lines.setdefault(pool.name, []).extend(
                 (queued_at, job_id) for job_id, _, queued_at in group.jobs if job_id not in started
             )
     places = {name: {job_id: n for n, (_, job_id) in enumerate(sorted(line), 1)} for name, line in lines.items()}
-    for group in (group for group in seen.board.groups if group.repository == address.repository):
+    for group in (group for group in seen.queue.groups if group.repository == address.repository):
         pools = [pool.name for pool in seen.serving(group)]
         for job_id, run_id, _ in group.jobs:
             if job_id in started or (job_id != address.job_id if address.job_id else run_id != address.run_id):
@@ -83,7 +83,7 @@ def _in_line(job_id: int, pool: str, place: int, seen: NamespaceState) -> Answer
     status, waiting, ready = seen.pools[pool][1], seen.condition(pool, "JobsWaiting"), seen.condition(pool, "Ready")
     reason, message = Reason.RUNNERS_STARTING.value, "A pod is starting for it."
     is_ready = ready is None or ready.status == "True"
-    about_others = waiting and is_ready and waiting.reason in _ABOUT_SOME_JOBS  # the board would name this one
+    about_others = waiting and is_ready and waiting.reason in _ABOUT_SOME_JOBS  # the queue would name this one
     if waiting and waiting.status == "True" and not about_others:
         if waiting.reason != Reason.POOL_FULL or place > status.starting_runners + status.idle_runners:
             reason, message = waiting.reason, waiting.message
@@ -135,6 +135,6 @@ def _of_unseen(address: JobAddress, seen: NamespaceState) -> Answer:
         "It is not queued, and has not run here. It may be seconds old, wait for an approval, another job or a "
         "concurrency group, or have run elsewhere. If GitHub shows it as queued, give the App access to its repository."
     )
-    if seen.board.left_out:
-        message = f"It may be among the {seen.board.left_out} newest jobs, at the end of a very long queue."
+    if seen.queue.left_out:
+        message = f"It may be among the {seen.queue.left_out} newest jobs, at the end of a very long queue."
     return Answer(state="Unknown", reason=Reason.NOT_QUEUED, message=message)

@@ -4,7 +4,6 @@ import json
 from ipaddress import IPv4Interface
 
 from warmforge.api import names
-from warmforge.api.features import Docker
 from warmforge.api.pool import PoolSpec
 from warmforge.api.values import Json, amount
 from warmforge.manifests import containers, machine
@@ -17,14 +16,14 @@ _DATA = {"name": "warmforge-docker-data", "mountPath": "/var/lib/docker"}
 _OUR_KEYS = ("hosts", "group", "data-root", "registry-mirrors", "bridge")
 
 
-def config_problem(docker: Docker) -> str | None:
-    config = docker.daemon_config or {}
+def settings_problem(spec: PoolSpec) -> str | None:
+    config = spec.docker.daemon_config or {}
     if taken := [key for key in _OUR_KEYS if key in config]:
         return (
             f"docker.daemonConfig sets {taken[0]}, which Warmforge manages; remove it (mirrors go in registryMirrors)"
         )
     try:
-        IPv4Interface(str(config.get("bip", docker.bridge_address)))
+        IPv4Interface(str(config.get("bip", spec.docker.bridge_address)))
     except ValueError:
         return "docker.daemonConfig.bip is not an address with a prefix; write one such as 192.168.200.1/24"
     return None

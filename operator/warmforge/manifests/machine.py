@@ -35,6 +35,14 @@ def gpu_environment(spec: PoolSpec) -> dict[str, str]:
     return {layout.ENV_GPU_CHECK: "1"} if spec.gpu_check.enabled else {}
 
 
+def environment_without_gpus(spec: PoolSpec) -> dict[str, str]:
+    """For the container `runner`, when a sidecar requests the GPUs.
+
+    A privileged pod has its node to itself, so its steps may see the node's GPUs where NVIDIA's runtime allows that.
+    """
+    return {"NVIDIA_VISIBLE_DEVICES": "all" if spec.kind.privileged and spec.resources.has_nvidia_gpus else "void"}
+
+
 def size_environment(wanted: Resources) -> dict[str, int]:
     cores = math.ceil(amount(wanted.cpu))
     by_memory = max(1, int(amount(wanted.memory) // BYTES_PER_COMPILER)) if wanted.memory else 0

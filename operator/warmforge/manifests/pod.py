@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from warmforge.api import names
 from warmforge.api.pool import Placement, PoolSpec
 from warmforge.api.values import Json, precise_timestamp
-from warmforge.manifests import containers, docker, machine
+from warmforge.manifests import containers, kinds, machine
 from warmforge.manifests.containers import (
     AGENT_UID,
     DIRECTORIES,
@@ -105,8 +105,7 @@ def runner_pod(
             "volumes": _volumes(spec, claim),
         },
     }
-    if spec.docker.enabled:
-        pod = merge(pod, docker.additions(spec, installation))
+    pod = merge(pod, kinds.additions(spec, installation))
     pod = machine.avoiding(merge(pod, spec.pod_template or {}), avoided_nodes)
     if spec.privileged:
         pod = machine.alone_on_its_node(pod)
@@ -175,11 +174,12 @@ def _copy_runner(installation: Installation) -> Json:
 
 
 def _runner(spec: PoolSpec, installation: Installation, restricted: bool) -> Json:
-    quantities, gpu_environment = machine.quantities(spec.resources), machine.gpu_environment(spec)
-    if not spec.docker.enabled:
+    quantities = machine.quantities(spec.resources)
+    if spec.kind.runner_holds_gpus:
         quantities |= machine.gpus(spec.resources)
-    elif spec.resources.has_nvidia_gpus:  # they are the daemon's; where NVIDIA's runtime allows it, steps see them too
-        gpu_environment = {"NVIDIA_VISIBLE_DEVICES": "all"}
+        gpu_environment = machine.gpu_environment(spec)
+    else:
+        gpu_environment = machine.environment_without_gpus(spec)
     environment = containers.variables(gpu_environment | machine.size_environment(spec.resources))
     return {
         "name": names.RUNNER_CONTAINER,

@@ -56,7 +56,7 @@ class PoolReport:
 
 
 @dataclass(slots=True)
-class Admission:
+class AdmittedJobs:
     """What `budget.perRepository` makes of the queue."""
 
     held_back: dict[int, Cause] = field(default_factory=dict)  # by job: why no pool may start a pod for it
@@ -69,4 +69,4 @@ class Admission:
 class Plan:
     actions: list[Action] = field(default_factory=list)
     reports: dict[str, PoolReport] = field(default_factory=dict)
-    admission: Admission = field(default_factory=Admission)
+    admission: AdmittedJobs = field(default_factory=AdmittedJobs)

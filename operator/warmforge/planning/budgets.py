@@ -8,7 +8,7 @@ from warmforge.api.reasons import Cause, Reason
 from warmforge.api.usage import Totals, next_month
 from warmforge.api.values import timestamp
 from warmforge.model import Job, Pool
-from warmforge.planning.actions import Admission
+from warmforge.planning.actions import AdmittedJobs
 from warmforge.planning.deadlines import has_job, is_claiming, repository_of
 from warmforge.planning.matching import Room, candidates_by_job
 from warmforge.planning.snapshot import Snapshot
@@ -23,9 +23,9 @@ def pool_overrun(pool: Pool, snapshot: Snapshot) -> Cause | None:
     return _spent(f"Pool {pool.name}", spent, "budget", snapshot.now) if spent else None
 
 
-def admit(queued: Sequence[Job], snapshot: Snapshot, room: Mapping[str, Room]) -> Admission:
+def admit(queued: Sequence[Job], snapshot: Snapshot, room: Mapping[str, Room]) -> AdmittedJobs:
     """Applies `budget.perRepository`, to the oldest jobs first."""
-    admission = Admission()
+    admission = AdmittedJobs()
     limits = {pool.name: limit for pool in snapshot.pools if (limit := pool.spec.budget.per_repository)}
     if not limits:
         return admission

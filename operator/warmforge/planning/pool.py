@@ -11,7 +11,7 @@ from warmforge.planning.history import History
 from warmforge.planning.matching import Room
 from warmforge.planning.placement import Placements
 from warmforge.planning.snapshot import Snapshot
-from warmforge.planning.volumes import Shelf
+from warmforge.planning.volumes import FreeVolumes
 from warmforge.policy.schedule import idle_runners_wanted
 
 IDLE_GRACE = 10  # GitHub hands out a job within seconds, and the queue may not show that job yet
@@ -45,7 +45,7 @@ class PoolPlanner:
         self._overrun = budgets.pool_overrun(pool, snapshot)
         self._spare = idle_runners_wanted(pool.spec, self._now)
         exposed = () if pool.spec.exposes_nodes else snapshot.exposed_volumes  # such a pool exposes each that it uses
-        self._shelf = Shelf(pool.spec.effective_volume, volumes, runners, history, self._now, exposed)
+        self._free_volumes = FreeVolumes(pool.spec.effective_volume, volumes, runners, history, self._now, exposed)
         unregistered = [r for r in runners if r.state is State.STARTING and r.ended_at is None and r.deleted_at is None]
         self._placements = Placements(pool.spec, unregistered, history, self._now)
         self._bound = {volume.name for volume in volumes if volume.bound}
@@ -128,7 +128,7 @@ class PoolPlanner:
         spare = 0 if demand.barred else self._spare  # a job that is over its budget would take each
         wanted = 0 if self._overrun else min(queued + spare, max(0, spec.max_runners - self._busy))
         missing = wanted - len(self._starting) - len(self._idle)
-        self.actions.extend(self._shelf.discard())
+        self.actions.extend(self._free_volumes.discard())
         self._paced = may_start is not None and missing > may_start
         if missing > 0:
             steady = sum(not self._placements.is_spot(runner) for runner in self._starting + self._idle)
@@ -155,11 +155,13 @@ class PoolPlanner:
         usual, not_spot = self._placements.choose(), self._placements.choose_steady()
         for number in range(count):
             placement = not_spot if number < steady else usual
-            volume = self._shelf.take_warmest()
+            volume = self._free_volumes.take_warmest()
             if volume is None and self._handovers > 0:
                 self._handovers -= 1
                 continue
-            self.actions.append(Create(pool.name, placement, volume, new_volume=not volume and self._shelf.take_new()))
+            self.actions.append(
+                Create(pool.name, placement, volume, new_volume=not volume and self._free_volumes.take_new())
+            )
 
     def _shrink(self, count: int) -> None:
         cause = Cause(Reason.NOT_NEEDED, "The pool has more runners than jobs.")

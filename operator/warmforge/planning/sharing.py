@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from warmforge.model import Pool, Runner
-from warmforge.planning.actions import Admission
+from warmforge.planning.actions import AdmittedJobs
 from warmforge.planning.deadlines import has_job, repository_of
 from warmforge.planning.matching import candidates_by_job
 from warmforge.planning.snapshot import Snapshot
@@ -13,7 +13,7 @@ from warmforge.planning.snapshot import Snapshot
 def in_turn(
     pool: Pool,
     snapshot: Snapshot,
-    admission: Admission,
+    admission: AdmittedJobs,
     runners: Collection[Runner],
     registering: Collection[str],
     last_served: Mapping[str, float],

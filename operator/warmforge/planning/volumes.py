@@ -16,7 +16,7 @@ def _warmth(volume: Volume) -> tuple[int, bool, float, str]:
     return volume.stored_bytes.bit_length(), volume.bound, volume.last_used, volume.name
 
 
-class Shelf:
+class FreeVolumes:
     """A pool's volumes during one round of planning."""
 
     def __init__(

@@ -18,7 +18,7 @@ def warnings_for(pool: Pool, pools: Sequence[Pool]) -> Iterator[Cause]:
             f"Pull requests from forks run as service account {account}, with any cloud role that it has. "
             "Set trust.allowForks to false, or give forks a pool without it.",
         )
-    if spec.docker.enabled and not spec.effective_trust.refuses_forks:
+    if spec.forks_get_privileged_kind:
         yield Cause(
             Reason.FORKS_GET_DOCKER,
             "Pull requests from forks can take over this pool's nodes, so it has no cache volumes, and they can "

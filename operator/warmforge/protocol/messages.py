@@ -1,7 +1,7 @@
 """Messages from an agent to the operator.
 
 Each call is a JSON POST over TLS with the pod's token as bearer. 200 carries the answer; any other status carries a
-`Problem`. 410 is final. Everything else, a refused connection included, means "ask again".
+`ErrorReply`. 410 is final. Everything else, a refused connection included, means "ask again".
 """
 
 from pydantic import BaseModel, Field
@@ -14,7 +14,7 @@ HEARTBEAT_PATH = "/v1/heartbeat"
 HOLD_PATH = "/v1/hold"
 
 
-class Problem(BaseModel):
+class ErrorReply(BaseModel):
     message: str
 
 

@@ -41,7 +41,7 @@ class AgentService(Protocol):
 
 def _problem(status: int, message: str, retry_after: int | None = None) -> web.Response:
     headers = {"Retry-After": str(retry_after)} if retry_after else None
-    return web.json_response(messages.Problem(message=message).model_dump(), status=status, headers=headers)
+    return web.json_response(messages.ErrorReply(message=message).model_dump(), status=status, headers=headers)
 
 
 def agent_app(service: AgentService, authenticator: PodAuthenticator) -> web.Application:

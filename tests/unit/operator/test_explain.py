@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.unit.operator.builders import API, NOW, REPOSITORY, spec
-from warmforge.api.board import Board, JobGroup
 from warmforge.api.pool import PoolStatus
+from warmforge.api.published_queue import JobGroup, PublishedQueue
 from warmforge.api.values import timestamp
 from warmforge.cli.main import app, with_leading_options_last
 from warmforge.diagnosis.jobs import JobAddress
@@ -25,8 +25,8 @@ def status(kind, holds, reason, queued=0):
 
 
 def answer(**pools):
-    board = Board(groups=[JobGroup(api_url=API, repository=REPOSITORY, labels=["gpu"], jobs=[(1, 1, 0)])])
-    (only,) = explain(JobAddress(REPOSITORY, 1, None, 1), NamespaceState(NOW, "ci", True, pools, board, []))
+    queue = PublishedQueue(groups=[JobGroup(api_url=API, repository=REPOSITORY, labels=["gpu"], jobs=[(1, 1, 0)])])
+    (only,) = explain(JobAddress(REPOSITORY, 1, None, 1), NamespaceState(NOW, "ci", True, pools, queue, []))
     return only
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.unit.operator.builders import INSTALLATION, NOW, OWNER, jobs, manifest, only, planned, pool, spec, volume
 from tests.unit.operator.test_manifests import container
-from warmforge.manifests.docker import config_problem
+from warmforge.manifests.kinds import settings_problem
 from warmforge.manifests.merge import REQUIRED, template_problem
 from warmforge.manifests.pod import runner_pod
 from warmforge.planning.actions import Create, DeleteVolume
@@ -81,7 +81,7 @@ def test_the_daemon_has_the_gpus_and_the_node_but_none_of_the_agents_volumes():
 
 @pytest.mark.parametrize(("config", "word"), [({"hosts": []}, "hosts"), ({"bip": "wide"}, "bip"), ({"bip": 7}, "bip")])
 def test_daemon_settings_that_would_break_the_pod_are_named(config, word):
-    assert word in config_problem(spec(docker=DOCKER | {"daemonConfig": config}).docker)
+    assert word in settings_problem(spec(docker=DOCKER | {"daemonConfig": config}))
 
 
 @pytest.mark.parametrize(

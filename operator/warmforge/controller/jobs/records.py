@@ -199,7 +199,7 @@ class Records:
             resources=settings.resources if settings else None,
             env=settings.env or None if settings else None,
             gpus=pod.gpus or None,
-            docker=pod.has_docker or None,
+            docker=pod.kind.has_docker_daemon or None,
             node=runner.node,
             placement=runner.placement or None,
             image=pod.image_id or None,

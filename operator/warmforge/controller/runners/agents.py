@@ -209,7 +209,7 @@ class Agents:
             return network.FORK_REFUSED
         rules = _UNKNOWN_POOL.model_copy(update={"refuse_untrusted": pod.trusted_only})
         if pool and pool.spec:
-            rules = pool.spec.trust_with_docker if pod.has_docker else pool.spec.trust
+            rules = pool.spec.trust.for_kind(pod.kind)
         if not pod.awaits_verdict and context.clock() - pod.runner.state_since > IDENTITY_DEADLINE:
             # Its steps may be running by now.
             rules = rules.model_copy(update={"allow_forks": True, "refuse_untrusted": False})

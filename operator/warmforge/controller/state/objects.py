@@ -9,7 +9,7 @@ from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.pool import PoolSpec, PoolStatus
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.values import Json, amount, parse_time
-from warmforge.manifests.docker import config_problem
+from warmforge.manifests.kinds import settings_problem
 from warmforge.manifests.merge import template_problem
 from warmforge.manifests.owner import Owner
 from warmforge.model import Volume
@@ -47,7 +47,7 @@ def parse_pool(pool: Json) -> PoolObject:
         spec = PoolSpec.model_validate(pool["spec"])
         problem = (
             template_problem(spec.pod_template)
-            or config_problem(spec.docker)
+            or settings_problem(spec)
             or schedule_problem(spec)
             or _repositories_problem(spec)
         )

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from warmforge.api import names
 from warmforge.api.features import LONGEST_HOLD
-from warmforge.api.pool import has_privileged_container
+from warmforge.api.pool_kind import PoolKind, has_privileged_container
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.target import Target
 from warmforge.api.values import Json, parse_time
@@ -46,7 +46,7 @@ class RunnerPod:
     interruption: Cause | None  # what Kubernetes did to it
     suspicion: Cause | None  # what seems to have happened; believed only if the pod ends with nothing better
     awaits_verdict: bool  # its job starts no step without one
-    has_docker: bool
+    kind: PoolKind
     privileged: bool
     trusted_only: bool  # it was made to refuse every untrusted job
     knows_pool_scopes: bool
@@ -143,7 +143,7 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         interruption=interruption,
         suspicion=None if "deletionTimestamp" in metadata else _suspicion(conditions, terminated, containers),
         awaits_verdict=ENV_REQUIRE_VERDICT in settings,
-        has_docker=any(container["name"] == names.PROXY_CONTAINER for container in spec.get("initContainers", [])),
+        kind=PoolKind.of_pod(spec),
         privileged=has_privileged_container(spec),
         trusted_only=settings.get(ENV_JOBS) == "trusted" and ENV_REQUIRE_VERDICT in settings,
         knows_pool_scopes=ENV_JOBS in settings,

@@ -3,9 +3,9 @@
 import heapq
 from collections import defaultdict
 
-from warmforge.api.board import MAX_JOBS, Board, JobGroup, Link
+from warmforge.api.published_queue import MAX_JOBS, CredentialStatus, JobGroup, PublishedQueue
 from warmforge.api.reasons import Cause
-from warmforge.cluster.state import publish_board
+from warmforge.cluster.state import publish_queue
 from warmforge.controller.context import Context
 from warmforge.planning.deadlines import NOT_ASSIGNED
 from warmforge.queue.connection import GitHubConnection
@@ -17,20 +17,20 @@ QUOTA_STEP = 50  # smaller changes are not worth a write
 class BoardKeeper:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._published: Board | None = None
+        self._published: PublishedQueue | None = None
 
     def tend(self) -> None:
         self._context.background.start(
-            "board", "", self._publish, rest=REST + len(self._context.snapshot.queued) / 1000
+            "queue", "", self._publish, rest=REST + len(self._context.snapshot.queued) / 1000
         )
 
     async def _publish(self) -> None:
-        board = self._board()
-        if board != self._published:
-            await publish_board(self._context.cluster, board)
-            self._published = board
+        queue = self._current()
+        if queue != self._published:
+            await publish_queue(self._context.cluster, queue)
+            self._published = queue
 
-    def _board(self) -> Board:
+    def _current(self) -> PublishedQueue:
         context, snapshot = self._context, self._context.snapshot
         groups: defaultdict[tuple[str, str, frozenset[str], Cause | None], list[tuple[int, int, int]]] = defaultdict(
             list
@@ -38,7 +38,7 @@ class BoardKeeper:
         for job in heapq.nsmallest(MAX_JOBS, snapshot.queued, key=lambda job: (job.created_at, job.id)):
             cause = NOT_ASSIGNED if job.id in snapshot.set_aside else context.plan.admission.held_back.get(job.id)
             groups[job.api_url, job.repository, job.labels, cause].append((job.id, job.run_id, int(job.created_at)))
-        return Board(
+        return PublishedQueue(
             groups=[
                 JobGroup(
                     api_url=api_url,
@@ -56,9 +56,9 @@ class BoardKeeper:
         )
 
 
-def _link(source: GitHubConnection) -> Link:
+def _link(source: GitHubConnection) -> CredentialStatus:
     quota = source.hourly_quota()
-    return Link(
+    return CredentialStatus(
         api_url=source.target.api_url,
         scope=source.target.scope,
         secret_name=source.target.secret_name,

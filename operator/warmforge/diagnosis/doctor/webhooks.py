@@ -7,22 +7,22 @@ from warmforge.cluster.client import Cluster
 from warmforge.diagnosis.doctor.findings import Result, Verdict
 from warmforge.github.credentials import read_webhook_secret
 
-_LATE = 180  # the board rounds down to the minute, and GitHub can take its time
+_LATE = 180  # the published queue rounds down to the minute, and GitHub can take its time
 _LOOK = "Look at the webhook's recent deliveries on GitHub: it needs the address of /webhook, and Workflow jobs."
 
 
 async def arrival(cluster: Cluster, pool: GitHub) -> Verdict:
-    board, target = await state.read_board(cluster), pool.target
+    queue, target = await state.read_published_queue(cluster), pool.target
     own = (target.api_url, target.scope, target.secret_name)
     signed = max(
-        (one.webhook_at or 0 for one in board.links if (one.api_url, one.scope, one.secret_name) == own), default=0
+        (one.webhook_at or 0 for one in queue.links if (one.api_url, one.scope, one.secret_name) == own), default=0
     )
     expected = signed or read_webhook_secret(await cluster.secret(target.secret_name) or {})
     # A refused delivery names no pool. One that expects none is suspect only while no other's are accepted.
-    accepted = signed if expected else max((link.webhook_at or 0 for link in board.links), default=0)
-    if board.refused_webhook_at and board.refused_webhook_at > accepted:
+    accepted = signed if expected else max((link.webhook_at or 0 for link in queue.links), default=0)
+    if queue.refused_webhook_at and queue.refused_webhook_at > accepted:
         return Result.WARNING, (
-            f"A delivery at {timestamp(board.refused_webhook_at)} had a wrong signature. Give the webhook on GitHub "
+            f"A delivery at {timestamp(queue.refused_webhook_at)} had a wrong signature. Give the webhook on GitHub "
             f"the same secret as the key webhook_secret in Secret {target.secret_name}."
         )
     if not expected:
@@ -31,7 +31,7 @@ async def arrival(cluster: Cluster, pool: GitHub) -> Verdict:
         return Result.WARNING, f"None has arrived since the operator started. If a job has run since: {_LOOK}"
     queued = (
         queued_at
-        for group in board.groups
+        for group in queue.groups
         if group.api_url == target.api_url and target.covers(group.repository)
         for _, _, queued_at in group.jobs
     )

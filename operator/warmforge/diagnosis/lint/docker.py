@@ -28,7 +28,7 @@ def docker_problems(
     workflow: Map, job: Map, steps: Sequence[Step], pools: Sequence[Pool], contexts: Contexts
 ) -> Iterator[Problem]:
     """One for each pool, at the first use that is certain: one change mends them all."""
-    for pool in (pool for pool in pools if not pool.spec.docker.enabled):
+    for pool in (pool for pool in pools if not pool.spec.kind.has_docker_daemon):
         variables = {*workflow.part("env"), *job.part("env"), *(variable.name for variable in pool.spec.env)}
         uses = [*_containers(job, contexts), *(() if "DOCKER_HOST" in variables else _clients(steps))]
         if uses:

@@ -20,7 +20,7 @@ class JobGroup(Model):
     jobs: list[tuple[int, int, int]]  # id, run id, and when it was queued
 
 
-class Link(Model):
+class CredentialStatus(Model):
     """A credential's dealings with an organization or a repository."""
 
     api_url: str
@@ -31,9 +31,9 @@ class Link(Model):
     webhook_at: int | None = None  # the last signed delivery since the operator started
 
 
-class Board(Model):
+class PublishedQueue(Model):
     version: int = 1
     groups: list[JobGroup] = Field(default_factory=list)
     left_out: int = 0
-    links: list[Link] = Field(default_factory=list)
+    links: list[CredentialStatus] = Field(default_factory=list)
     refused_webhook_at: int | None = None  # the last delivery with a wrong signature
