@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.chart import rendered, template
 from warmforge.api.pool import PoolSpec
-from warmforge.diagnosis.lint.documents import Unreadable
-from warmforge.diagnosis.lint.values import pools_in
+from warmforge.diagnosis.lint.pool_files import pools_in
+from warmforge.diagnosis.lint.yaml_reader import InvalidFile
 
 CLEAN = """pools:
   gpu:
@@ -79,5 +79,5 @@ def test_what_helm_refuses_it_names():
 def test_lint_refuses_a_merge_key_that_helm_misreads(by_lint):
     saved = "x-pool: &pool {maxRunners: 2}\n" + CLEAN + "    <<: *pool\n"
     assert by_helm(saved)["gpu"].max_runners == 2
-    with pytest.raises(Unreadable, match=r"values.yaml:15: .* `maxRunners` above it. Put << first"):
+    with pytest.raises(InvalidFile, match=r"values.yaml:15: .* `maxRunners` above it. Put << first"):
         by_lint(saved)

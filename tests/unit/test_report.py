@@ -5,7 +5,7 @@ from tests.support.records import PULL_REQUEST, START, history, record
 from warmforge.api.usage import Totals
 from warmforge.cli.main import app
 from warmforge.diagnosis.report.contents import compile_report
-from warmforge.diagnosis.report.trends import Kind, trends_of
+from warmforge.diagnosis.report.trends import RunKind, trends_of
 
 BRANCH = {"ref": "refs/heads/feature", "scope": "ref-1"}
 RELEASE = {"ref": "refs/heads/release"}
@@ -56,7 +56,7 @@ def test_a_collapse_says_what_changed():
 
 def test_a_job_of_pull_requests_alone_has_no_line():
     (trend,) = trends_of([*history((95, PULL_REQUEST), (0, BRANCH)), record(3, 0, job_name="")])
-    assert (trend.branch, [run.kind for run in trend.runs]) == (None, [Kind.OTHER, Kind.OTHER])
+    assert (trend.branch, [run.kind for run in trend.runs]) == (None, [RunKind.OTHER, RunKind.OTHER])
 
 
 def test_a_month_has_its_own_totals_and_is_judged_against_the_one_before():

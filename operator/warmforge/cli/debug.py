@@ -19,11 +19,10 @@ from warmforge.cli.common import (
     kubectl_options,
     with_cluster,
 )
-from warmforge.diagnosis.jobs import JobAddress, parse_job_url, record_at
+from warmforge.diagnosis.jobs import parse_job_url
 from warmforge.protocol.pod import TOOLS_DIR
 
 if TYPE_CHECKING:
-    from warmforge.api.values import Json
     from warmforge.cluster.client import Cluster
 
 
@@ -44,21 +43,21 @@ def hold(
 ) -> None:
     """Keep a job's pod after the job, for `warmforge shell`. Needs the right to patch pods."""
     from warmforge.api.features import LONGEST_HOLD
-    from warmforge.api.values import parse_time
-    from warmforge.cluster.kinds import PODS
+    from warmforge.debugging import live_pod, set_hold
 
     address = parse_job_url(url)
     if length > LONGEST_HOLD:
         fail("--for may be 24h at most.")
 
     async def annotate(cluster: "Cluster") -> None:
-        metadata = (await _live_pod(cluster, address))["metadata"]
-        since = parse_time(metadata["annotations"].get(names.HELD_SINCE))
-        so_far = max(0, round(time.time() - since)) if since else 0
-        total = 0 if release else min(so_far + length, LONGEST_HOLD)
-        await cluster.patch(PODS, metadata["name"], {"metadata": {"annotations": {names.HOLD_SECONDS: str(total)}}})
-        stays = f"stays for {(total - so_far) / 60:.0f} minutes {'from now' if since else 'after its job'}"
-        typer.echo(f"Pod {metadata['name']} {stays if total else 'ends as soon as its job has'}.")
+        pod = await live_pod(cluster, address)
+        name = pod["metadata"]["name"]
+        held = await set_hold(cluster, pod, None if release else length, time.time())
+        if held is None:
+            typer.echo(f"Pod {name} ends as soon as its job has ended.")
+        else:
+            start = "from now" if held.has_begun else "after its job"
+            typer.echo(f"Pod {name} stays for {held.seconds_left / 60:.0f} minutes {start}.")
 
     with_cluster(annotate, namespace, kubeconfig, context)
 
@@ -76,24 +75,12 @@ def shell(
         fail("kubectl is not on PATH, and this command enters the pod with it. Install kubectl.")
 
     async def enter(cluster: "Cluster") -> None:
-        pod = await _live_pod(cluster, address)
+        from warmforge.debugging import live_pod
+
+        pod = await live_pod(cluster, address)
         options = kubectl_options(cluster.namespace, kubeconfig, context)
         options += ["--stdin", f"--tty={sys.stdin.isatty()}", f"--container={names.RUNNER_CONTAINER}"]
         inside = ["bash", f"{TOOLS_DIR}/shell.sh", *(command or [])]
         os.execv(kubectl, [kubectl, "exec", *options, pod["metadata"]["name"], "--", *inside])
 
     with_cluster(enter, namespace, kubeconfig, context)
-
-
-async def _live_pod(cluster: "Cluster", address: JobAddress) -> "Json":
-    from warmforge.cluster.kinds import PODS
-
-    spec, _ = await record_at(cluster, address)
-    pod = await cluster.get(PODS, spec.pod)
-    containers = pod.get("status", {}).get("containerStatuses", []) if pod else []
-    if pod is None or any(c["name"] == names.RUNNER_CONTAINER and "terminated" in c["state"] for c in containers):
-        fail(
-            f"The job's pod has ended. Re-run the job and use `warmforge hold` while it runs, or set debug.hold in "
-            f"pool {spec.pool}. `warmforge repro` needs no pod."
-        )
-    return pod

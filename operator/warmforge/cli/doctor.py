@@ -23,9 +23,9 @@ def doctor(
     """Check the operator, GitHub's settings, storage, nodes and the cache, and say what to fix. Changes nothing."""
 
     async def report(cluster: "Cluster") -> None:
-        from warmforge.diagnosis.doctor.examination import examine
+        from warmforge.diagnosis.doctor.checks import run_checks
 
-        findings = await examine(cluster)
+        findings = await run_checks(cluster)
         if output is Format.JSON:
             out.print_json({"findings": [finding._asdict() for finding in findings]})
         else:

@@ -14,7 +14,7 @@ from warmforge.telemetry.words import printable
 if TYPE_CHECKING:
     from warmforge.api.pool import PoolSpec
     from warmforge.cluster.client import Cluster
-    from warmforge.diagnosis.lint.findings import Report
+    from warmforge.diagnosis.lint.findings import LintReport
 
 
 def lint(
@@ -41,22 +41,22 @@ def lint(
     context: KubeContext = None,
 ) -> None:
     """Check workflows against the pools: labels, Docker, cache settings and timeouts."""
-    from warmforge.diagnosis.lint.documents import Unreadable
-    from warmforge.diagnosis.lint.labels import Fleet
-    from warmforge.diagnosis.lint.values import pools_in
+    from warmforge.diagnosis.lint.labels import PoolMatcher
+    from warmforge.diagnosis.lint.pool_files import pools_in
     from warmforge.diagnosis.lint.workflows import check, workflow_files
+    from warmforge.diagnosis.lint.yaml_reader import InvalidFile
 
     if repository is not None and not re.fullmatch(r"[\w-]+/[\w.-]+", repository):
         raise typer.BadParameter("write OWNER/REPO, such as acme/app", param_hint="--repository")
     try:
         files = workflow_files(paths)
         specs = pools_in(values) if values else _pools_of_cluster(namespace, kubeconfig, context)
-    except (Unreadable, OSError) as error:
+    except (InvalidFile, OSError) as error:
         fail(printable(error))
-    fleet = Fleet(specs, repository, ignore_label or [])
-    if not fleet.pools:
+    matcher = PoolMatcher(specs, repository, ignore_label or [])
+    if not matcher.pools:
         fail(f"No pool serves {repository}. Check github.url and github.repositories.")
-    report = check(files, fleet)
+    report = check(files, matcher)
     if output is Format.JSON:
         out.print_json(report.to_json())
     else:
@@ -83,7 +83,7 @@ def _pools_of_cluster(namespace: str | None, kubeconfig: str | None, context: st
     return specs
 
 
-def _print(report: "Report") -> None:
+def _print(report: "LintReport") -> None:
     def counted(number: int, noun: str) -> str:
         return f"{number} {noun}{'' if number == 1 else 's'}"
 

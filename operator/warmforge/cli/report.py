@@ -15,7 +15,7 @@ from warmforge.telemetry.words import printable
 
 if TYPE_CHECKING:
     from warmforge.cluster.client import Cluster
-    from warmforge.diagnosis.report.contents import Report
+    from warmforge.diagnosis.report.contents import UsageReport
 
 
 def _month(written: str) -> str:
@@ -63,7 +63,7 @@ def report(
     with_cluster(show, namespace, kubeconfig, context)
 
 
-def _write_page(made: "Report", file: Path) -> None:
+def _write_page(made: "UsageReport", file: Path) -> None:
     from warmforge.diagnosis.report.page import render
 
     try:
@@ -73,7 +73,7 @@ def _write_page(made: "Report", file: Path) -> None:
     typer.echo(f"Wrote {printable(file)}.", err=True)
 
 
-def _print(made: "Report") -> None:
+def _print(made: "UsageReport") -> None:
     from warmforge.diagnosis.report.contents import HEADER
 
     out.console().print(out.table(HEADER, made.cells()))

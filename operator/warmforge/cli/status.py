@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,13 +10,14 @@ import typer
 from warmforge.cli import output as out
 from warmforge.cli.common import Kubeconfig, KubeContext, Namespace, fail, with_cluster
 from warmforge.cli.output import Format, Output
+from warmforge.clock import Clock
 from warmforge.telemetry.words import printable, span
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from warmforge.cluster.client import Cluster
-    from warmforge.diagnosis.status import Summary
+    from warmforge.diagnosis.status import StatusSummary
 
 _WATCH_SECONDS = 2
 
@@ -38,11 +38,11 @@ def status(
     from warmforge.diagnosis.snapshot import read_namespace
     from warmforge.diagnosis.status import summarize
 
-    async def current(cluster: "Cluster") -> "Summary":
-        seen = await read_namespace(cluster, time.time())
-        if not (seen.pools or seen.operator_is_active):
+    async def current(cluster: "Cluster") -> "StatusSummary":
+        snapshot = await read_namespace(cluster, Clock())
+        if not (snapshot.pools or snapshot.operator_is_active):
             fail(f"Namespace {cluster.namespace} has no pool and no operator. Pass the operator's namespace with -n.")
-        return summarize(seen, await read_usage(cluster))
+        return summarize(snapshot, await read_usage(cluster))
 
     async def show(cluster: "Cluster") -> None:
         console = out.console()
@@ -64,7 +64,7 @@ def status(
         with_cluster(show, namespace, kubeconfig, context)
 
 
-def _render(summary: "Summary") -> "RenderableType":
+def _render(summary: "StatusSummary") -> "RenderableType":
     from rich.console import Group
     from rich.text import Text
 

@@ -1,6 +1,5 @@
 """`warmforge why`: why a job waits, or how it ended."""
 
-import time
 from typing import TYPE_CHECKING
 
 import typer
@@ -8,12 +7,13 @@ import typer
 from warmforge.cli import output as out
 from warmforge.cli.common import JobUrl, Kubeconfig, KubeContext, Namespace, with_cluster
 from warmforge.cli.output import Format, Output
+from warmforge.clock import Clock
 from warmforge.diagnosis.jobs import parse_job_url
 from warmforge.telemetry.words import printable
 
 if TYPE_CHECKING:
     from warmforge.cluster.client import Cluster
-    from warmforge.diagnosis.why import Answer
+    from warmforge.diagnosis.why import Explanation
 
 
 def why(
@@ -30,7 +30,7 @@ def why(
         from warmforge.diagnosis.snapshot import read_namespace
         from warmforge.diagnosis.why import explain
 
-        answers = explain(address, await read_namespace(cluster, time.time()))
+        answers = explain(address, await read_namespace(cluster, Clock()))
         if output is Format.JSON:
             out.print_json({"jobs": [each.to_json() for each in answers]})
         else:
@@ -41,11 +41,11 @@ def why(
     with_cluster(answer, namespace, kubeconfig, context)
 
 
-def _sentences(answers: list["Answer"]) -> list[str]:
+def _sentences(answers: list["Explanation"]) -> list[str]:
     """A matrix's jobs mostly share one fate, which is told once."""
     if len(answers) == 1:
         return [f"{answers[0].message} ({answers[0].reason})"]
-    alike: dict[tuple[str, str | None, str], list[Answer]] = {}
+    alike: dict[tuple[str, str | None, str], list[Explanation]] = {}
     for each in answers:
         alike.setdefault((each.reason, each.pool, "" if each.pool else each.message), []).append(each)
     lines = []

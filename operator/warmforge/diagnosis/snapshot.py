@@ -15,7 +15,7 @@ from warmforge.planning.matching import serves, smallest_first
 
 
 @dataclass(frozen=True)
-class NamespaceState:
+class NamespaceSnapshot:
     now: float
     namespace: str
     operator_is_active: bool
@@ -35,7 +35,7 @@ class NamespaceState:
         return next((found for found in self.pools[pool][1].conditions if found.type == kind), None)
 
 
-async def read_namespace(cluster: Cluster, now: float) -> NamespaceState:
+async def read_namespace(cluster: Cluster, clock: Clock) -> NamespaceSnapshot:
     pools = await state.read_pools(cluster)
-    active, queue = await state.operator_is_active(cluster, Clock()), await state.read_published_queue(cluster)
-    return NamespaceState(now, cluster.namespace, active, pools, queue, await state.read_records(cluster))
+    active, queue = await state.operator_is_active(cluster, clock), await state.read_published_queue(cluster)
+    return NamespaceSnapshot(clock(), cluster.namespace, active, pools, queue, await state.read_records(cluster))

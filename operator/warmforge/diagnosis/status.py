@@ -3,7 +3,7 @@
 from warmforge.api.published_queue import CredentialStatus
 from warmforge.api.usage import Month, Totals, month_of
 from warmforge.api.values import Model, parse_time
-from warmforge.diagnosis.snapshot import NamespaceState
+from warmforge.diagnosis.snapshot import NamespaceSnapshot
 
 _RECENT_SECONDS = 86400
 
@@ -24,40 +24,40 @@ class PoolSummary(Model):
     notes: list[str]
 
 
-class Summary(Model):
+class StatusSummary(Model):
     operator_is_active: bool
     pools: list[PoolSummary]
     unmatched_jobs: int  # those for other runners included
     github: list[CredentialStatus]
 
 
-def summarize(seen: NamespaceState, usage: dict[str, Month]) -> Summary:
+def summarize(snapshot: NamespaceSnapshot, usage: dict[str, Month]) -> StatusSummary:
     oldest: dict[str, int] = {}
     unmatched = 0
-    for group in seen.queue.groups:
-        if pools := seen.serving(group):
+    for group in snapshot.queue.groups:
+        if pools := snapshot.serving(group):
             first = min(queued_at for _, _, queued_at in group.jobs)
             oldest[pools[0].name] = min(first, oldest.get(pools[0].name, first))
         else:
             unmatched += len(group.jobs)
-    month = usage.get(month_of(seen.now), {})
-    return Summary(
-        operator_is_active=seen.operator_is_active,
+    month = usage.get(month_of(snapshot.now), {})
+    return StatusSummary(
+        operator_is_active=snapshot.operator_is_active,
         pools=[
-            _pool(name, seen, oldest.get(name), sum(month.get(name, {}).values(), Totals()))
-            for name in sorted(seen.pools)
+            _pool(name, snapshot, oldest.get(name), sum(month.get(name, {}).values(), Totals()))
+            for name in sorted(snapshot.pools)
         ],
         unmatched_jobs=unmatched,
-        github=seen.queue.links,
+        github=snapshot.queue.links,
     )
 
 
-def _pool(name: str, seen: NamespaceState, oldest: int | None, used: Totals) -> PoolSummary:
-    spec, status = seen.pools[name]
+def _pool(name: str, snapshot: NamespaceSnapshot, oldest: int | None, used: Totals) -> PoolSummary:
+    spec, status = snapshot.pools[name]
     recent = [
         job.cache
-        for of, job in seen.records
-        if of.pool == name and seen.now - parse_time(job.finished_at) < _RECENT_SECONDS
+        for of, job in snapshot.records
+        if of.pool == name and snapshot.now - parse_time(job.finished_at) < _RECENT_SECONDS
     ]
     hits, misses = sum(use.hits or 0 for use in recent), sum(use.misses or 0 for use in recent)
     troubles = [c for c in status.conditions if (c.type, c.status) in (("Ready", "False"), ("JobsWaiting", "True"))]
@@ -67,7 +67,7 @@ def _pool(name: str, seen: NamespaceState, oldest: int | None, used: Totals) -> 
         name=name,
         ready=any((c.type, c.status) == ("Ready", "True") for c in status.conditions),
         queued_jobs=status.queued_jobs,
-        oldest_wait_seconds=None if oldest is None else max(0, round(seen.now - oldest)),
+        oldest_wait_seconds=None if oldest is None else max(0, round(snapshot.now - oldest)),
         starting_runners=status.starting_runners,
         idle_runners=status.idle_runners,
         busy_runners=status.busy_runners,

@@ -7,12 +7,12 @@ from warmforge.api.published_queue import JobGroup
 from warmforge.api.reasons import Reason
 from warmforge.api.values import Model, parse_time
 from warmforge.diagnosis.jobs import JobAddress, latest_records
-from warmforge.diagnosis.snapshot import NamespaceState
+from warmforge.diagnosis.snapshot import NamespaceSnapshot
 from warmforge.diagnosis.unmatched import covering, unmatched
 from warmforge.telemetry.words import span
 
 
-class Answer(Model):
+class Explanation(Model):
     state: str  # Queued, Running, Ended or Unknown
     reason: str
     message: str
@@ -22,18 +22,18 @@ class Answer(Model):
     place: int | None = None  # in the pool's line, from 1
 
 
-def explain(address: JobAddress, seen: NamespaceState) -> list[Answer]:
-    answers = [_of_record(spec, status, seen) for spec, status in latest_records(address, seen.records)]
-    if not seen.operator_is_active and not (answers and address.job_id and answers[0].state == "Ended"):
+def explain(address: JobAddress, snapshot: NamespaceSnapshot) -> list[Explanation]:
+    answers = [_of_record(spec, status, snapshot) for spec, status in latest_records(address, snapshot.records)]
+    if not snapshot.operator_is_active and not (answers and address.job_id and answers[0].state == "Ended"):
         message = (
-            f"No operator is active in namespace {seen.namespace}, so no pod starts. Pass its namespace with -n, "
-            f"or look at: kubectl -n {seen.namespace} get pods"
+            f"No operator is active in namespace {snapshot.namespace}, so no pod starts. Pass its namespace with -n, "
+            f"or look at: kubectl -n {snapshot.namespace} get pods"
         )
-        return [*answers, Answer(state="Unknown", reason=Reason.OPERATOR_DOWN, message=message)]
-    return [*answers, *_of_queue(address, seen)] or [_of_unseen(address, seen)]
+        return [*answers, Explanation(state="Unknown", reason=Reason.OPERATOR_DOWN, message=message)]
+    return [*answers, *_of_queue(address, snapshot)] or [_of_unknown_job(address, snapshot)]
 
 
-def _of_record(spec: JobSpec, status: JobStatus, seen: NamespaceState) -> Answer:
+def _of_record(spec: JobSpec, status: JobStatus, snapshot: NamespaceSnapshot) -> Explanation:
     if status.phase == "Completed" or status.reason:
         rerun = (f" {found.message}" for found in status.conditions if found.type == "Rerun")
         state, reason = "Ended", status.reason or Reason.NO_RESULT
@@ -46,41 +46,46 @@ def _of_record(spec: JobSpec, status: JobStatus, seen: NamespaceState) -> Answer
         )
     else:
         state, reason = "Running", Reason.RUNNING
-        message = (
-            f"It has been running for {span(seen.now - parse_time(status.started_at, seen.now))}, in pod {spec.pod}."
-        )
-    return Answer(
+        elapsed = snapshot.now - parse_time(status.started_at, snapshot.now)
+        message = f"It has been running for {span(elapsed)}, in pod {spec.pod}."
+    return Explanation(
         state=state, reason=reason, message=message, job_id=spec.job_id, job_name=spec.job_name, pool=spec.pool
     )
 
 
-def _of_queue(address: JobAddress, seen: NamespaceState) -> Iterator[Answer]:
-    started = {spec.job_id for spec, _ in seen.records}  # the queue lags
+def _of_queue(address: JobAddress, snapshot: NamespaceSnapshot) -> Iterator[Explanation]:
+    started = {spec.job_id for spec, _ in snapshot.records}  # the queue lags
     lines: dict[str, list[tuple[int, int]]] = {}
-    for group in seen.queue.groups:
-        for pool in seen.serving(group) if group.reason is None else ():
+    for group in snapshot.queue.groups:
+        for pool in snapshot.serving(group) if group.reason is None else ():
             lines.setdefault(pool.name, []).extend(
                 (queued_at, job_id) for job_id, _, queued_at in group.jobs if job_id not in started
             )
     places = {name: {job_id: n for n, (_, job_id) in enumerate(sorted(line), 1)} for name, line in lines.items()}
-    for group in (group for group in seen.queue.groups if group.repository == address.repository):
-        pools = [pool.name for pool in seen.serving(group)]
+    for group in (group for group in snapshot.queue.groups if group.repository == address.repository):
+        pools = [pool.name for pool in snapshot.serving(group)]
         for job_id, run_id, _ in group.jobs:
             if job_id in started or (job_id != address.job_id if address.job_id else run_id != address.run_id):
                 continue
             if not pools:
-                yield Answer(
-                    state="Queued", reason=Reason.NO_MATCHING_POOL, message=_unmatched(group, seen), job_id=job_id
+                yield Explanation(
+                    state="Queued", reason=Reason.NO_MATCHING_POOL, message=_unmatched(group, snapshot), job_id=job_id
                 )
             elif group.reason:
-                yield Answer(state="Queued", reason=group.reason, message=group.message, job_id=job_id, pool=pools[0])
+                yield Explanation(
+                    state="Queued", reason=group.reason, message=group.message, job_id=job_id, pool=pools[0]
+                )
             else:
-                options = [_in_line(job_id, pool, places[pool][job_id], seen) for pool in pools]
+                options = [_of_waiting_job(job_id, pool, places[pool][job_id], snapshot) for pool in pools]
                 yield min(options, key=lambda option: _RANKS.get(option.reason, 1))
 
 
-def _in_line(job_id: int, pool: str, place: int, seen: NamespaceState) -> Answer:
-    status, waiting, ready = seen.pools[pool][1], seen.condition(pool, "JobsWaiting"), seen.condition(pool, "Ready")
+def _of_waiting_job(job_id: int, pool: str, place: int, snapshot: NamespaceSnapshot) -> Explanation:
+    status, waiting, ready = (
+        snapshot.pools[pool][1],
+        snapshot.condition(pool, "JobsWaiting"),
+        snapshot.condition(pool, "Ready"),
+    )
     reason, message = Reason.RUNNERS_STARTING.value, "A pod is starting for it."
     is_ready = ready is None or ready.status == "True"
     about_others = waiting and is_ready and waiting.reason in _ABOUT_SOME_JOBS  # the queue would name this one
@@ -93,7 +98,7 @@ def _in_line(job_id: int, pool: str, place: int, seen: NamespaceState) -> Answer
         reason, message = Reason.JUST_QUEUED, "It was only just seen."
     fix = _FIXES.get(reason, "")
     message = f"It is number {place} in line for pool {pool}. {message.rstrip('.')}.{fix}"
-    return Answer(state="Queued", reason=reason, message=message, job_id=job_id, pool=pool, place=place)
+    return Explanation(state="Queued", reason=reason, message=message, job_id=job_id, pool=pool, place=place)
 
 
 _ABOUT_SOME_JOBS = (Reason.REPOSITORY_LIMIT, Reason.BUDGET_SPENT, Reason.JOB_NOT_ASSIGNED)
@@ -110,31 +115,35 @@ _FIXES: dict[str, str] = {
 }
 
 
-def _unmatched(group: JobGroup, seen: NamespaceState) -> str:
-    return " ".join([*unmatched(group.labels, covering(group.repository, seen.usable_pools)), *_unreadable(seen)])
+def _unmatched(group: JobGroup, snapshot: NamespaceSnapshot) -> str:
+    return " ".join(
+        [*unmatched(group.labels, covering(group.repository, snapshot.usable_pools)), *_unreadable(snapshot)]
+    )
 
 
-def _unreadable(seen: NamespaceState) -> Iterator[str]:
-    for name, (spec, _) in seen.pools.items():
-        if spec is None and (ready := seen.condition(name, "Ready")):
+def _unreadable(snapshot: NamespaceSnapshot) -> Iterator[str]:
+    for name, (spec, _) in snapshot.pools.items():
+        if spec is None and (ready := snapshot.condition(name, "Ready")):
             yield f"Pool {name} cannot be read: {ready.message}"
 
 
-def _of_unseen(address: JobAddress, seen: NamespaceState) -> Answer:
-    pools = covering(address.repository, seen.usable_pools)
+def _of_unknown_job(address: JobAddress, snapshot: NamespaceSnapshot) -> Explanation:
+    pools = covering(address.repository, snapshot.usable_pools)
     if not pools:
         message = (
             f"No pool serves {address.repository}. Check github.url and github.repositories, and the namespace (-n)."
         )
-        return Answer(state="Unknown", reason=Reason.NO_MATCHING_POOL, message=" ".join([message, *_unreadable(seen)]))
+        return Explanation(
+            state="Unknown", reason=Reason.NO_MATCHING_POOL, message=" ".join([message, *_unreadable(snapshot)])
+        )
     for pool in pools:
-        if (link := seen.condition(pool.name, "GitHubConnected")) and link.status == "False":
+        if (link := snapshot.condition(pool.name, "GitHubConnected")) and link.status == "False":
             message = f"The operator cannot see GitHub's queue. {link.message}{_FIXES.get(link.reason, '')}"
-            return Answer(state="Unknown", reason=link.reason, message=message, pool=pool.name)
+            return Explanation(state="Unknown", reason=link.reason, message=message, pool=pool.name)
     message = (
         "It is not queued, and has not run here. It may be seconds old, wait for an approval, another job or a "
         "concurrency group, or have run elsewhere. If GitHub shows it as queued, give the App access to its repository."
     )
-    if seen.queue.left_out:
-        message = f"It may be among the {seen.queue.left_out} newest jobs, at the end of a very long queue."
-    return Answer(state="Unknown", reason=Reason.NOT_QUEUED, message=message)
+    if snapshot.queue.left_out:
+        message = f"It may be among the {snapshot.queue.left_out} newest jobs, at the end of a very long queue."
+    return Explanation(state="Unknown", reason=Reason.NOT_QUEUED, message=message)

@@ -58,7 +58,7 @@ def setup(namespace, monkeypatch, tmp_path):
                 seen.set_exception(error)
 
         monkeypatch.setattr(webbrowser, "open", opened)
-        monkeypatch.setattr("warmforge.cli.setup.flow._PATIENCE", 20)
+        monkeypatch.setattr("warmforge.app_setup.flow._BROWSER_TIMEOUT", 20)
         done = warmforge(namespace, "setup", "github", *arguments)
         return done, seen.result(5) if person else None
 

@@ -9,7 +9,7 @@ from warmforge.api.published_queue import JobGroup, PublishedQueue
 from warmforge.api.values import timestamp
 from warmforge.cli.main import app, with_leading_options_last
 from warmforge.diagnosis.jobs import JobAddress
-from warmforge.diagnosis.snapshot import NamespaceState
+from warmforge.diagnosis.snapshot import NamespaceSnapshot
 from warmforge.diagnosis.why import explain
 
 
@@ -26,7 +26,7 @@ def status(kind, holds, reason, queued=0):
 
 def answer(**pools):
     queue = PublishedQueue(groups=[JobGroup(api_url=API, repository=REPOSITORY, labels=["gpu"], jobs=[(1, 1, 0)])])
-    (only,) = explain(JobAddress(REPOSITORY, 1, None, 1), NamespaceState(NOW, "ci", True, pools, queue, []))
+    (only,) = explain(JobAddress(REPOSITORY, 1, None, 1), NamespaceSnapshot(NOW, "ci", True, pools, queue, []))
     return only
 
 

@@ -1,7 +1,9 @@
-import pytest
-import typer
+import re
 
-from warmforge.cli.setup import addresses
+import pytest
+
+from warmforge.app_setup import addresses
+from warmforge.errors import UserError
 
 COM = "https://api.github.com"
 
@@ -22,7 +24,7 @@ COM = "https://api.github.com"
     ],
 )
 def test_addresses_as_people_paste_them(pasted, url, api_url):
-    link = addresses.link(pasted, None, "github")
+    link = addresses.github_settings(pasted, None, "github")
     assert (link.url, link.target.api_url) == (url, api_url)
 
 
@@ -38,15 +40,14 @@ def test_addresses_as_people_paste_them(pasted, url, api_url):
         (("github.com/acme", None, "My Secret"), "--secret-name"),
     ],
 )
-def test_bad_input_names_the_fix(arguments, words, capsys):
-    with pytest.raises(typer.Exit):
-        addresses.link(*arguments)
-    assert words in capsys.readouterr().err
+def test_bad_input_names_the_fix(arguments, words):
+    with pytest.raises(UserError, match=re.escape(words)):
+        addresses.github_settings(*arguments)
 
 
 def test_webhook_addresses():
     for pasted in ("ci.example.com", "https://ci.example.com/", " https://ci.example.com/webhook/"):
-        assert addresses.webhook(pasted) == "https://ci.example.com/webhook"
+        assert addresses.webhook_url(pasted) == "https://ci.example.com/webhook"
     for pasted in ("", "http://localhost:8080/webhook", "127.0.0.1", "ftp://ci.example.com"):
-        with pytest.raises(typer.Exit):
-            addresses.webhook(pasted)
+        with pytest.raises(UserError):
+            addresses.webhook_url(pasted)

@@ -1,1 +1,1 @@
-"""`warmforge doctor`: checks an installation, and changes nothing. Start at `examination`."""
+"""`warmforge doctor`: checks an installation, and changes nothing. Start at `checks`."""

@@ -13,7 +13,7 @@ from warmforge.controller.state.objects import PoolObject
 from warmforge.diagnosis.doctor.findings import Result, Verdict
 
 _CHART, _COMPONENT = "app.kubernetes.io/name=warmforge", "app.kubernetes.io/component"
-_PASSING = (Reason.CONNECTING, Reason.DRAINING, Reason.RATE_LIMITED)
+_TEMPORARY_REASONS = (Reason.CONNECTING, Reason.DRAINING, Reason.RATE_LIMITED)
 _USUAL_WAITS = (Reason.RUNNERS_STARTING, Reason.AWAITING_ASSIGNMENT)
 
 
@@ -29,7 +29,7 @@ async def operator(cluster: Cluster) -> Verdict:
         return Result.OK, "An operator is active."
     with contextlib.suppress(ClusterError):
         if deployment := await deployment_of(cluster, "operator"):
-            return Result.FAILURE, f"No operator is active. {await _trouble(cluster, deployment, 'operator')}"
+            return Result.FAILURE, f"No operator is active. {await _why_not_ready(cluster, deployment, 'operator')}"
     return Result.FAILURE, "No operator is active. Install the chart or run `warmforge operator`, or check -n."
 
 
@@ -41,13 +41,13 @@ async def shared_cache(cluster: Cluster) -> Verdict:
     count = f"{ready} of {wanted} replicas answer their health check."
     if ready and ready >= wanted:
         return Result.OK, count
-    trouble = await _trouble(cluster, deployment, "cache")
+    trouble = await _why_not_ready(cluster, deployment, "cache")
     if ready:
         return Result.WARNING, f"{count} {trouble}"
     return Result.FAILURE, f"The shared cache is down, so builds have only their own volume. {trouble}"
 
 
-async def _trouble(cluster: Cluster, deployment: Json, component: str) -> str:
+async def _why_not_ready(cluster: Cluster, deployment: Json, component: str) -> str:
     name, kubectl = deployment["metadata"]["name"], f"kubectl -n {cluster.namespace}"
     if not deployment["spec"]["replicas"]:
         return f"It is scaled to zero: {kubectl} scale deployment/{name} --replicas=1"
@@ -56,12 +56,12 @@ async def _trouble(cluster: Cluster, deployment: Json, component: str) -> str:
             return f"Its pod is refused: {condition.get('message')}"
     with contextlib.suppress(ClusterError):
         for pod in await cluster.items(kinds.PODS, f"{_CHART},{_COMPONENT}={component}"):
-            if cause := next(_pod_troubles(pod.get("status", {})), None):
+            if cause := next(_pod_wait_reasons(pod.get("status", {})), None):
                 return f"Its pod waits ({cause}). See: {kubectl} describe pod {pod['metadata']['name']}"
     return f"See: {kubectl} logs deployment/{name}"
 
 
-def _pod_troubles(status: Json) -> Iterator[str]:
+def _pod_wait_reasons(status: Json) -> Iterator[str]:
     for condition in status.get("conditions", []):
         if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
             yield condition.get("message", "for a node")
@@ -70,11 +70,11 @@ def _pod_troubles(status: Json) -> Iterator[str]:
             yield ": ".join(filter(None, (waiting.get("reason"), waiting.get("message"))))
 
 
-def pool(found: PoolObject, stale: bool) -> Iterator[Verdict]:
+def pool(found: PoolObject, operator_down: bool) -> Iterator[Verdict]:
     if found.invalid:
         yield Result.FAILURE, f"{found.invalid.message} ({found.invalid.reason})"
         return
-    if stale or not found.status or not found.status.conditions:
+    if operator_down or not found.status or not found.status.conditions:
         yield Result.SKIPPED, "No active operator has reported on this pool."
         return
     conditions = {condition.type: condition for condition in found.status.conditions}
@@ -82,7 +82,10 @@ def pool(found: PoolObject, stale: bool) -> Iterator[Verdict]:
     if ready.status == "True":
         yield Result.OK, ready.message
     else:
-        yield Result.WARNING if ready.reason in _PASSING else Result.FAILURE, f"{ready.message} ({ready.reason})"
+        yield (
+            Result.WARNING if ready.reason in _TEMPORARY_REASONS else Result.FAILURE,
+            f"{ready.message} ({ready.reason})",
+        )
     if waiting and waiting.status == "True" and waiting.reason not in (*_USUAL_WAITS, ready.reason):
         yield Result.WARNING, f"Jobs wait: {waiting.message} ({waiting.reason})"
     if (exposed := conditions.get("Exposed")) and exposed.reason == Reason.MACHINES_EXPOSED:

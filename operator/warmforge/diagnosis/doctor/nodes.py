@@ -5,60 +5,63 @@ from warmforge.api.values import Json
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster
 from warmforge.diagnosis.doctor import scheduling
-from warmforge.diagnosis.doctor.findings import Result, Verdict, some
+from warmforge.diagnosis.doctor.findings import Result, Verdict, list_names
 from warmforge.diagnosis.doctor.scheduling import Amounts
 
-_GPU_MARKS = {
+_GPU_LABELS_AND_TAINTS = {
     "nvidia.com/gpu",
     "nvidia.com/gpu.present",
     "cloud.google.com/gke-accelerator",
     "k8s.amazonaws.com/accelerator",
     "karpenter.k8s.aws/instance-gpu-count",
 }
-_SIZED_TO_FIT = "karpenter.sh/nodepool"  # its next node can be larger than any that is up
-_FROM_ZERO = "That is fine if an autoscaler adds one; otherwise add a node, or correct the pool's nodeSelector."
+_KARPENTER_LABEL = "karpenter.sh/nodepool"  # its next node can be larger than any that is up
+_AUTOSCALER_ADVICE = "That is fine if an autoscaler adds one; otherwise add a node, or correct the pool's nodeSelector."
 _MOST_COMPARED = 20
 
 
-class Nodes:
+class NodeChecks:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._all: list[Json] | None = None
-        self._rooms: dict[str, Amounts] = {}
+        self._capacities: dict[str, Amounts] = {}
 
     async def gpus(self, pod: Json, wanted: Resources) -> Verdict:
         nodes, resource = await self._selected(pod), wanted.gpu_resource_name
         offering = [node for node in nodes if _allocatable(node).get(resource)]
         if offering:
-            return Result.OK, f"{resource} is on offer from {some(map(_name, offering))}."
+            return Result.OK, f"{resource} is on offer from {list_names(map(_name, offering))}."
         fix = (
             "Install the driver and the device plugin, or correct resources.gpuResourceName. A new node needs minutes."
         )
         if marked := [node for node in nodes if _looks_like_gpu_node(node)]:
-            return Result.FAILURE, f"No {resource} is on offer from the GPU nodes {some(map(_name, marked))}. {fix}"
+            return (
+                Result.FAILURE,
+                f"No {resource} is on offer from the GPU nodes {list_names(map(_name, marked))}. {fix}",
+            )
         if nodes and scheduling.chooses_nodes(pod):
-            return Result.WARNING, f"The pool selects {some(map(_name, nodes))}, with no {resource}. {fix}"
-        return Result.NOTE, f"No node with {resource} is up for this pool. {_FROM_ZERO}"
+            return Result.WARNING, f"The pool selects {list_names(map(_name, nodes))}, with no {resource}. {fix}"
+        return Result.NOTE, f"No node with {resource} is up for this pool. {_AUTOSCALER_ADVICE}"
 
     async def fit(self, pod: Json, wanted: Resources) -> Verdict:
         nodes, gpu = await self._selected(pod), wanted.gpu_resource_name
         nodes = [node for node in nodes if not wanted.gpu or _allocatable(node).get(gpu)]
         if not nodes:
-            return Result.NOTE, f"No node that the pool selects is up. {_FROM_ZERO}"
+            return Result.NOTE, f"No node that the pool selects is up. {_AUTOSCALER_ADVICE}"
         # Unless the pool points at these very nodes, an autoscaler may have another kind for it.
         meant = scheduling.chooses_nodes(pod) or any(0 < wanted.gpu <= _allocatable(node).get(gpu, 0) for node in nodes)
-        certain = meant and not any(_SIZED_TO_FIT in node["metadata"].get("labels", {}) for node in nodes)
+        certain = meant and not any(_KARPENTER_LABEL in node["metadata"].get("labels", {}) for node in nodes)
         result = Result.FAILURE if certain else Result.WARNING
         unless = "" if certain else " Ignore this if an autoscaler can add another kind of node."
-        usable = [node for node in nodes if not scheduling.barring_taints(pod, node)]
+        usable = [node for node in nodes if not scheduling.untolerated_taints(pod, node)]
         if not usable:
-            taints = some({taint for node in nodes for taint in scheduling.barring_taints(pod, node)})
+            taints = list_names({taint for node in nodes for taint in scheduling.untolerated_taints(pod, node)})
             return result, f"Its nodes have taints that it does not tolerate: {taints}. Add tolerations.{unless}"
         needs = scheduling.requests(pod)
         usable.sort(key=lambda node: _share(needs, _allocatable(node)), reverse=True)
         rooms: dict[str, Amounts] = {}
         for node in usable[:_MOST_COMPARED]:
-            rooms[_name(node)] = room = await self._room(node)
+            rooms[_name(node)] = room = await self._capacity_left(node)
             if not _lacking(needs, room):
                 return Result.OK, f"The pod fits {_name(node)}, beside its DaemonSet pods."
         name, room = max(rooms.items(), key=lambda entry: _share(needs, entry[1]))
@@ -76,14 +79,14 @@ class Nodes:
             self._all = await self._cluster.items(kinds.NODES)
         return [node for node in self._all if scheduling.selects(pod, node)]
 
-    async def _room(self, node: Json) -> Amounts:
+    async def _capacity_left(self, node: Json) -> Amounts:
         name = _name(node)
-        if name not in self._rooms:
+        if name not in self._capacities:
             live = f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed"
             pods = [pod async for page in self._cluster.pages(kinds.ALL_PODS, fields=live) for pod in page["items"]]
             taken = scheduling.total(scheduling.requests(pod["spec"]) for pod in pods if _comes_with_its_node(pod))
-            self._rooms[name] = {key: max(0, size - taken.get(key, 0)) for key, size in _allocatable(node).items()}
-        return self._rooms[name]
+            self._capacities[name] = {key: max(0, size - taken.get(key, 0)) for key, size in _allocatable(node).items()}
+        return self._capacities[name]
 
 
 def _name(node: Json) -> str:
@@ -96,7 +99,7 @@ def _allocatable(node: Json) -> Amounts:
 
 def _looks_like_gpu_node(node: Json) -> bool:
     taints = (taint["key"] for taint in node.get("spec", {}).get("taints", []))
-    return not _GPU_MARKS.isdisjoint([*node["metadata"].get("labels", {}), *taints])
+    return not _GPU_LABELS_AND_TAINTS.isdisjoint([*node["metadata"].get("labels", {}), *taints])
 
 
 def _comes_with_its_node(pod: Json) -> bool:

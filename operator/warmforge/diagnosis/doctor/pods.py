@@ -33,7 +33,7 @@ async def pod_settings(cluster: Cluster) -> Installation:
     )
 
 
-class Rehearsal:
+class PodDryRun:
     def __init__(
         self, cluster: Cluster, pool: PoolObject, spec: PoolSpec, settings: Installation, placement: Placement | None
     ) -> None:

@@ -10,7 +10,7 @@ from warmforge.manifests.merge import REQUIRED
 Amounts = dict[str, float]
 
 # A node has these only while it starts, ails or leaves. They say nothing of the next one of its kind.
-_PASSING_TAINT = re.compile(
+_TEMPORARY_TAINT = re.compile(
     r"node\.(cloudprovider\.)?kubernetes\.io/.*|.*ClusterAutoscaler|karpenter\.sh/.*|.*/agent-not-ready"
     r"|(startup|status|ignore)-taint\..*"
 )
@@ -62,12 +62,12 @@ def selects(pod: Json, node: Json) -> bool:
     return pod.get("nodeSelector", {}).items() <= labels.items() and (not _terms(pod) or any(map(matches, _terms(pod))))
 
 
-def barring_taints(pod: Json, node: Json) -> list[str]:
+def untolerated_taints(pod: Json, node: Json) -> list[str]:
     return [
         f"{taint['key']}{'=' + taint['value'] if taint.get('value') else ''}:{taint['effect']}"
         for taint in node.get("spec", {}).get("taints", [])
         if taint["effect"] != "PreferNoSchedule"
-        and not _PASSING_TAINT.fullmatch(taint["key"])
+        and not _TEMPORARY_TAINT.fullmatch(taint["key"])
         and not any(_tolerates(toleration, taint) for toleration in pod.get("tolerations", []))
     ]
 

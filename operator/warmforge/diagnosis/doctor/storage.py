@@ -5,10 +5,13 @@ from warmforge.api.values import Json
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.controller.state.objects import PoolObject
-from warmforge.diagnosis.doctor.findings import Result, Verdict, some
+from warmforge.diagnosis.doctor.findings import Result, Verdict, list_names
 from warmforge.manifests.companions import volume_claim
 
-_DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+_DEFAULT_ANNOTATIONS = (
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+)
 
 
 async def volumes(cluster: Cluster, pool: PoolObject, volume: CacheVolume) -> Verdict:
@@ -18,7 +21,7 @@ async def volumes(cluster: Cluster, pool: PoolObject, volume: CacheVolume) -> Ve
     name = volume.storage_class_name or _default(list(classes.values()))
     if name is None or name not in classes:
         missing = f"StorageClass {name} does not exist" if name else "The cluster has no default StorageClass"
-        fix = f"Set cache.volume.storageClassName to one of: {some(classes)}." if classes else "Create one."
+        fix = f"Set cache.volume.storageClassName to one of: {list_names(classes)}." if classes else "Create one."
         return Result.FAILURE, f"{missing}, so pods get no cache volume. {fix}"
     try:
         await cluster.dry_run_create(kinds.CLAIMS, volume_claim(pool.owner.volume_name("doctor"), pool.owner, volume))
@@ -37,6 +40,8 @@ async def volumes(cluster: Cluster, pool: PoolObject, volume: CacheVolume) -> Ve
 def _default(classes: list[Json]) -> str | None:
     """Of several, Kubernetes takes the newest."""
     marked = [
-        one["metadata"] for one in classes if "true" in map(one["metadata"].get("annotations", {}).get, _DEFAULT_MARKS)
+        one["metadata"]
+        for one in classes
+        if "true" in map(one["metadata"].get("annotations", {}).get, _DEFAULT_ANNOTATIONS)
     ]
     return max(marked, key=lambda metadata: metadata["creationTimestamp"])["name"] if marked else None

@@ -7,8 +7,10 @@ from warmforge.cluster.client import Cluster
 from warmforge.diagnosis.doctor.findings import Result, Verdict
 from warmforge.github.credentials import read_webhook_secret
 
-_LATE = 180  # the published queue rounds down to the minute, and GitHub can take its time
-_LOOK = "Look at the webhook's recent deliveries on GitHub: it needs the address of /webhook, and Workflow jobs."
+_DELIVERY_DELAY = 180  # the published queue rounds down to the minute, and GitHub can take its time
+_CHECK_DELIVERIES = (
+    "Look at the webhook's recent deliveries on GitHub: it needs the address of /webhook, and Workflow jobs."
+)
 
 
 async def arrival(cluster: Cluster, pool: GitHub) -> Verdict:
@@ -28,13 +30,19 @@ async def arrival(cluster: Cluster, pool: GitHub) -> Verdict:
     if not expected:
         return Result.OK, f"None is set up, and polling finds jobs every {pool.poll_interval} or so."
     if not signed:
-        return Result.WARNING, f"None has arrived since the operator started. If a job has run since: {_LOOK}"
+        return (
+            Result.WARNING,
+            f"None has arrived since the operator started. If a job has run since: {_CHECK_DELIVERIES}",
+        )
     queued = (
         queued_at
         for group in queue.groups
         if group.api_url == target.api_url and target.covers(group.repository)
         for _, _, queued_at in group.jobs
     )
-    if max(queued, default=0) > signed + _LATE:
-        return Result.WARNING, f"Polling has found newer jobs than the last delivery, at {timestamp(signed)}. {_LOOK}"
+    if max(queued, default=0) > signed + _DELIVERY_DELAY:
+        return (
+            Result.WARNING,
+            f"Polling has found newer jobs than the last delivery, at {timestamp(signed)}. {_CHECK_DELIVERIES}",
+        )
     return Result.OK, f"The last one arrived at {timestamp(signed)}."

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from warmforge.diagnosis.lint.documents import Map
 from warmforge.diagnosis.lint.expressions import Contexts, as_text, resolve
-from warmforge.diagnosis.lint.findings import Problem, Rule
-from warmforge.diagnosis.lint.steps import Step
+from warmforge.diagnosis.lint.findings import Rule, Violation
+from warmforge.diagnosis.lint.steps import WorkflowStep
+from warmforge.diagnosis.lint.yaml_reader import YamlMap
 
 # sccache uses one storage, and prefers each of these to WebDAV, which is Warmforge's.
 _OTHER_STORAGE = (
@@ -21,7 +21,9 @@ _CACHE_ACTIONS = {"actions/cache", "actions/cache/restore", "actions/cache/save"
 _CACHED_PATH = re.compile(r"(?<![a-z])s?ccache|bazel[-_](disk|cache|repo)|\.cache/(bazel|pip)\b", re.IGNORECASE)
 
 
-def cache_problems(workflow: Map, job: Map, steps: Sequence[Step], contexts: Contexts) -> Iterator[Problem]:
+def cache_problems(
+    workflow: YamlMap, job: YamlMap, steps: Sequence[WorkflowStep], contexts: Contexts
+) -> Iterator[Violation]:
     uses_bazel = any("bazel" in str(step.written.get("run")) for step in steps)
     levels = [workflow, job, job.part("container")]
     shared = {name: level.part("env") for level in levels for name in level.part("env")}  # the innermost wins
@@ -31,7 +33,7 @@ def cache_problems(workflow: Map, job: Map, steps: Sequence[Step], contexts: Con
             yield _bypass(env.lines[name], f"`{name}`")
         elif name == "HOME" and uses_bazel and not job.get("container"):
             message = "With another `HOME`, Bazel does not read the ~/.bazelrc that names Warmforge's cache."
-            yield Problem(env.lines[name], Rule.CACHE_BYPASSED, "warning", message, "Leave HOME as it is.")
+            yield Violation(env.lines[name], Rule.CACHE_BYPASSED, "warning", message, "Leave HOME as it is.")
     for step in steps:
         for line, text in step.script():
             yield from (
@@ -41,7 +43,7 @@ def cache_problems(workflow: Map, job: Map, steps: Sequence[Step], contexts: Con
         if _repeats_our_work(step):
             message = f"`{step.action}` moves files that Warmforge caches anyway, which costs time."
             fix = "Remove the step, or that path from it. If it installs a tool, put that in the pool's image."
-            yield Problem(step.written.lines["uses"], Rule.REDUNDANT_CACHE, "warning", message, fix)
+            yield Violation(step.written.lines["uses"], Rule.REDUNDANT_CACHE, "warning", message, fix)
 
 
 def _diverts(name: str, value: str | None) -> bool:
@@ -52,12 +54,12 @@ def _diverts(name: str, value: str | None) -> bool:
     return value.lower() not in ("", "0", "false", "off")
 
 
-def _bypass(line: int, what: str) -> Problem:
+def _bypass(line: int, what: str) -> Violation:
     fix = "Remove it. A pod's build tools are set up already."
-    return Problem(line, Rule.CACHE_BYPASSED, "warning", f"{what} leads the build past Warmforge's cache.", fix)
+    return Violation(line, Rule.CACHE_BYPASSED, "warning", f"{what} leads the build past Warmforge's cache.", fix)
 
 
-def _repeats_our_work(step: Step) -> bool:
+def _repeats_our_work(step: WorkflowStep) -> bool:
     if step.action in _CACHE_ACTIONS:
         return bool(_CACHED_PATH.search(str(step.written.part("with").get("path"))))
     return step.action == "hendrikmuhs/ccache-action"

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from warmforge.diagnosis.lint.documents import Map
 from warmforge.diagnosis.lint.expressions import UNKNOWN, Contexts, member, resolve
-from warmforge.diagnosis.lint.findings import Problem, Rule
-from warmforge.diagnosis.lint.steps import Step, all_steps
+from warmforge.diagnosis.lint.findings import Rule, Violation
+from warmforge.diagnosis.lint.steps import WorkflowStep, all_steps
+from warmforge.diagnosis.lint.yaml_reader import YamlMap
 from warmforge.model import Pool
 
 _QUOTED = re.compile(r"""'[^']*'|"(?:(?!\$\()[^"])*+\"""")
@@ -17,7 +17,7 @@ _COMMAND = re.compile(
     r"|container|create|exec|images?|info|inspect|kill|load|logs|network|ps|pull|push|rmi?|run|save|start|stop|system"
     r"|tag|volume))(?![\w.-])"
 )
-_LOOKS_FIRST = re.compile(r"\b(command -v|which|type|hash) docker\b")
+_CHECKS_FOR_DOCKER = re.compile(r"\b(command -v|which|type|hash) docker\b")
 _MAY_FAIL = re.compile(r"\|\|\s*(true|:|echo)(?!\w)")
 _NEED_NO_DAEMON = {"docker/metadata-action", "docker/login-action", "docker/scout-action"}
 
@@ -25,8 +25,8 @@ Use = tuple[int, str, bool]  # its line, what it is, and whether it surely fails
 
 
 def docker_problems(
-    workflow: Map, job: Map, steps: Sequence[Step], pools: Sequence[Pool], contexts: Contexts
-) -> Iterator[Problem]:
+    workflow: YamlMap, job: YamlMap, steps: Sequence[WorkflowStep], pools: Sequence[Pool], contexts: Contexts
+) -> Iterator[Violation]:
     """One for each pool, at the first use that is certain: one change mends them all."""
     for pool in (pool for pool in pools if not pool.spec.kind.has_docker_daemon):
         variables = {*workflow.part("env"), *job.part("env"), *(variable.name for variable in pool.spec.env)}
@@ -37,10 +37,10 @@ def docker_problems(
             fix = "Use a Docker pool, or set the pool's docker.enabled."
             if what == "`container`":
                 fix = "Use a Docker pool, or make this image the pool's image."
-            yield Problem(line, Rule.NEEDS_DOCKER, "error" if is_certain else "warning", message, fix)
+            yield Violation(line, Rule.NEEDS_DOCKER, "error" if is_certain else "warning", message, fix)
 
 
-def _containers(job: Map, contexts: Contexts) -> Iterator[Use]:
+def _containers(job: YamlMap, contexts: Contexts) -> Iterator[Use]:
     services = resolve(job.get("services"), contexts)
     containers = [("container", resolve(job.get("container"), contexts))]
     containers += [("services", each) for each in (services.values() if isinstance(services, dict) else [services])]
@@ -52,14 +52,14 @@ def _containers(job: Map, contexts: Contexts) -> Iterator[Use]:
             yield step.lines["uses"], f"`{step['uses']}`", True
 
 
-def _clients(steps: Sequence[Step]) -> Iterator[Use]:
+def _clients(steps: Sequence[WorkflowStep]) -> Iterator[Use]:
     if any(step.written.part("with").get("driver") in ("remote", "kubernetes") for step in steps):
         return  # Buildx builds elsewhere
     for step in (step for step in steps if "DOCKER_HOST" not in step.written.part("env")):
         if step.action.startswith("docker/") and step.action not in _NEED_NO_DAEMON:
             yield step.written.lines["uses"], f"`{step.action}`", step.is_certain
         script = str(step.written.get("run"))
-        if "docker" not in script or "DOCKER_HOST=" in script or _LOOKS_FIRST.search(script):
+        if "docker" not in script or "DOCKER_HOST=" in script or _CHECKS_FOR_DOCKER.search(script):
             continue
         is_certain = step.is_certain
         for line, text in step.script():

@@ -18,7 +18,7 @@ class Rule(StrEnum):
     MISSING_TIMEOUT = "missing-timeout"
 
 
-class Problem(NamedTuple):
+class Violation(NamedTuple):
     line: int
     rule: Rule
     severity: Severity
@@ -26,23 +26,23 @@ class Problem(NamedTuple):
     fix: str
 
 
-class Place(Model):
+class Location(Model):
     file: str
     line: int
     job: str | None = None
 
 
-class Finding(Place):
+class LintFinding(Location):
     rule: Rule
     severity: Severity
     message: str
     fix: str
 
 
-class Report(Model):
+class LintReport(Model):
     files: int
-    findings: list[Finding]
-    unchecked: list[Place]
+    findings: list[LintFinding]
+    unchecked: list[Location]
 
     def count(self, severity: Severity) -> int:
         return sum(found.severity == severity for found in self.findings)

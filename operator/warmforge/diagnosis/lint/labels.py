@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from warmforge.api.pool import PoolSpec
 from warmforge.diagnosis.lint.expressions import as_text
-from warmforge.diagnosis.lint.findings import Problem, Rule, Severity
+from warmforge.diagnosis.lint.findings import Rule, Severity, Violation
 from warmforge.diagnosis.unmatched import covering, did_you_mean, is_hosted, unmatched
 from warmforge.model import Job, Pool
 from warmforge.planning.matching import serves, smallest_first
@@ -33,39 +33,41 @@ def read_runs_on(resolved: Any) -> RunsOn | None:
     return RunsOn(tuple(label[: _LONGEST_LABEL + 1].lower() for label in labels if label), group)
 
 
-class Fleet:
+class PoolMatcher:
     def __init__(self, specs: Mapping[str, PoolSpec], repository: str | None, ignored: Sequence[str]) -> None:
         pools = smallest_first(Pool(name, spec, "") for name, spec in specs.items())
         self.pools = covering(repository.lower().removesuffix(".git"), pools) if repository else pools
         self._ignored = [pattern.lower() for pattern in ignored]
 
-    def serving(self, wish: RunsOn) -> list[Pool]:
-        return [pool for pool in self._in_group(wish.group) if _has_labels(pool, wish)]
+    def serving(self, runs_on: RunsOn) -> list[Pool]:
+        return [pool for pool in self._in_group(runs_on.group) if _has_labels(pool, runs_on)]
 
-    def unserved(self, wish: RunsOn, line: int) -> Problem | None:
+    def unserved(self, runs_on: RunsOn, line: int) -> Violation | None:
         """For a job that no pool serves. None if it is meant for other runners."""
-        names = [name for name in (*wish.labels, wish.group) if name]
+        names = [name for name in (*runs_on.labels, runs_on.group) if name]
         if not names:
             fix = "Name a label, for each job of the matrix."
-            return Problem(line, Rule.UNSERVED_LABELS, "error", "Its runs-on is empty.", fix)
-        if _OTHER_SYSTEMS & set(wish.labels) or any(fnmatchcase(n, p) for n in names for p in self._ignored):
+            return Violation(line, Rule.UNSERVED_LABELS, "error", "Its runs-on is empty.", fix)
+        if _OTHER_SYSTEMS & set(runs_on.labels) or any(fnmatchcase(n, p) for n in names for p in self._ignored):
             return None
-        members = self._in_group(wish.group)
+        members = self._in_group(runs_on.group)
         # The operator is not told a job's group, so it goes by the labels alone.
-        if misled := next((pool for pool in self.pools if _has_labels(pool, wish)), None):
-            message = f"Pool {misled.name} would start a pod for it in vain, as it is not in the group `{wish.group}`."
+        if misled := next((pool for pool in self.pools if _has_labels(pool, runs_on)), None):
+            message = (
+                f"Pool {misled.name} would start a pod for it in vain, as it is not in the group `{runs_on.group}`."
+            )
             fix = f"Ask for the group `{_group(misled)}`, or set the pool's github.runnerGroup."
-            return Problem(line, Rule.UNSERVED_GROUP, "error", message, fix)
-        if is_hosted(wish.labels):
+            return Violation(line, Rule.UNSERVED_GROUP, "error", message, fix)
+        if is_hosted(runs_on.labels):
             return None
         if not members:
-            guess = did_you_mean(wish.group, {_group(pool) for pool in self.pools})
+            guess = did_you_mean(runs_on.group, {_group(pool) for pool in self.pools})
             severity: Severity = "error" if guess else "warning"  # GitHub's larger runners have groups too
-            return Problem(
-                line, Rule.UNSERVED_GROUP, severity, f"No pool is in the group `{wish.group}`.", guess or _IGNORE
+            return Violation(
+                line, Rule.UNSERVED_GROUP, severity, f"No pool is in the group `{runs_on.group}`.", guess or _IGNORE
             )
-        message, fix = unmatched(wish.labels, members)
-        return Problem(line, Rule.UNSERVED_LABELS, "error", message, f"{fix} {_IGNORE}")
+        message, fix = unmatched(runs_on.labels, members)
+        return Violation(line, Rule.UNSERVED_LABELS, "error", message, f"{fix} {_IGNORE}")
 
     def _in_group(self, group: str) -> list[Pool]:
         return [pool for pool in self.pools if group in ("", _group(pool))]
@@ -75,9 +77,9 @@ def _group(pool: Pool) -> str:
     return (pool.spec.github.runner_group or "Default").lower()
 
 
-def _has_labels(pool: Pool, wish: RunsOn) -> bool:
+def _has_labels(pool: Pool, runs_on: RunsOn) -> bool:
     """Whether it serves such a job from a repository of its own."""
     target = pool.spec.github.target
     repositories = pool.spec.github.only_repositories or [target.scope]
-    labels = frozenset(wish.labels)
+    labels = frozenset(runs_on.labels)
     return any(serves(pool, Job(0, target.api_url, name, 0, 1, labels, "queued", 0)) for name in repositories)

@@ -4,14 +4,14 @@ import itertools
 import math
 from typing import Any
 
-from warmforge.diagnosis.lint.documents import Map, Unreadable
 from warmforge.diagnosis.lint.expressions import UNKNOWN, equal, member, resolve
+from warmforge.diagnosis.lint.yaml_reader import InvalidFile, YamlMap
 
 MAX_JOBS = 256  # GitHub's limit
-_MAX_EFFORT = 500_000
+_MAX_STEPS = 500_000
 
 
-class Effort:
+class WorkLimit:
     """Bounds the time that one file takes, in steps of a few microseconds."""
 
     def __init__(self) -> None:
@@ -19,11 +19,11 @@ class Effort:
 
     def spend(self, steps: int, line: int) -> None:
         self._spent += steps
-        if self._spent > _MAX_EFFORT:
-            raise Unreadable("Its matrices have too many combinations to check.", "Make them smaller.", line)
+        if self._spent > _MAX_STEPS:
+            raise InvalidFile("Its matrices have too many combinations to check.", "Make them smaller.", line)
 
 
-def combinations(job: Map, effort: Effort) -> list[Any]:
+def combinations(job: YamlMap, limit: WorkLimit) -> list[Any]:
     """UNKNOWN stands for those that are known only at run time."""
     if isinstance(job.get("strategy"), str):
         return [UNKNOWN]
@@ -36,13 +36,13 @@ def combinations(job: Map, effort: Effort) -> list[Any]:
         return [UNKNOWN]
     axes = {key.lower(): values if isinstance(values, list) else [UNKNOWN] for key, values in matrix.items()}
     line = strategy.lines.get("matrix", 1)
-    effort.spend(math.prod(map(len, axes.values())) * (1 + len(axes) + len(str([includes, excludes])) // 40), line)
+    limit.spend(math.prod(map(len, axes.values())) * (1 + len(axes) + len(str([includes, excludes])) // 40), line)
 
     product = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()) if values)
     kept = [each for each in product if not any(_matches(each, entry) is True for entry in excludes)]
     added = [entry for entry in includes if not _extend(kept, entry, axes)]
     if (count := len(kept) + len(added)) > MAX_JOBS:
-        raise Unreadable(f"Its matrix makes {count} jobs, and GitHub allows {MAX_JOBS}.", "Make it smaller.", line)
+        raise InvalidFile(f"Its matrix makes {count} jobs, and GitHub allows {MAX_JOBS}.", "Make it smaller.", line)
     return [*kept, *added] or ([] if axes else [{}])
 
 

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from warmforge.diagnosis.lint.documents import Block, Map
 from warmforge.diagnosis.lint.expressions import Contexts, holds
+from warmforge.diagnosis.lint.yaml_reader import BlockScalar, YamlMap
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 
 
-class Step(NamedTuple):
-    written: Map
+class WorkflowStep(NamedTuple):
+    written: YamlMap
     is_certain: bool  # it runs, and its failure fails the job
 
     @property
@@ -22,17 +22,19 @@ class Step(NamedTuple):
         """Without comments. Only a `|` block has a line number for each line."""
         script = self.written.get("run")
         for offset, text in enumerate(script.split("\n") if isinstance(script, str) else []):
-            line = script.first_line + offset if isinstance(script, Block) else self.written.lines["run"]
+            line = script.first_line + offset if isinstance(script, BlockScalar) else self.written.lines["run"]
             yield line, _COMMENT.sub("", text)
 
 
-def all_steps(job: Map) -> list[Map]:
+def all_steps(job: YamlMap) -> list[YamlMap]:
     steps = job.get("steps")
-    return [step for step in steps if isinstance(step, Map)] if isinstance(steps, list) else []
+    return [step for step in steps if isinstance(step, YamlMap)] if isinstance(steps, list) else []
 
 
-def running_steps(job: Map, contexts: Contexts) -> list[Step]:
+def running_steps(job: YamlMap, contexts: Contexts) -> list[WorkflowStep]:
     conditions = [(step, holds(step.get("if"), contexts)) for step in all_steps(job)]
     return [
-        Step(step, bool(runs) and not step.get("continue-on-error")) for step, runs in conditions if runs is not False
+        WorkflowStep(step, bool(runs) and not step.get("continue-on-error"))
+        for step, runs in conditions
+        if runs is not False
     ]

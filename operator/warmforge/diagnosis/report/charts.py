@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from statistics import median_low
 
 from warmforge.diagnosis.report.markup import Markup, is_web_address, tag
-from warmforge.diagnosis.report.trends import Kind, Run, Trend, percent, when
+from warmforge.diagnosis.report.trends import JobRun, RunKind, Trend, percent, when
 from warmforge.telemetry.words import span
 
 _WIDTH, _HEIGHT = 320, 140
@@ -20,7 +20,7 @@ _ROUND_SECONDS = (2, 4, 10, 20, 30, 40, *(60 * minutes for minutes in (1, 2, 4, 
 @dataclass(frozen=True, slots=True)
 class Measure:
     title: str
-    of: Callable[[Run], float | None]
+    of: Callable[[JobRun], float | None]
     in_words: Callable[[float], str]
     top: float | None = None
 
@@ -38,7 +38,7 @@ MEASURES = (
 
 def chart(trend: Trend, measure: Measure) -> Markup:
     points = [(run, value) for run in trend.runs if (value := measure.of(run)) is not None]
-    on_main = [value for run, value in points if run.kind is Kind.MAIN]
+    on_main = [value for run, value in points if run.kind is RunKind.MAIN]
     caption = [tag("b", measure.title)]
     if on_main:
         figures = f"latest {measure.in_words(on_main[-1])}, median {measure.in_words(median_low(on_main))}"
@@ -46,14 +46,14 @@ def chart(trend: Trend, measure: Measure) -> Markup:
     if not points:
         return tag("figure", tag("figcaption", *caption), tag("p", "Not recorded for any run.", class_="quiet"))
     top = measure.top or _top([value for _, value in points], on_main)
-    frame = _Frame(trend.runs[0].started_at, trend.runs[-1].started_at, top)
-    line = " ".join(f"{frame.x(run):.1f},{frame.y(value):.1f}" for run, value in points if run.kind is Kind.MAIN)
+    frame = _Scales(trend.runs[0].started_at, trend.runs[-1].started_at, top)
+    line = " ".join(f"{frame.x(run):.1f},{frame.y(value):.1f}" for run, value in points if run.kind is RunKind.MAIN)
     drawing = tag(
         "svg",
         *frame.axes(measure),
         *_collapse_marks(trend, frame),
         tag("polyline", points=line),
-        *(_point(run, value, frame, measure) for run, value in sorted(points, key=lambda p: p[0].kind is Kind.MAIN)),
+        *(_point(run, value, frame, measure) for run, value in sorted(points, key=lambda p: p[0].kind is RunKind.MAIN)),
         viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
         role="group",
         aria_label=f"{measure.title} of {trend.job_name}",
@@ -61,9 +61,9 @@ def chart(trend: Trend, measure: Measure) -> Markup:
     return tag("figure", tag("figcaption", *caption), drawing)
 
 
-def symbol(kind: Kind, x: float, y: float, *children: str) -> Markup:
+def symbol(kind: RunKind, x: float, y: float, *children: str) -> Markup:
     """Kinds differ in shape as well as in colour."""
-    if kind is Kind.UNFINISHED:
+    if kind is RunKind.UNFINISHED:
         return tag("path", *children, d=f"M{x - 3:.1f} {y - 3:.1f}l6 6m0 -6l-6 6", class_=kind)
     return tag("circle", *children, cx=x, cy=y, r=3, class_=kind)
 
@@ -75,12 +75,12 @@ def _top(values: list[float], on_main: list[float]) -> float:
 
 
 @dataclass(frozen=True, slots=True)
-class _Frame:
+class _Scales:
     first: float
     last: float
     top: float
 
-    def x(self, run: Run) -> float:
+    def x(self, run: JobRun) -> float:
         share = (run.started_at - self.first) / (self.last - self.first) if self.last > self.first else 0.5
         return _LEFT + 6 + share * (_RIGHT - _LEFT - 12)
 
@@ -98,7 +98,7 @@ class _Frame:
             yield tag("text", datetime.fromtimestamp(at, UTC).strftime(form), x=x, y=_HEIGHT - 5, text_anchor=anchor)
 
 
-def _collapse_marks(trend: Trend, frame: _Frame) -> Iterator[Markup]:
+def _collapse_marks(trend: Trend, frame: _Scales) -> Iterator[Markup]:
     labelled_at = float("-inf")
     for collapse in trend.collapses:
         x = frame.x(collapse.run)
@@ -109,7 +109,7 @@ def _collapse_marks(trend: Trend, frame: _Frame) -> Iterator[Markup]:
             yield tag("text", collapse.run.sha[:7], x=middle, y=_TOP - 8, text_anchor="middle", class_="commit")
 
 
-def _point(run: Run, value: float, frame: _Frame, measure: Measure) -> Markup:
+def _point(run: JobRun, value: float, frame: _Scales, measure: Measure) -> Markup:
     details = f"{measure.in_words(value)} at {run.sha[:7]}, {when(run.started_at)}. {run.description}."
     drawn = symbol(run.kind, frame.x(run), frame.y(value), tag("title", details))
     return tag("a", drawn, href=run.url, tabindex=-1) if is_web_address(run.url) else drawn

@@ -11,19 +11,19 @@ HEADER = ("Repository", "Pool", "Jobs", "Runner-hours", "GPU-hours", "Cost")
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class UsageRow:
     repository: str
     pool: str
     totals: Totals
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class UsageReport:
     namespace: str
     made_at: float
     month: str
     known_months: list[str]
-    rows: list[Row]
+    rows: list[UsageRow]
     trends: list[Trend]
 
     @property
@@ -57,17 +57,17 @@ class Report:
 
 def compile_report(
     namespace: str, now: float, month: str | None, usage: dict[str, Month], records: list[tuple[JobSpec, JobStatus]]
-) -> Report:
+) -> UsageReport:
     """Cost comes from the usage totals, which are whole. Records are pruned, so they only give the history."""
     shown = month or month_of(now)
-    rows = [Row(name, pool, used) for pool, names in usage.get(shown, {}).items() for name, used in names.items()]
+    rows = [UsageRow(name, pool, used) for pool, names in usage.get(shown, {}).items() for name, used in names.items()]
     rows.sort(key=lambda row: (row.repository == NO_JOB, -row.totals.cost, -row.totals.runner_seconds, row.pool))
     trends = trends_of(records)
     if month:
         # Cut afterwards, so that a collapse on the month's first day is still measured against the days before.
         trends = [part for trend in trends if (part := trend.in_month(month)).runs]
     trends.sort(key=lambda trend: (not trend.collapses, trend.repository, trend.workflow, trend.job_name))
-    return Report(namespace, now, shown, list(usage), rows, trends)
+    return UsageReport(namespace, now, shown, list(usage), rows, trends)
 
 
 def _hours(seconds: float) -> str:

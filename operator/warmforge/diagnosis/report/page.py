@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 from warmforge.diagnosis.report.charts import MEASURES, chart, symbol
-from warmforge.diagnosis.report.contents import HEADER, Report
+from warmforge.diagnosis.report.contents import HEADER, UsageReport
 from warmforge.diagnosis.report.markup import Markup, is_web_address, tag
-from warmforge.diagnosis.report.trends import Collapse, Kind, Trend, when
+from warmforge.diagnosis.report.trends import Collapse, RunKind, Trend, when
 
 _HEAD = Markup(
     '<meta charset="utf-8">'
@@ -15,13 +15,13 @@ _HEAD = Markup(
     '<meta name="referrer" content="no-referrer">'
 )
 _LEGEND = {
-    Kind.MAIN: "Passed on the main branch",
-    Kind.OTHER: "Pull request, tag or other branch",
-    Kind.UNFINISHED: "Failed, cancelled or lost",
+    RunKind.MAIN: "Passed on the main branch",
+    RunKind.OTHER: "Pull request, tag or other branch",
+    RunKind.UNFINISHED: "Failed, cancelled or lost",
 }
 
 
-def render(report: Report) -> str:
+def render(report: UsageReport) -> str:
     style = Markup(files(__package__).joinpath("page.css").read_text(encoding="utf-8"))
     head = tag("head", _HEAD, tag("title", f"Warmforge report, {report.month}"), tag("style", style))
     body = tag(
@@ -37,7 +37,7 @@ def render(report: Report) -> str:
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
 
 
-def _costs(report: Report) -> Markup:
+def _costs(report: UsageReport) -> Markup:
     *rows, total = (tag("tr", *(tag("td", cell) for cell in cells)) for cells in report.cells())
     header = tag("tr", *(tag("th", name, scope="col") for name in HEADER))
     return tag("div", tag("table", tag("thead", header), tag("tbody", *rows), tag("tfoot", total)), class_="wide")

@@ -22,7 +22,7 @@ _USUAL_DEFAULTS = (f"{_BRANCHES}main", f"{_BRANCHES}master")
 Record = tuple[JobSpec, JobStatus]
 
 
-class Kind(StrEnum):
+class RunKind(StrEnum):
     """Only runs of the first kind can be compared with each other."""
 
     MAIN = "main"  # passed, on the job's main branch
@@ -31,8 +31,8 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
-    kind: Kind
+class JobRun:
+    kind: RunKind
     started_at: float
     build_seconds: float | None
     queue_seconds: float | None
@@ -50,8 +50,8 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Collapse:
-    run: Run
-    previous: Run
+    run: JobRun
+    previous: JobRun
     usual: float
 
     @property
@@ -69,7 +69,7 @@ class Trend:
     workflow: str
     job_name: str
     branch: str | None
-    runs: list[Run]  # oldest first
+    runs: list[JobRun]  # oldest first
     collapses: list[Collapse]
 
     def in_month(self, month: str) -> "Trend":
@@ -94,9 +94,9 @@ def trends_of(records: Iterable[Record]) -> list[Trend]:
     return trends
 
 
-def collapses_in(runs: Sequence[Run]) -> Iterator[Collapse]:
+def collapses_in(runs: Sequence[JobRun]) -> Iterator[Collapse]:
     """Where the hit rate fell to half of its usual level or less. Several low runs in a row are one collapse."""
-    measured = [run for run in runs if run.kind is Kind.MAIN and run.hits + run.misses >= MIN_LOOKUPS]
+    measured = [run for run in runs if run.kind is RunKind.MAIN and run.hits + run.misses >= MIN_LOOKUPS]
     rates = [run.hit_rate or 0 for run in measured]
     was_low = False
     for index in range(1, len(measured)):
@@ -130,11 +130,11 @@ def _main_ref(records: list[Record]) -> str | None:
     return max(counts, key=lambda ref: (ref in trusted, ref in _USUAL_DEFAULTS, counts[ref], ref), default=None)
 
 
-def _run(spec: JobSpec, status: JobStatus, main: str | None) -> Run:
+def _run(spec: JobSpec, status: JobStatus, main: str | None) -> JobRun:
     on_main = spec.ref == main and _builds_main(spec, status)
     started_at = parse_time(status.started_at)
-    return Run(
-        kind=Kind.UNFINISHED if status.result != "Succeeded" else Kind.MAIN if on_main else Kind.OTHER,
+    return JobRun(
+        kind=RunKind.UNFINISHED if status.result != "Succeeded" else RunKind.MAIN if on_main else RunKind.OTHER,
         started_at=started_at,
         build_seconds=status.duration_seconds,
         queue_seconds=max(0, started_at - parse_time(status.queued_at)) if status.queued_at else None,

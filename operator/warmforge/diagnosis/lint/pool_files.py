@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from warmforge.api.pool import PoolSpec
-from warmforge.diagnosis.lint.documents import Map, Unreadable, read_documents
+from warmforge.diagnosis.lint.yaml_reader import InvalidFile, YamlMap, read_documents
 
 
 def pools_in(paths: Sequence[Path]) -> dict[str, PoolSpec]:
@@ -16,8 +16,8 @@ def pools_in(paths: Sequence[Path]) -> dict[str, PoolSpec]:
     for path in paths:
         try:
             documents = read_documents(path, as_helm=True)
-        except Unreadable as error:
-            raise Unreadable(f"{path}:{error.line}: {error.message}", error.fix) from None
+        except InvalidFile as error:
+            raise InvalidFile(f"{path}:{error.line}: {error.message}", error.fix) from None
         for document in documents:
             pools = _pools_of(document)
             written = _merged(written, pools)
@@ -25,21 +25,23 @@ def pools_in(paths: Sequence[Path]) -> dict[str, PoolSpec]:
     specs = {name: _validated(name, spec, places[name]) for name, spec in written.items()}
     if not specs:
         names = ", ".join(map(str, paths))
-        raise Unreadable(f"No pool is defined in {names}.", "Pass chart values with `pools:`, or RunnerPool manifests.")
+        raise InvalidFile(
+            f"No pool is defined in {names}.", "Pass chart values with `pools:`, or RunnerPool manifests."
+        )
     return specs
 
 
-def _pools_of(document: Any) -> Map:
-    pools = Map()
-    if not isinstance(document, Map):
+def _pools_of(document: Any) -> YamlMap:
+    pools = YamlMap()
+    if not isinstance(document, YamlMap):
         return pools
     if "kind" not in document:
         return document.part("pools")
     items = document.get("items")
     for item in items if isinstance(items, list) else [document]:
-        if isinstance(item, Map) and item.get("kind") == "RunnerPool":
+        if isinstance(item, YamlMap) and item.get("kind") == "RunnerPool":
             if not (name := item.part("metadata").get("name")):
-                raise Unreadable(f"The RunnerPool on line {item.lines['kind']} has no name.", "Set metadata.name.")
+                raise InvalidFile(f"The RunnerPool on line {item.lines['kind']} has no name.", "Set metadata.name.")
             pools[str(name)], pools.lines[str(name)] = item.part("spec"), item.lines["kind"]
     return pools
 
@@ -60,4 +62,4 @@ def _validated(name: str, spec: Any, place: str) -> PoolSpec:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "spec"
         problem = "No such field" if first["type"] == "extra_forbidden" else first["msg"]
-        raise Unreadable(f"{place}: Pool {name}, {field}: {problem}.", "Correct that field.") from None
+        raise InvalidFile(f"{place}: Pool {name}, {field}: {problem}.", "Correct that field.") from None

@@ -1,5 +1,6 @@
 """`warmforge setup`: what has to exist before the chart is installed."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -35,20 +36,25 @@ def github(
     context: KubeContext = None,
 ) -> None:
     """Create a GitHub App with the least permissions, in your browser, and store its key in a Secret."""
-    from warmforge.cli.setup import addresses
-    from warmforge.cli.setup.flow import Wishes, create_app
-    from warmforge.cli.setup.secret import Destination
+    from warmforge.app_setup import addresses
+    from warmforge.app_setup.flow import AppOptions, create_app
+    from warmforge.app_setup.secret import AppSecret
 
-    wishes = Wishes(
-        link=addresses.link(url, api_url, secret_name),
-        webhook_url=addresses.webhook(webhook_url) if webhook_url is not None else None,
+    options = AppOptions(
+        github=addresses.github_settings(url, api_url, secret_name),
+        webhook_url=addresses.webhook_url(webhook_url) if webhook_url is not None else None,
         reruns=reruns,
         port=port or 0,
         opens_browser=not no_browser,
     )
 
     async def run(cluster: "Cluster") -> None:
-        options = kubectl_options(cluster.namespace, kubeconfig, context)
-        await create_app(wishes, Destination(cluster, secret_name, replace, options))
+        flags = kubectl_options(cluster.namespace, kubeconfig, context)
+        await create_app(
+            options,
+            AppSecret(cluster, secret_name, replace, flags),
+            show=typer.echo,
+            warn=partial(typer.echo, err=True),
+        )
 
     with_cluster(run, namespace, kubeconfig, context)

@@ -5,7 +5,7 @@ from warmforge.api.reasons import Reason
 from warmforge.api.target import Target
 from warmforge.clock import Clock
 from warmforge.cluster.client import Cluster
-from warmforge.diagnosis.doctor.findings import Result, Verdict, some
+from warmforge.diagnosis.doctor.findings import Result, Verdict, list_names
 from warmforge.github.apps import runner_permission
 from warmforge.github.credentials import read_credentials
 from warmforge.github.errors import GitHubError
@@ -15,7 +15,7 @@ from warmforge.github.permissions import CredentialRights, PermissionChecker
 _ACCEPT = "in the App's settings, then accept that on its installation"
 
 
-class Access:
+class GitHubChecks:
     """`credential` must have passed before any other check is made."""
 
     _github: PermissionChecker
@@ -66,7 +66,7 @@ class Access:
             return Result.WARNING, f"The App sees only the jobs of public repositories. Grant Actions: read {_ACCEPT}."
         if grants.scopes is not None and "repo" not in grants.scopes:
             return Result.WARNING, "The token sees only public repositories. Give it the scope repo."
-        return Result.OK, f"It sees the jobs of {some(repository.name for repository in served)}."
+        return Result.OK, f"It sees the jobs of {list_names(repository.name for repository in served)}."
 
     def reruns(self, spec: PoolSpec) -> Verdict:
         permissions, scopes = self._grants.permissions, self._grants.scopes
@@ -94,9 +94,9 @@ class Access:
         }
         problems = []
         if barred:
-            problems.append(f'bars public repositories ({some(barred)}): tick "Allow public repositories"')
+            problems.append(f'bars public repositories ({list_names(barred)}): tick "Allow public repositories"')
         if left_out:
-            problems.append(f"leaves out {some(left_out)}: add them to its repositories")
+            problems.append(f"leaves out {list_names(left_out)}: add them to its repositories")
         if not problems:
             limited = group.visibility == "all" and not group.is_unrestricted
             admitted = "only the workflows that it lists" if limited else "every repository that the pool serves"

@@ -7,15 +7,15 @@ from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.controller.state.objects import PoolObject, parse_pool
 from warmforge.diagnosis.doctor import installation, storage, webhooks
-from warmforge.diagnosis.doctor.access import Access
 from warmforge.diagnosis.doctor.findings import Finding, Result, Verdict
-from warmforge.diagnosis.doctor.nodes import Nodes
-from warmforge.diagnosis.doctor.pods import Rehearsal, pod_settings
+from warmforge.diagnosis.doctor.github_access import GitHubChecks
+from warmforge.diagnosis.doctor.nodes import NodeChecks
+from warmforge.diagnosis.doctor.pods import PodDryRun, pod_settings
 from warmforge.github.errors import GitHubError
 from warmforge.manifests.containers import Installation
 
 
-async def examine(cluster: Cluster) -> list[Finding]:
+async def run_checks(cluster: Cluster) -> list[Finding]:
     try:
         pools = [parse_pool(item) for item in await cluster.items(kinds.POOLS)]
     except ClusterError as error:
@@ -28,19 +28,21 @@ async def examine(cluster: Cluster) -> list[Finding]:
     if not pools:
         message = "There is no pool, so no job is served. Add one to the chart's `pools`, or check -n."
         findings.append(Finding("pool", cluster.namespace, Result.WARNING, message))
-    stale = operator.result is Result.FAILURE
-    settings, nodes = await pod_settings(cluster), Nodes(cluster)
-    links = {pool.spec.github.target: Access(cluster, pool.spec.github.target) for pool in pools if pool.spec}
+    operator_down = operator.result is Result.FAILURE
+    settings, nodes = await pod_settings(cluster), NodeChecks(cluster)
+    links = {pool.spec.github.target: GitHubChecks(cluster, pool.spec.github.target) for pool in pools if pool.spec}
     for pool in pools:
-        findings += [Finding("pool", pool.owner.name, *verdict) for verdict in installation.pool(pool, stale)]
+        findings += [Finding("pool", pool.owner.name, *verdict) for verdict in installation.pool(pool, operator_down)]
         if pool.spec and not pool.invalid:
             link = links[pool.spec.github.target]
-            findings += [finding async for finding in _github(cluster, pool.owner.name, pool.spec, link, stale)]
+            findings += [finding async for finding in _github(cluster, pool.owner.name, pool.spec, link, operator_down)]
             findings += [finding async for finding in _machines(cluster, pool, pool.spec, settings, nodes)]
     return findings
 
 
-async def _github(cluster: Cluster, name: str, spec: PoolSpec, link: Access, stale: bool) -> AsyncIterator[Finding]:
+async def _github(
+    cluster: Cluster, name: str, spec: PoolSpec, link: GitHubChecks, operator_down: bool
+) -> AsyncIterator[Finding]:
     yield (credential := await _run("credential", name, link.credential()))
     if credential.result is Result.OK:
         yield (runners := await _run("runner-permission", name, link.runners()))
@@ -49,26 +51,26 @@ async def _github(cluster: Cluster, name: str, spec: PoolSpec, link: Access, sta
             yield Finding("rerun-permission", name, *link.reruns(spec))
         if Result.FAILURE not in (runners.result, jobs.result):
             yield await _run("runner-group", name, link.runner_group(spec.github))
-    if not stale:
+    if not operator_down:
         yield await _run("webhook", name, webhooks.arrival(cluster, spec.github))
 
 
 async def _machines(
-    cluster: Cluster, pool: PoolObject, spec: PoolSpec, settings: Installation, nodes: Nodes
+    cluster: Cluster, pool: PoolObject, spec: PoolSpec, settings: Installation, nodes: NodeChecks
 ) -> AsyncIterator[Finding]:
     name = pool.owner.name
     yield await _run("storage-class", name, storage.volumes(cluster, pool, spec.effective_volume))
     for placement in spec.placements or (None,):
         subject = f"{name}/{placement.name}" if placement else name
-        rehearsal = Rehearsal(cluster, pool, spec, settings, placement)
-        yield await _run("admission", subject, rehearsal.admission())
-        if rehearsal.malformed:
+        dry_run = PodDryRun(cluster, pool, spec, settings, placement)
+        yield await _run("admission", subject, dry_run.admission())
+        if dry_run.malformed:
             continue
         if spec.resources.gpu:
-            yield (gpus := await _run("gpu-nodes", subject, nodes.gpus(rehearsal.pod["spec"], spec.resources)))
+            yield (gpus := await _run("gpu-nodes", subject, nodes.gpus(dry_run.pod["spec"], spec.resources)))
             if gpus.result is not Result.OK:
                 continue
-        yield await _run("fit", subject, nodes.fit(rehearsal.pod["spec"], spec.resources))
+        yield await _run("fit", subject, nodes.fit(dry_run.pod["spec"], spec.resources))
 
 
 async def _run(check: str, subject: str, verdict: Awaitable[Verdict]) -> Finding:

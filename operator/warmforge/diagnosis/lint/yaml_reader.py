@@ -17,48 +17,48 @@ _BOOLEANS = {"true": True, "false": False}
 _HELM_BOOLEANS = _BOOLEANS | {"yes": True, "y": True, "on": True, "no": False, "n": False, "off": False}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_PASTED = (
+_PASTE_MISTAKES = (
     (r"^ *\t", "a tab", "Indent with spaces."),
     (r"(^|:) *\xa0", "a no-break space", "Type a plain space in its place."),
     (r"^```", "a Markdown fence", "Remove it."),
 )
 
 
-class Unreadable(Exception):
+class InvalidFile(Exception):
     def __init__(self, message: str, fix: str, line: int = 1) -> None:
         super().__init__(f"{message} {fix}")
         self.message, self.fix, self.line = message, fix, line
 
 
-class Block(str):
+class BlockScalar(str):
     """A `|` scalar, whose lines are the file's."""
 
     first_line: int
 
 
-class Map(dict[str, Any]):
+class YamlMap(dict[str, Any]):
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
 
-    def part(self, key: str) -> "Map":
+    def part(self, key: str) -> "YamlMap":
         found = self.get(key)
-        return found if isinstance(found, Map) else Map()
+        return found if isinstance(found, YamlMap) else YamlMap()
 
 
 def read_documents(path: Path, *, as_helm: bool = False) -> list[Any]:
     """GitHub reads YAML 1.2. Helm and kubectl also know merge keys, `yes` and `on`."""
     text = _read_text(path)
     try:
-        return _Builder(text, as_helm).documents()
+        return _DocumentBuilder(text, as_helm).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = error.context_mark.line + 1 if error.context_mark else line - 1
         for number, written in list(enumerate(text.split("\n"), 1))[max(min(start, line) - 1, 0) : line]:
-            for pattern, name, fix in _PASTED:
+            for pattern, name, fix in _PASTE_MISTAKES:
                 if re.search(pattern, written):
-                    raise Unreadable(f"It is not valid YAML: this line has {name}.", fix, number) from None
+                    raise InvalidFile(f"It is not valid YAML: this line has {name}.", fix, number) from None
         problem = " ".join(filter(None, (error.problem, error.context)))
-        raise Unreadable(f"It is not valid YAML: {problem}.", "Check indentation and quotes.", line) from None
+        raise InvalidFile(f"It is not valid YAML: {problem}.", "Check indentation and quotes.", line) from None
 
 
 def _read_text(path: Path) -> str:
@@ -66,21 +66,21 @@ def _read_text(path: Path) -> str:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise Unreadable(f"It cannot be read: {error.strerror}.", "Check the path and its permissions.") from None
+        raise InvalidFile(f"It cannot be read: {error.strerror}.", "Check the path and its permissions.") from None
     if len(data) > MAX_BYTES:
-        raise Unreadable("It is larger than 1 MiB.", "Split it.")
+        raise InvalidFile("It is larger than 1 MiB.", "Split it.")
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        raise Unreadable("It is not UTF-8.", "Save it as UTF-8.", data.count(b"\n", 0, error.start) + 1) from None
+        raise InvalidFile("It is not UTF-8.", "Save it as UTF-8.", data.count(b"\n", 0, error.start) + 1) from None
     if odd := yaml.reader.Reader.NON_PRINTABLE.search(text):
         message, line = f"It has the control character U+{ord(odd[0]):04X}.", text.count("\n", 0, odd.start()) + 1
-        raise Unreadable(message, "Remove it, and save the file as UTF-8.", line)
+        raise InvalidFile(message, "Remove it, and save the file as UTF-8.", line)
     return text
 
 
-class _Builder:
+class _DocumentBuilder:
     def __init__(self, text: str, as_helm: bool) -> None:
         self._events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         self._as_helm = as_helm
@@ -100,16 +100,16 @@ class _Builder:
         self._weight += weight
         self._deepest = max(self._deepest, depth)
         if self._weight > MAX_WEIGHT:
-            raise Unreadable("It is too large once its aliases are written out.", "Use fewer, or split it.", line)
+            raise InvalidFile("It is too large once its aliases are written out.", "Use fewer, or split it.", line)
         if depth > MAX_DEPTH:
-            raise Unreadable(f"It is nested more than {MAX_DEPTH} levels deep.", "Flatten it.", line)
+            raise InvalidFile(f"It is nested more than {MAX_DEPTH} levels deep.", "Flatten it.", line)
 
     def _value(self, event: Any, depth: int) -> Any:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 fix = "Define the anchor first, or put the text in quotes."
-                raise Unreadable(f"The alias *{event.anchor} follows no complete anchor of that name.", fix, line)
+                raise InvalidFile(f"The alias *{event.anchor} follows no complete anchor of that name.", fix, line)
             value, weight, height = self._anchors[event.anchor]
             self._count(weight, depth + height, line)
             return value
@@ -126,40 +126,40 @@ class _Builder:
         self._deepest = max(self._deepest, deepest_before)
         return value
 
-    def _map(self, depth: int) -> Map:
-        made = Map()
+    def _map(self, depth: int) -> YamlMap:
+        made = YamlMap()
         for event in self._children():
             line, parsed = event.start_mark.line + 1, self._value(event, depth)
             if isinstance(parsed, list | dict):
-                raise Unreadable("A key is a list or a map.", "Put text that starts with { or [ in quotes.", line)
+                raise InvalidFile("A key is a list or a map.", "Put text that starts with { or [ in quotes.", line)
             key, value = str(getattr(event, "value", parsed)), self._value(next(self._events), depth)
             if key == "<<":
                 self._merge(made, value, line)
             elif key in made and not self._as_helm:
-                raise Unreadable(f"The key `{key}` is already on line {made.lines[key]}.", "Remove one.", line)
+                raise InvalidFile(f"The key `{key}` is already on line {made.lines[key]}.", "Remove one.", line)
             else:
                 made[key], made.lines[key] = value, line
         return made
 
-    def _merge(self, made: Map, value: Any, line: int) -> None:
+    def _merge(self, made: YamlMap, value: Any, line: int) -> None:
         if not self._as_helm:
-            raise Unreadable("GitHub knows anchors, but no merge keys (<<).", "Alias a whole value instead.", line)
-        merged = Map()
+            raise InvalidFile("GitHub knows anchors, but no merge keys (<<).", "Alias a whole value instead.", line)
+        merged = YamlMap()
         for source in reversed(value) if isinstance(value, list) else [value]:
-            if not isinstance(source, Map):
-                raise Unreadable("A merge key (<<) is given no map.", "Give it the alias of one.", line)
+            if not isinstance(source, YamlMap):
+                raise InvalidFile("A merge key (<<) is given no map.", "Give it the alias of one.", line)
             merged.update(source)
             merged.lines.update(source.lines)
         # Unlike YAML's specification, Helm lets a merge replace the keys above it, and does not say so.
         if lost := next((key for key in made if key in merged and merged[key] != made[key]), None):
-            raise Unreadable(f"Helm lets this merge key (<<) replace the `{lost}` above it.", "Put << first.", line)
+            raise InvalidFile(f"Helm lets this merge key (<<) replace the `{lost}` above it.", "Put << first.", line)
         made.update(merged)
         made.lines.update(merged.lines)
 
     def _scalar(self, event: Any, line: int) -> Any:
         text: str = event.value
         if event.style == "|":
-            block = Block(text)
+            block = BlockScalar(text)
             block.first_line = line + 1
             return block
         if event.style or (event.tag or "").endswith(":str"):

@@ -24,7 +24,7 @@ def _html(body: str, status: int = 200) -> web.Response:
     return web.Response(text=text, status=status, content_type="text/html", headers=_HEADERS)
 
 
-class Page:
+class LocalPage:
     def __init__(self, listener: socket.socket, manifest: Json, lines: list[str], buttons: Mapping[str, str]) -> None:
         """`buttons` maps each one's text to the form on GitHub that it leads to."""
         self.port: int = listener.getsockname()[1]

@@ -7,13 +7,12 @@ import shlex
 import tempfile
 from dataclasses import dataclass
 
-import typer
 import yaml
 
 from warmforge.api.values import Json
-from warmforge.cli.common import fail
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.cluster.kinds import SECRETS
+from warmforge.errors import UserError
 from warmforge.github.apps import NewApp
 
 _OTHER_CREDENTIALS = dict.fromkeys(("github_token", "github_app_installation_id"))  # null removes a key
@@ -25,17 +24,18 @@ def _data(app_id: int, private_key: str, webhook_secret: str | None) -> Json:
 
 
 @dataclass(frozen=True)
-class Destination:
+class AppSecret:
     cluster: Cluster
     name: str
     replace: bool
-    options: list[str]  # that lead kubectl and warmforge to this namespace
+    cluster_flags: list[str]  # such as --namespace, for the commands that the user is told to run
 
     def command(self, program: str, *arguments: str) -> str:
-        return shlex.join([program, *arguments, *self.options])
+        return shlex.join([program, *arguments, *self.cluster_flags])
 
-    async def rehearse(self) -> None:
-        cluster, data = self.cluster, _data(0, "rehearsal", None)
+    async def check_writable(self) -> None:
+        """Makes a dry run of `store`, so that no App is created whose key could not be stored."""
+        cluster, data = self.cluster, _data(0, "dry-run", None)
         try:
             if not (self.replace and await cluster.dry_run_patch(SECRETS, self.name, _replacing(data))):
                 await cluster.dry_run_create(SECRETS, self._secret(data))
@@ -45,15 +45,20 @@ class Destination:
                 404: f"Namespace {namespace} does not exist. Create it with `kubectl create namespace`, or check -n.",
                 409: f"Secret {self.name} exists in namespace {namespace}. Pass --replace, or another --secret-name.",
             }
-            fail(known.get(error.status, f"No App was made, because Secret {self.name} could not be stored: {error}"))
+            raise UserError(
+                known.get(error.status, f"No App was made, because Secret {self.name} could not be stored: {error}")
+            ) from None
 
     async def store(self, app: NewApp) -> None:
         data = _data(app.id, app.private_key, app.webhook_secret)
         if not (self.replace and await self.cluster.patch(SECRETS, self.name, _replacing(data))):
             await self.cluster.create(SECRETS, self._secret(data))
 
-    def rescue(self, app: NewApp) -> None:
-        """Not into the current folder, which is often a checkout."""
+    def save_to_file(self, app: NewApp) -> str:
+        """Saves a key that the cluster did not get, and returns a message that says where it is.
+
+        The file does not go in the current folder, which is often a checkout from which it could be committed.
+        """
         text = yaml.safe_dump(self._secret(_data(app.id, app.private_key, app.webhook_secret)))
         for folder in (os.path.expanduser("~"), None):
             with contextlib.suppress(OSError):
@@ -61,9 +66,8 @@ class Destination:
                 with open(descriptor, "w", encoding="utf-8") as file:
                     file.write(text)
                 create = self.command("kubectl", "create", "-f", path)
-                typer.echo(f"The App's key is saved in {path}. Store it, then delete the file:\n  {create}", err=True)
-                return
-        typer.echo(f"No file could be written, so here is the Secret with the App's key:\n{text}", err=True)
+                return f"The App's key is saved in {path}. Store it, then delete the file:\n  {create}"
+        return f"No file could be written, so here is the Secret with the App's key:\n{text}"
 
     def _secret(self, data: Json) -> Json:
         return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": self.name}, "data": data}

@@ -6,38 +6,42 @@ from urllib.parse import SplitResult, urlsplit
 from pydantic import ValidationError
 
 from warmforge.api.pool import GitHub
-from warmforge.cli.common import fail
+from warmforge.errors import UserError
 
-_WANTED = "Write the address of an organization or a repository, such as https://github.com/acme."
+_EXPECTED_FORM = "Write the address of an organization or a repository, such as https://github.com/acme."
 _FIXES = {
     "apiUrl": "--api-url must be the root of the REST API, such as https://ghes.example.com/api/v3.",
     "secretName": "--secret-name must be a Kubernetes name: lower-case letters, digits, '-' and '.'.",
 }
 
 
-def link(pasted: str, api_url: str | None, secret_name: str) -> GitHub:
+def github_settings(pasted: str, api_url: str | None, secret_name: str) -> GitHub:
     """Takes any page of an organization or a repository, and a repository's address for cloning."""
     text = re.sub(r"^(?:ssh://)?[\w.-]+@([\w.-]+)(?::[0-9]+/|[:/])", r"https://\1/", pasted.strip())
     parts = _split(text)
     path = [segment for segment in parts.path.lower().split("/") if segment] if parts else []
     if path[:1] == ["enterprises"]:
-        fail(f"Enterprises are not supported. {_WANTED}")
+        raise UserError(f"Enterprises are not supported. {_EXPECTED_FORM}")
     path = path[1:2] if path[:1] in (["orgs"], ["organizations"]) else path[:2]
     if parts is None or not path or ("://" not in text and "." not in parts.netloc):
-        fail(f"That is no address on GitHub. {_WANTED}")
+        raise UserError(f"That is no address on GitHub. {_EXPECTED_FORM}")
     host = re.sub(r"^www\.(?=github\.com$)", "", parts.netloc.rpartition("@")[2].lower())
     scheme = "https" if host == "github.com" or host.endswith(".ghe.com") else parts.scheme
     url = f"{scheme}://{host}/{'/'.join(path).removesuffix('.git')}"
     try:
         return GitHub.model_validate({"url": url, "apiUrl": api_url and api_url.strip(), "secretName": secret_name})
     except ValidationError as error:
-        fail(_FIXES.get(str(error.errors()[0]["loc"][0]), f"That is no address on GitHub. {_WANTED}"))
+        raise UserError(
+            _FIXES.get(str(error.errors()[0]["loc"][0]), f"That is no address on GitHub. {_EXPECTED_FORM}")
+        ) from None
 
 
-def webhook(pasted: str) -> str:
+def webhook_url(pasted: str) -> str:
     parts = _split(pasted.strip())
     if parts is None or re.fullmatch(r"localhost|127\.[0-9.]+|::1", parts.hostname or ""):
-        fail("--webhook-url must be an address that GitHub can reach, such as https://ci.example.com/webhook.")
+        raise UserError(
+            "--webhook-url must be an address that GitHub can reach, such as https://ci.example.com/webhook."
+        )
     return parts._replace(path=parts.path.rstrip("/") or "/webhook", fragment="").geturl()
 
 
