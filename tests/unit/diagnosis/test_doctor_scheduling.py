@@ -44,6 +44,8 @@ def test_only_lasting_taints_bar_a_pod():
         {"key": "costly", "effect": "PreferNoSchedule"},
     ]
     node = {"spec": {"taints": taints}}
-    assert scheduling.untolerated_taints({"tolerations": [{"key": "team", "value": "web"}]}, node) == ["team=ml:NoSchedule"]
+    assert scheduling.untolerated_taints({"tolerations": [{"key": "team", "value": "web"}]}, node) == [
+        "team=ml:NoSchedule"
+    ]
     for toleration in ({"key": "team", "value": "ml"}, {"operator": "Exists"}):
         assert scheduling.untolerated_taints({"tolerations": [toleration]}, node) == []

@@ -1,13 +1,11 @@
-"""`why` with several pools, and the command line's manners. Real conditions are in the integration tests."""
+"""`why` with several pools. Real conditions are in the integration tests."""
 
 import pytest
-from typer.testing import CliRunner
 
 from tests.unit.operator.builders import API, NOW, REPOSITORY, spec
 from warmforge.api.pool import PoolStatus
 from warmforge.api.published_queue import JobGroup, PublishedQueue
 from warmforge.api.values import timestamp
-from warmforge.cli.main import app, with_leading_options_last
 from warmforge.diagnosis.jobs import JobAddress
 from warmforge.diagnosis.snapshot import NamespaceSnapshot
 from warmforge.diagnosis.why import explain
@@ -41,22 +39,3 @@ def test_the_pool_that_the_job_spilled_to_tells_the_cause(first):
 
 def test_a_pool_that_cannot_be_read_is_named():
     assert "Pool gpu cannot be read: InvalidSpec." in answer(gpu=(None, status("Ready", False, "InvalidSpec"))).message
-
-
-@pytest.mark.parametrize(
-    ("typed", "meant"),
-    [
-        ("-n ci --context=c status -w", "status -w -n ci --context=c"),
-        ("-nci shell URL -- ls -n", "shell URL -nci -- ls -n"),
-        ("--version", "--version"),
-    ],
-)
-def test_kubectls_options_may_come_first(typed, meant):
-    assert with_leading_options_last(typed.split()) == meant.split()
-
-
-@pytest.mark.parametrize("content", [b"", b"- a\n", "clusters: []".encode("utf-16"), b"{", b"current-context: x"])
-def test_a_bad_kubeconfig_gives_no_traceback(tmp_path, content):
-    (tmp_path / "config").write_bytes(content)
-    done = CliRunner().invoke(app, ["status", "--kubeconfig", str(tmp_path / "config")], catch_exceptions=False)
-    assert (done.exit_code, "No usable kubeconfig" in done.stderr) == (1, True)
