@@ -16,11 +16,12 @@ imagePullSecrets: []
 # GitHub refuses a runner that is 30 days behind, so a pinned tag needs regular updates.
 runnerImage: ghcr.io/actions/actions-runner:latest
 
-# The daemon of Docker pools that name no image of their own. It cannot pass GPUs on.
+# The Docker daemon's image, for pools that set no docker.image. This image cannot give GPUs to containers.
 dockerImage: docker:29-dind
 
 # Lets privileged runners share a node with the operator and the shared cache, whose keys a job can then take.
-# Only for a test cluster of one node.
+# Only for a test cluster of one node, and for GKE Autopilot, which refuses the rules that keep them apart and runs no
+# privileged pod anyway.
 dockerSharesNodes: false
 
 # RunnerPools by name. Each value is a RunnerPool's spec:
@@ -33,14 +34,14 @@ dockerSharesNodes: false
 pools: {}
 
 operator:
-  # One is active; the others stand by.
+  # One replica is active. Any others take over if it fails.
   replicas: 1
-  # debug, info or warning.
+  # debug, info or warning. debug also logs each decision and each call to GitHub.
   logLevel: info
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}
-  # Such as HTTPS_PROXY, or REQUESTS_CA_BUNDLE for a GitHub Enterprise Server with a private CA.
+  # Variables such as HTTPS_PROXY, or REQUESTS_CA_BUNDLE for a GitHub Enterprise Server with a private CA.
   env: []
   volumes: []
   volumeMounts: []
@@ -58,12 +59,12 @@ webhook:
     # A Secret with the certificate for host.
     tlsSecretName: ""
 
-# These hold only where the cluster's network plugin enforces them. See docs/security.md.
+# These policies work only where the cluster's network plugin enforces them. See docs/security.md.
 networkPolicy:
   enabled: true
   # Runners reach DNS, public addresses, the operator's agent port and the shared cache.
   runners:
-    # Private ranges that they may reach too, such as a GitHub Enterprise Server's, a proxy's or a mirror's.
+    # Private ranges that runners may reach too, such as a GitHub Enterprise Server's, a proxy's or a mirror's.
     allowedCidrs: []
     # Further egress rules, as in a NetworkPolicy: for a Service in the cluster, or a cloud's workload identity.
     extraEgress: []
@@ -81,21 +82,21 @@ metrics:
   serviceMonitor:
     enabled: false
     interval: 30s
-    # Those by which your Prometheus selects monitors, such as release: kube-prometheus-stack.
+    # The labels by which your Prometheus selects monitors, such as release: kube-prometheus-stack.
     labels: {}
   # For the Prometheus Operator: the alerts of files/alerts.yaml, narrowed to this namespace.
   prometheusRule:
     enabled: false
-    # Those by which your Prometheus selects rules.
+    # The labels by which your Prometheus selects rules.
     labels: {}
   # files/dashboard.json in a ConfigMap labelled grafana_dashboard: "1", for Grafana's sidecar.
   dashboard:
     enabled: false
     # Where the sidecar looks. Default: the release's namespace.
     namespace: ""
-    # For a sidecar that is set to another label.
+    # Further labels, if your sidecar looks for another one.
     labels: {}
-    # Such as the one that your sidecar reads a folder from.
+    # For example, the annotation from which your sidecar takes the dashboard's folder.
     annotations: {}
 
 crds:
@@ -106,14 +107,14 @@ uninstall:
   # How long `helm uninstall` waits for running jobs. Keep it under Helm's --timeout, 5m unless set.
   drainTimeout: 4m
 
-# The shared cache behind all runner pods. See docs/shared-cache.md.
+# The shared cache behind all runner pods. See docs/shared-cache.md, and docs/sizing.md for the sizes.
 cache:
   enabled: true
-  # Its volume, when it has no bucket. `helm uninstall` deletes it.
+  # The size of its volume, when it has no bucket. `helm uninstall` deletes that volume.
   size: 200Gi
   # Default: the cluster's default class.
   storageClassName: ""
-  # More than one needs a bucket.
+  # More than one replica needs a bucket.
   replicas: 1
   bucket:
     # s3://NAME/PREFIX or gs://NAME/PREFIX, in place of the volume. Give the bucket a lifecycle rule.
@@ -138,7 +139,7 @@ cache:
     requests: {cpu: 250m, memory: 512Mi}
     # Memory that the server does not need holds recently read entries.
     limits: {memory: 4Gi}
-  # Such as AWS_REGION, or AWS_ENDPOINT for another S3 service.
+  # Variables such as AWS_REGION, or AWS_ENDPOINT for another S3 service.
   env: []
   nodeSelector: {}
   tolerations: []

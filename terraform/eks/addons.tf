@@ -1,4 +1,4 @@
-# A node becomes ready only once these two exist.
+# A node becomes ready only once the CNI and kube-proxy exist.
 resource "aws_eks_addon" "vpc_cni" {
   count = local.new_clusters
 
@@ -48,7 +48,7 @@ resource "helm_release" "autoscaler" {
   values = [yamlencode({
     autoDiscovery = { clusterName = local.cluster.name }
     awsRegion     = data.aws_region.this.region
-    # Each release is made for one version of Kubernetes.
+    # Each release of the autoscaler is made for one version of Kubernetes.
     image        = { tag = "v${local.cluster.version}.0" }
     nodeSelector = module.values.system_labels
     rbac         = { serviceAccount = { name = local.workloads.autoscaler.account, annotations = local.annotations.autoscaler } }
@@ -59,7 +59,7 @@ resource "helm_release" "autoscaler" {
   depends_on = [aws_eks_node_group.system, aws_eks_addon.coredns, aws_iam_role_policy.autoscaler]
 }
 
-# The NVIDIA image has the driver, but not this.
+# The NVIDIA node image has the driver, but not the device plugin.
 resource "helm_release" "device_plugin" {
   count = local.adds.device-plugin && anytrue([for machine in module.machine : machine.node.gpus > 0]) ? 1 : 0
 

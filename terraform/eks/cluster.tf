@@ -28,7 +28,7 @@ resource "aws_eks_cluster" "this" {
   name     = var.name
   version  = var.kubernetes_version
   role_arn = aws_iam_role.cluster[0].arn
-  # They come as managed add-ons, which can be configured.
+  # The CNI, kube-proxy and CoreDNS are installed as managed add-ons instead, because those can be configured.
   bootstrap_self_managed_addons = false
 
   access_config {

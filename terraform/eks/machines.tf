@@ -56,7 +56,7 @@ resource "aws_launch_template" "this" {
   name_prefix = "${var.name}-${each.key}-"
   user_data   = each.value.user_data
 
-  # With one hop, the answer does not reach a pod. Without a template, EKS would allow two.
+  # With a limit of one hop, pods cannot use the metadata service. Without a launch template, EKS would allow two.
   metadata_options {
     http_endpoint               = "enabled"
     http_tokens                 = "required"

@@ -37,7 +37,7 @@ module "release" {
     }
   }
 
-  # Uninstalling needs all of these too: above all the CSI driver, which deletes the disks.
+  # These must also outlast the chart's uninstall, above all the CSI driver, which deletes the cache disks.
   depends_on = [
     aws_autoscaling_group_tag.node_template,
     aws_eks_addon.coredns,

@@ -1,5 +1,5 @@
 locals {
-  # A zone's letter picks its ranges, so that adding a zone moves no other.
+  # A zone's letter picks its address ranges, so that adding a zone does not renumber the other zones.
   new_zones = { for zone in var.zones : zone => index(["a", "b", "c", "d", "e", "f", "g"], substr(zone, -1, 1)) if var.existing_cluster == null }
 
   subnet_ids = var.existing_cluster == null ? { for zone, subnet in aws_subnet.private : zone => subnet.id } : var.existing_cluster.subnet_ids
@@ -46,7 +46,7 @@ resource "aws_eip" "nat" {
   tags   = { Name = var.name }
 }
 
-# One for all zones, because each is billed by the hour.
+# One NAT gateway for all zones, because each gateway is billed by the hour.
 resource "aws_nat_gateway" "this" {
   count = local.new_clusters
 

@@ -1,5 +1,6 @@
 locals {
-  # One group for each zone: a cache volume needs a node in its own, and EC2 ends busy nodes to balance a wider group.
+  # One group for each zone: a cache volume needs a node in its own zone, and EC2 terminates busy nodes to
+  # balance a group that spans zones.
   node_groups = merge([
     for name, node_pool in module.values.node_pools : {
       for zone in module.machine[node_pool.pool].zones : "${name}-${zone}" => merge(node_pool, {
@@ -10,7 +11,8 @@ locals {
     }
   ]...)
 
-  # From these the autoscaler imagines a node of an empty group. EKS itself adds the tags by which it finds the group.
+  # These tags tell the autoscaler what a node of an empty group would look like.
+  # EKS itself adds the tags by which it finds the group.
   node_templates = {
     for name, group in local.node_groups : name => merge(
       { for key, value in merge(group.labels, { "topology.ebs.csi.aws.com/zone" = group.zone }) : "label/${key}" => value },

@@ -47,7 +47,7 @@ module "release" {
     }
   }
 
-  # Uninstalling needs all of these too.
+  # These must also outlast the chart's uninstall.
   depends_on = [
     google_container_node_pool.runners,
     google_container_node_pool.system,

@@ -104,7 +104,7 @@ resource "google_container_node_pool" "runners" {
       mode = "GKE_METADATA"
     }
 
-    # GKE adds nvidia.com/gpu=present:NoSchedule to GPU nodes itself, and can refuse a second one.
+    # GKE adds nvidia.com/gpu=present:NoSchedule to GPU nodes itself, and can refuse a duplicate of that taint.
     taint {
       key    = module.values.runner_taint.key
       value  = module.values.runner_taint.value

@@ -150,7 +150,7 @@ spec:
     {{- include "warmforge.selector" . | nindent 4 }}
     app.kubernetes.io/component: cache
   {{- if $bucket.url }}
-  # A job then fetches its blobs from the replica that said they exist.
+  # With session affinity, a job fetches its blobs from the replica that said they exist.
   sessionAffinity: ClientIP
   {{- end }}
   ports:

@@ -17,7 +17,7 @@ spec:
   egress:
     # DNS, wherever it is: a pod, a cache on the node, or on GKE the metadata address.
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    # Amazon's VPC CNI applies the exceptions below to the rule above too, so it needs the pods named.
+    # Amazon's VPC CNI also applies the internet rule's exceptions to the DNS rule above, so the DNS pods need their own rule.
     - to:
         - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
           podSelector: {matchLabels: {k8s-app: kube-dns}}

@@ -1,5 +1,5 @@
 {{- if .Values.metrics.prometheusRule.enabled }}
-{{- /* Otherwise another namespace's operator would hide that this one is down, and each alert would come twice. */}}
+{{- /* Each alert is limited to this namespace. Otherwise another namespace's operator would hide that this one is down, and each alert would come twice. */}}
 {{- $matcher := printf `${0}{namespace="%s"}` .Release.Namespace }}
 {{- $rules := .Files.Get "files/alerts.yaml" | fromYaml }}
 {{- range $rules.groups }}

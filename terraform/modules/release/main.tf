@@ -1,4 +1,4 @@
-# What both clouds put into the cluster. Each resource depends on the one before, so that destroying runs backwards.
+# What both clouds put into the cluster. Each resource depends on the one before, so they are destroyed in reverse order.
 
 locals {
   own_chart = "${path.module}/../../../charts/warmforge"
@@ -29,7 +29,7 @@ resource "terraform_data" "time_to_delete_disks" {
   depends_on = [kubernetes_storage_class_v1.cache]
 }
 
-# Destroying it waits until every claim in it has gone.
+# Destroying the namespace waits until every claim in it has gone.
 resource "kubernetes_namespace_v1" "this" {
   metadata {
     name   = var.namespace

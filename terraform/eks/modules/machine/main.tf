@@ -4,7 +4,7 @@ locals {
   arm = contains(var.machine.supported_architectures, "arm64")
   gpu = one(var.machine.gpus)
 
-  # The reservations are nodeadm's. That of memory grows with the pods that the network interfaces allow.
+  # These are nodeadm's reservations. Reserved memory grows with the number of pods that the network interfaces allow.
   reserved_cpu = 0.08 + 0.0025 * max(0, var.machine.default_vcpus - 4)
   max_pods     = var.machine.maximum_network_interfaces * (var.machine.maximum_ipv4_addresses_per_interface - 1) + 2
   # The hypervisor and the kernel take up to 7.5%, as Karpenter assumes, and the eviction threshold 100Mi.
