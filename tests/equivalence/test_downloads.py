@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 
 from tests.equivalence.comparison import Case, none_hit
-from tests.integration import agent_harness, test_directories, tier_harness
+from tests.integration import agent_harness, test_downloads, tier_harness
 from tests.integration.agent_harness import BASH, PULL_REQUEST
-from tests.integration.test_directories import DEFAULTS, finish
+from tests.integration.test_downloads import DEFAULTS, finish
 from tests.support.package_index import AUTHORIZATION, IMMUTABLE, PackageIndex, pip
 
 new_pod, shared = agent_harness.new_pod, tier_harness.shared
-prepare, job = test_directories.prepare, test_directories.job
+prepare, job = test_downloads.prepare, test_downloads.job
 
 ONE, TWO = "lib-1.0-py3-none-any.whl", "lib-2.0-py3-none-any.whl"
 
@@ -81,7 +81,7 @@ def test_a_fork_finds_no_password(machine, index, generation):
 def test_three_jobs_overlap_around_a_release(job, index):
     def job_that_installs(version):
         script = f"{pip('new')} install --target=site lib >log 2>&1; {sys.executable} site/lib.py"
-        pod = job(directories=DEFAULTS)
+        pod = job(paths=DEFAULTS)
         assert pod.step(BASH, "-ec", script, **index.environment) == f"{version}\n"
         return pod
 

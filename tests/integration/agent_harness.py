@@ -118,8 +118,8 @@ class Pod:
         self.workspace = self.runner_dir / "_work/app/app"
         self.workspace.mkdir(parents=True)
         self.home.mkdir()
-        self.directories_dir = folder / "directories"
-        self.directories_dir.mkdir()
+        self.downloads_dir = folder / "directories"
+        self.downloads_dir.mkdir()
         self.set_runner(f"env -0 > {folder}/runner.env")
         (folder / "token").write_text("first-token")
         self.agent = None
@@ -133,7 +133,7 @@ class Pod:
             "WARMFORGE_AGENT_TOOLS_DIR": str(self.tools_dir),
             "WARMFORGE_AGENT_STATE_DIR": str(folder / "state"),
             "WARMFORGE_AGENT_CACHE_DIR": str(volume),
-            "WARMFORGE_AGENT_DIRECTORIES_DIR": str(self.directories_dir),
+            "WARMFORGE_AGENT_DIRECTORIES_DIR": str(self.downloads_dir),
             "WARMFORGE_AGENT_TOKEN_FILE": str(folder / "token"),
             "WARMFORGE_AGENT_PROGRAMS": str(tools.compiler_programs()),
             "WARMFORGE_AGENT_SCCACHE": str(folder / "no-sccache"),

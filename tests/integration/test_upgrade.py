@@ -50,7 +50,7 @@ def usage(folder):
 def check_downloads(pod, repository, scope):
     files = {}
     for number, name in enumerate(released.DIRECTORIES):
-        folder = pod.directories_dir / str(number)
+        folder = pod.downloads_dir / str(number)
         found = (path for path in folder.rglob("*") if path.is_file())
         files |= {f"{name[2:]}/{path.relative_to(folder)}": path.read_bytes() for path in found}
     pips = {path: files.pop(path) for path in list(files) if path.startswith(".cache/pip/")}

@@ -22,15 +22,15 @@ _ANSWER_SECONDS = 60
 _MAX_RETRY_AFTER_SECONDS = 300
 _BACK_OFF = tenacity.wait_exponential(multiplier=0.1, max=5) + tenacity.wait_random(0, 0.1)
 
-Answer = TypeVar("Answer", bound=BaseModel)
+AnswerModel = TypeVar("AnswerModel", bound=BaseModel)
 log = structlog.get_logger(__name__)
 
 
-class Refused(Exception):
+class OperatorRefused(Exception):
     """The operator's answer is final."""
 
 
-class AskAgain(Exception):
+class OperatorUnavailable(Exception):
     def __init__(self, problem: str, retry_after: str = "") -> None:
         super().__init__(problem)
         self.seconds = min(int(retry_after), _MAX_RETRY_AFTER_SECONDS) if retry_after.isdecimal() else 0
@@ -43,18 +43,18 @@ class OperatorClient:
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._tls.load_verify_locations(cadata=ca)
 
-    async def call(self, path: str, message: Callable[[], BaseModel], answer: type[Answer]) -> Answer:
+    async def call(self, path: str, message: Callable[[], BaseModel], answer: type[AnswerModel]) -> AnswerModel:
         """Asks until there is an answer or a refusal. `message` is built anew for each attempt."""
 
-        async def attempt() -> Answer:
+        async def attempt() -> AnswerModel:
             return await asyncio.to_thread(self._post, path, message(), answer)
 
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(AskAgain), wait=seconds_to_wait, before_sleep=_log_retry
+            retry=tenacity.retry_if_exception_type(OperatorUnavailable), wait=seconds_to_wait, before_sleep=_log_retry
         )
         return await retrying(attempt)
 
-    def _post(self, path: str, message: BaseModel, answer: type[Answer]) -> Answer:
+    def _post(self, path: str, message: BaseModel, answer: type[AnswerModel]) -> AnswerModel:
         try:
             # Read for each call, because the kubelet rotates it.
             token = self._token_file.read_text().strip()
@@ -67,17 +67,17 @@ class OperatorClient:
                 body = response.read()
             if response.status == 200:
                 return answer.model_validate_json(body)
-        except ValidationError:
-            raise AskAgain(f"{path}: the answer is not a {answer.__name__}") from None  # its text may hold a secret
+        except ValidationError:  # not quoted, because the body may hold a secret
+            raise OperatorUnavailable(f"{path}: the answer is not a {answer.__name__}") from None
         except (OSError, http.client.HTTPException) as error:
-            raise AskAgain(f"{path}: {error!r}") from error
+            raise OperatorUnavailable(f"{path}: {error!r}") from error
         try:
             problem = ErrorReply.model_validate_json(body).message
         except ValidationError:
             problem = f"status {response.status}"
         if response.status == 410:
-            raise Refused(problem)
-        raise AskAgain(f"{path}: {problem}", response.getheader("Retry-After", ""))
+            raise OperatorRefused(problem)
+        raise OperatorUnavailable(f"{path}: {problem}", response.getheader("Retry-After", ""))
 
     def _connect(self) -> http.client.HTTPConnection:
         host, port = self._url.hostname or "", self._url.port or 443
@@ -91,7 +91,7 @@ class OperatorClient:
 
 def seconds_to_wait(attempt: tenacity.RetryCallState) -> float:
     error = attempt.outcome.exception() if attempt.outcome else None
-    return error.seconds if isinstance(error, AskAgain) and error.seconds else _BACK_OFF(attempt)
+    return error.seconds if isinstance(error, OperatorUnavailable) and error.seconds else _BACK_OFF(attempt)
 
 
 def _log_retry(attempt: tenacity.RetryCallState) -> None:

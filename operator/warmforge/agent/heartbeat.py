@@ -5,8 +5,8 @@ import contextlib
 
 import structlog
 
-from warmforge.agent.client import OperatorClient, Refused
-from warmforge.agent.job import Job
+from warmforge.agent.client import OperatorClient, OperatorRefused
+from warmforge.agent.job import PodJob
 from warmforge.protocol.messages import HEARTBEAT_PATH, Heartbeat, Instruction
 
 _MIN_INTERVAL_SECONDS = 0.05
@@ -14,7 +14,7 @@ _MIN_INTERVAL_SECONDS = 0.05
 log = structlog.get_logger(__name__)
 
 
-async def send_heartbeats(job: Job, operator: OperatorClient, late_job_seconds: float) -> None:
+async def send_heartbeats(job: PodJob, operator: OperatorClient, late_job_seconds: float) -> None:
     waited_for_late_job = False
     sent = Heartbeat(has_job=False)
 
@@ -32,7 +32,7 @@ async def send_heartbeats(job: Job, operator: OperatorClient, late_job_seconds: 
     while True:
         try:
             instruction = await operator.call(HEARTBEAT_PATH, current, Instruction)
-        except Refused as refusal:
+        except OperatorRefused as refusal:
             log.info("the operator wants no more heartbeats", reason=str(refusal))
             return
         await job.accept_grant(instruction.grant)

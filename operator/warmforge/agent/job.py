@@ -11,11 +11,11 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from warmforge.agent.client import OperatorClient, Refused
+from warmforge.agent.client import OperatorClient, OperatorRefused
 from warmforge.agent.network import NetworkCheck
-from warmforge.agent.settings import Settings
-from warmforge.agent.shared import SharedCache
-from warmforge.agent.state import State
+from warmforge.agent.settings import AgentSettings
+from warmforge.agent.shared_cache import SharedCacheLink
+from warmforge.agent.state import StateFolder
 from warmforge.cache.counts import HitCounts
 from warmforge.protocol import messages
 from warmforge.protocol.messages import (
@@ -42,8 +42,10 @@ _SAVE_COUNTS_EVERY = 5  # watch rounds
 log = structlog.get_logger(__name__)
 
 
-class Job:
-    def __init__(self, settings: Settings, state: State, operator: OperatorClient, shared: SharedCache) -> None:
+class PodJob:
+    def __init__(
+        self, settings: AgentSettings, state: StateFolder, operator: OperatorClient, shared: SharedCacheLink
+    ) -> None:
         self._settings = settings
         self._state = state
         self.operator = operator
@@ -87,7 +89,7 @@ class Job:
         """The runner's just-in-time config, for the first caller only."""
         async with self._registering:
             if self.registered.is_set():
-                raise Refused("this pod's runner configuration was already handed out")
+                raise OperatorRefused("this pod's runner configuration was already handed out")
             registration = await self.operator.call(messages.REGISTER_PATH, lambda: request, Registration)
             self._state.mark(_AWAITING_REPORT)
             self._state.mark(_REGISTERED)
@@ -122,7 +124,7 @@ class Job:
             report = report.model_copy(update={"lacks_isolation": self.network.is_open is not False})
         try:
             verdict = await self.operator.call(messages.JOB_PATH, lambda: report, Verdict)
-        except Refused as refusal:
+        except OperatorRefused as refusal:
             required = self.needs_verdict
             outcome = "may not run, because the operator did not allow it" if required else "runs without a cache"
             verdict = Verdict(access=None, explanation=f"This job {outcome}: {refusal}", refused=required)

@@ -4,8 +4,8 @@ import os
 import signal
 import sys
 
-from warmforge.agent import tools
-from warmforge.agent.settings import Settings
+from warmforge.agent import install
+from warmforge.agent.settings import AgentSettings
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -14,12 +14,12 @@ def main() -> None:
     # Held back until the event loop can take them: process 1 would lose them, and keep the GPU for the grace period.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
-        settings = Settings(os.environ)
+        settings = AgentSettings(os.environ)
     except KeyError as missing:
         sys.exit(f"{missing.args[0]} is not set. The agent runs in a runner pod, which the operator creates.")
-    tools.install(settings)
+    install.install_scripts(settings)
 
     # Imported late, so that the job's container can check its image meanwhile.
-    from warmforge.agent import lifecycle
+    from warmforge.agent import service
 
-    lifecycle.run(settings, STOP_SIGNALS)
+    service.run(settings, STOP_SIGNALS)

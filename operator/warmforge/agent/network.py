@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import structlog
 
-from warmforge.agent.settings import Settings
+from warmforge.agent.settings import AgentSettings
 
 _CONNECT_SECONDS = 1.5  # time for one lost packet to be sent again
 _BLOCKED_ATTEMPTS = 2
@@ -22,7 +22,7 @@ log = structlog.get_logger(__name__)
 
 
 class NetworkCheck:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: AgentSettings) -> None:
         url = urlsplit(settings.operator_url)
         self._host, self._allowed_port = url.hostname or "", url.port or 443
         self._forbidden_port, self._patience = settings.forbidden_port, settings.policy_wait_seconds

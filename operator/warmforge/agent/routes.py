@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Coroutine
 from typing import Any
 
-from warmforge.agent.bazel import BazelNotes
-from warmforge.agent.client import Refused
-from warmforge.agent.downloads.caches import DownloadCaches
+from warmforge.agent.bazel_notes import BazelNotes
+from warmforge.agent.client import OperatorRefused
+from warmforge.agent.downloads.transfers import DownloadTransfers
 from warmforge.agent.hold import wait_out_hold
-from warmforge.agent.job import Job
-from warmforge.agent.report import MAX_REPORT_BYTES, parse_bazel_note, parse_registration, read_report
-from warmforge.agent.settings import Settings
-from warmforge.agent.shared import SharedCache
-from warmforge.agent.summary import closing_sentence, log_lines
+from warmforge.agent.job import PodJob
+from warmforge.agent.job_log import closing_sentence, log_lines
+from warmforge.agent.script_messages import MAX_REPORT_BYTES, parse_bazel_note, parse_registration, read_report
+from warmforge.agent.settings import AgentSettings
+from warmforge.agent.shared_cache import SharedCacheLink
 from warmforge.agent.uncached import explain_uncached
-from warmforge.agent.volume import Volume
+from warmforge.agent.volume import MountedVolume
 from warmforge.cache.http.body import BadBody, Body, content_length
 from warmforge.cache.http.rsgi import Reply, Request
 from warmforge.cache.tools.bazel_keys import CompleteKeys
@@ -38,15 +38,15 @@ _MOST_CALLS = {
 _RECEIVE_SECONDS = 10
 
 
-class Routes:
+class AgentRoutes:
     def __init__(
         self,
-        settings: Settings,
-        job: Job,
-        volume: Volume,
-        shared: SharedCache,
+        settings: AgentSettings,
+        job: PodJob,
+        volume: MountedVolume,
+        shared: SharedCacheLink,
         wire: ToolRoutes,
-        downloads: DownloadCaches,
+        downloads: DownloadTransfers,
     ) -> None:
         self._downloads = downloads
         self._settings = settings
@@ -112,7 +112,7 @@ class Routes:
     async def _register(self, request: RegisterRequest) -> tuple[int, str]:
         try:
             return 200, await self._job.register(request)
-        except Refused as refusal:
+        except OperatorRefused as refusal:
             return 410, str(refusal)
 
     async def _receive_report(self, request: Request, reply: Reply) -> JobReport:

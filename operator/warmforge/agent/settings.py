@@ -10,7 +10,7 @@ from warmforge.protocol import pod
 _VOLUME_SHARE = 0.9  # the rest is for the file system, the index, and eviction that lags behind
 
 
-class Settings:
+class AgentSettings:
     def __init__(self, environment: Mapping[str, str]) -> None:
         def setting(name: str, default: object) -> str:
             return environment.get(f"WARMFORGE_AGENT_{name}", str(default))
@@ -23,7 +23,7 @@ class Settings:
         self.forbidden_port = int(environment.get(pod.ENV_FORBIDDEN_PORT) or 0)
         self.forks_need_policy = bool(environment.get(pod.ENV_FORKS_NEED_POLICY))
         self.policy_wait_seconds = float(setting("POLICY_WAIT_SECONDS", 15))
-        self.cache_directories: list[str] = json.loads(environment.get(pod.ENV_CACHE_DIRECTORIES) or "[]")
+        self.download_paths: list[str] = json.loads(environment.get(pod.ENV_CACHE_DIRECTORIES) or "[]")
         self.compiler_cache = environment.get(pod.ENV_COMPILER_CACHE, "ccache")
         self.relocatable = bool(environment.get(pod.ENV_RELOCATABLE))
         self.docker_bridge = environment.get(pod.ENV_DOCKER_BRIDGE, "")
@@ -32,7 +32,7 @@ class Settings:
         self.tools_dir = Path(setting("TOOLS_DIR", pod.TOOLS_DIR))
         self.state_dir = Path(setting("STATE_DIR", pod.STATE_DIR))
         self.cache_dir = Path(setting("CACHE_DIR", pod.CACHE_DIR))
-        self.directories_dir = Path(setting("DIRECTORIES_DIR", pod.DIRECTORIES_DIR))
+        self.downloads_dir = Path(setting("DIRECTORIES_DIR", pod.DIRECTORIES_DIR))
         self.token_file = Path(setting("TOKEN_FILE", pod.TOKEN_FILE))
         self.programs = Path(setting("PROGRAMS", programs.IN_IMAGE))
         self.sccache = Path(setting("SCCACHE", "/usr/local/bin/sccache"))
@@ -40,5 +40,5 @@ class Settings:
         self.hook_wait_seconds = int(setting("HOOK_WAIT_SECONDS", 60))
         self.shared_answer_seconds = float(setting("SHARED_ANSWER_SECONDS", 3))
         self.flush_seconds = int(setting("FLUSH_SECONDS", 10))
-        self.directories_seconds = int(setting("DIRECTORIES_SECONDS", 300))  # to restore, and again to save
+        self.downloads_seconds = int(setting("DIRECTORIES_SECONDS", 300))  # to restore, and again to save
         self.late_job_seconds = float(setting("LATE_JOB_SECONDS", 2))

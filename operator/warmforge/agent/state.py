@@ -11,7 +11,7 @@ from warmforge.cache.store.durable import write_durably
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class State:
+class StateFolder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         folder.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@ import sqlite3
 
 import structlog
 
-from warmforge.agent.settings import Settings
+from warmforge.agent.settings import AgentSettings
 from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.store.directory import StoreUnavailable
 from warmforge.cache.store.disk import DiskStore
@@ -18,8 +18,8 @@ _OPEN_SECONDS = 5
 log = structlog.get_logger(__name__)
 
 
-class Volume:
-    def __init__(self, settings: Settings, tiers: TieredCache) -> None:
+class MountedVolume:
+    def __init__(self, settings: AgentSettings, tiers: TieredCache) -> None:
         self._settings = settings
         self._tiers = tiers
         self._backend: LocalBackend | None = None

@@ -51,7 +51,7 @@ def find_programs() -> Path:
 
 
 def install(tools: Path, programs: Path, proxy: str, compiler: CompilerCache, relocatable: bool) -> None:
-    from warmforge.agent.tools import install_compilers, write_settings
+    from warmforge.agent.install import install_compilers, write_settings
 
     sccache = find_sccache(tools) if compiler is CompilerCache.SCCACHE else None
     # The folder itself stays, because a container may have it mounted.

@@ -1,9 +1,9 @@
 import pytest
 import tenacity
 
-from warmforge.agent.client import AskAgain, seconds_to_wait
-from warmforge.agent.report import parse_report
-from warmforge.agent.summary import closing_sentence, log_lines
+from warmforge.agent.client import OperatorUnavailable, seconds_to_wait
+from warmforge.agent.job_log import closing_sentence, log_lines
+from warmforge.agent.script_messages import parse_report
 from warmforge.protocol.messages import JobReport, ToolCounts
 
 
@@ -40,5 +40,5 @@ def test_the_closing_sentence(tools, seconds, sentence):
 def test_retries_start_quickly_and_honour_retry_after(attempt, retry_after, least, most):
     state = tenacity.RetryCallState(tenacity.Retrying(), None, (), {})
     state.attempt_number = attempt
-    state.set_exception((AskAgain, AskAgain("busy", retry_after), None))
+    state.set_exception((OperatorUnavailable, OperatorUnavailable("busy", retry_after), None))
     assert least <= seconds_to_wait(state) <= most

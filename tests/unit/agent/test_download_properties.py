@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.damage import damaged, seeded
 from warmforge.agent.downloads import pip_cache
-from warmforge.agent.downloads.pip_cache import START_BYTES, Unfit
+from warmforge.agent.downloads.pip_cache import START_BYTES, UncacheableResponse
 from warmforge.cache.downloads import manifest
 from warmforge.cache.downloads.manifest import HEADER, PACKED_BYTES, PIECE_BYTES, BadManifest, File
 
@@ -95,7 +95,7 @@ varies = st.dictionaries(
 def test_what_is_stored_of_an_answer_has_its_body_no_secret_and_is_judged_the_same_again(wheel, headers, vary):
     try:
         answer, body = judged(record(wheel, headers, vary))
-    except Unfit:
+    except UncacheableResponse:
         assert headers != {"ETag": '"1"', "Set-Cookie": SECRET} or vary.get("Authorization") or vary.get("Origin")
         return
     before, after = answer.around(answer.size)
@@ -109,11 +109,11 @@ def test_what_is_stored_of_an_answer_has_its_body_no_secret_and_is_judged_the_sa
 @seeded
 @given(damaged(st.builds(record, st.just(b"PK\x03\x04"), headers | values, varies | values, st.just(200) | values)))
 def test_a_damaged_record_is_unfit_or_a_whole_package(content):
-    with contextlib.suppress(Unfit):
+    with contextlib.suppress(UncacheableResponse):
         answer, body = judged(content)
         assert (body[:4], len(body)) == (b"PK\x03\x04", answer.size)
 
 
 def test_a_header_nested_deeper_than_pythons_stack_is_unfit():
-    with pytest.raises(Unfit):
+    with pytest.raises(UncacheableResponse):
         judged(record(b"PK\x03\x04", {"ETag": "deep"}, {}).replace(b"\xa4deep", b"\x91" * 1015 + b"\x00"))

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.unit.operator.builders import NOW, jobs, pending, planned, spec, summary
-from warmforge.agent.report import parse_registration
+from warmforge.agent.script_messages import parse_registration
 from warmforge.api.reasons import Reason
 from warmforge.planning.actions import Remove
 from warmforge.planning.history import NODE_SUSPICION, History

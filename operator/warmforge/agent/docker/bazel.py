@@ -10,8 +10,8 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from warmforge.agent.docker.containers import Json
-from warmforge.agent.docker.daemon import Daemon
+from warmforge.agent.docker.daemon import DockerDaemon
+from warmforge.agent.docker.variables import Json
 from warmforge.protocol import pod
 from warmforge.tasks import start_task
 
@@ -23,7 +23,7 @@ _SWEEP_SECONDS = 60
 _ANSWER_SECONDS = 600
 
 
-def configure(daemon: Daemon, container: Json, folder: Path) -> None:
+def configure(daemon: DockerDaemon, container: Json, folder: Path) -> None:
     """Just before the container starts. `folder` holds what the entrypoint wrote for containers."""
     if container["HostConfig"]["ReadonlyRootfs"]:
         return
@@ -44,7 +44,7 @@ def bazelrc(existing: str, offered: str, pipe: Path) -> str:
     return "\n".join([own, _BAZEL_MARK, *lines, f"try-import {pipe}", ""])
 
 
-async def answer_builds(daemon: Daemon) -> None:
+async def answer_builds(daemon: DockerDaemon) -> None:
     """Polls, because waiting for a reader would take a thread for each container."""
     swept = time.monotonic()
     while True:
@@ -56,7 +56,7 @@ async def answer_builds(daemon: Daemon) -> None:
         await asyncio.sleep(_POLL_SECONDS)
 
 
-def _answer_readers(daemon: Daemon) -> None:
+def _answer_readers(daemon: DockerDaemon) -> None:
     with contextlib.suppress(OSError):
         for pipe in _PIPES.glob("*/rc"):
             with contextlib.suppress(OSError):  # it opens only if somebody reads it
@@ -77,7 +77,7 @@ def _take(pipe: Path) -> tuple[int, Path]:
     return writer, taken
 
 
-async def _answer(daemon: Daemon, writer: int, pipe: Path) -> None:
+async def _answer(daemon: DockerDaemon, writer: int, pipe: Path) -> None:
     try:
         os.write(writer, await asyncio.to_thread(_run_script, daemon, pipe))
     except Exception as error:
@@ -95,7 +95,7 @@ def _release(pipe: Path) -> None:
         pipe.unlink()
 
 
-def _run_script(daemon: Daemon, pipe: Path) -> bytes:
+def _run_script(daemon: DockerDaemon, pipe: Path) -> bytes:
     container = daemon.inspect("containers", pipe.parent.name)
     if container is None:
         return b""
@@ -107,12 +107,12 @@ def _run_script(daemon: Daemon, pipe: Path) -> bytes:
     return next((answer for answer in answers if answer is not None), b"")
 
 
-def _run(daemon: Daemon, container: Json, user: str, arguments: list[str]) -> bytes | None:
+def _run(daemon: DockerDaemon, container: Json, user: str, arguments: list[str]) -> bytes | None:
     settings = {"Cmd": ["bash", *arguments], "User": user, "WorkingDir": "/", "Env": ["BASH_ENV="]}
     return daemon.run(container["Id"], settings, _ANSWER_SECONDS)
 
 
-def _remove_unused(daemon: Daemon) -> None:
+def _remove_unused(daemon: DockerDaemon) -> None:
     for folder in _PIPES.iterdir():
         if daemon.inspect("containers", folder.name) is None:
             shutil.rmtree(folder)

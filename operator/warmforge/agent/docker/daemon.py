@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from warmforge.agent.docker.handover import Handover
+from warmforge.agent.docker.handover import RuncHandover
 
 _ANSWER_SECONDS = 60
 
 
-class Daemon:
+class DockerDaemon:
     def __init__(self, socket_path: str, folder: Path) -> None:
         self._socket_path, self._folder = socket_path, folder
 
@@ -31,7 +31,7 @@ class Daemon:
     def write_file(self, container: str, path: str, content: bytes) -> None:
         """For a container that is about to start. It has the file while it runs, and no commit keeps it."""
         own, attributes = self._file(container, path)
-        Handover(self._folder, container).add_file(path, content, own or b"", attributes)
+        RuncHandover(self._folder, container).add_file(path, content, own or b"", attributes)
 
     def run(self, container: str, settings: dict[str, Any], seconds: float) -> bytes | None:
         """The standard output of a `docker exec`, or None if it fails."""

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
-from warmforge.agent.docker import bazel, containers
-from warmforge.agent.docker.containers import Json, Offer
-from warmforge.agent.docker.daemon import Daemon
-from warmforge.agent.docker.handover import Handover
+from warmforge.agent.docker import bazel, variables
+from warmforge.agent.docker.daemon import DockerDaemon
+from warmforge.agent.docker.handover import RuncHandover
+from warmforge.agent.docker.variables import ContainerDefaults, Json
 from warmforge.protocol import pod
 
 _ROUTE = re.compile(r"(?:/v[0-9.]+)?/(?:networks/create|containers/([^?]+)/(start|restart|exec))(?:\?.*)?")
@@ -17,8 +17,8 @@ _MTU = "com.docker.network.driver.mtu"
 _USUAL_MTU = "1500"
 
 
-class Editor:
-    def __init__(self, daemon: Daemon, folder: Path) -> None:
+class RequestEditor:
+    def __init__(self, daemon: DockerDaemon, folder: Path) -> None:
         self._daemon, self._folder = daemon, folder
 
     def concerns(self, method: str, target: str) -> bool:
@@ -41,7 +41,7 @@ class Editor:
         return body
 
     def _prepare(self, container: Json) -> None:
-        handover = Handover(self._folder, container["Id"])
+        handover = RuncHandover(self._folder, container["Id"])
         hides_tools = any(PurePath(pod.TOOLS_DIR).is_relative_to(m["Destination"]) for m in container["Mounts"])
         if handover.is_complete or hides_tools:
             return
@@ -53,7 +53,7 @@ class Editor:
 
     def _edit_exec(self, container: Json, body: bytes) -> bytes:
         """Docker starts the command with the variables that it knows of, and shows nobody those of the request."""
-        if not Handover(self._folder, container["Id"]).was_taken:
+        if not RuncHandover(self._folder, container["Id"]).was_taken:
             return body
         request = json.loads(body)
         key = _key(request, "Env")
@@ -77,12 +77,12 @@ class Editor:
 
     def _additions(self, container: Json, step: list[str]) -> dict[str, str]:
         """The entrypoint writes these files, so that containers get what the job's own steps get."""
-        offer = Offer(
-            variables=containers.as_map((self._folder / "container.env").read_text().split("\0")),
+        offer = ContainerDefaults(
+            variables=variables.as_map((self._folder / "container.env").read_text().split("\0")),
             path=(self._folder / "container.path").read_text().split(),
             unproxied=(self._folder / "container.unproxied").read_text(),
         )
-        return containers.additions(container, step, offer, reaches_agent=self._reaches_agent(container))
+        return variables.additions(container, step, offer, reaches_agent=self._reaches_agent(container))
 
     def _reaches_agent(self, container: Json) -> bool:
         kind, _, other_name = container["HostConfig"]["NetworkMode"].partition(":")

@@ -16,7 +16,7 @@ from warmforge.protocol import pod
 _MOUNTS = {pod.TOOLS_DIR: "ro", pod.DIRECTORIES_DIR: "rw"}
 
 
-class Handover:
+class RuncHandover:
     def __init__(self, folder: Path, container_id: str) -> None:
         self._folder = folder / "containers" / container_id
 

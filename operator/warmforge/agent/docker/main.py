@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from warmforge.agent.docker.bazel import answer_builds
-from warmforge.agent.docker.daemon import Daemon
-from warmforge.agent.docker.editor import Editor
+from warmforge.agent.docker.daemon import DockerDaemon
+from warmforge.agent.docker.editor import RequestEditor
 from warmforge.agent.docker.oom import report_first_kill
 from warmforge.agent.docker.relay import relay
 from warmforge.protocol import pod
@@ -25,8 +25,8 @@ def main() -> None:
 
 
 async def _serve(folder: Path) -> None:
-    daemon = Daemon(pod.DAEMON_SOCKET, folder)
-    editor = Editor(daemon, folder)
+    daemon = DockerDaemon(pod.DAEMON_SOCKET, folder)
+    editor = RequestEditor(daemon, folder)
     os.umask(0)  # for any user of a container that mounts the socket
     (folder / "docker.sock").unlink(missing_ok=True)  # from before a restart
     listener = socket.socket(socket.AF_UNIX)

@@ -22,19 +22,19 @@ _CHUNK_LINE = re.compile(rb"([0-9A-Fa-f]{1,16})[ \t]*(;.*)?\r\n")
 _FRAMING = (b"content-length:", b"transfer-encoding:")
 
 
-class Edits(Protocol):
+class RequestEdits(Protocol):
     def concerns(self, method: str, target: str) -> bool: ...
     def edit(self, target: str, body: bytes) -> bytes: ...
 
 
 async def relay(
-    daemon_socket: str, edits: Edits, client: asyncio.StreamReader, to_client: asyncio.StreamWriter
+    daemon_socket: str, edits: RequestEdits, client: asyncio.StreamReader, to_client: asyncio.StreamWriter
 ) -> None:
     await start_task(_relay(daemon_socket, edits, client, to_client))  # lasts whether or not the caller is held
 
 
 async def _relay(
-    daemon_socket: str, edits: Edits, client: asyncio.StreamReader, to_client: asyncio.StreamWriter
+    daemon_socket: str, edits: RequestEdits, client: asyncio.StreamReader, to_client: asyncio.StreamWriter
 ) -> None:
     loop = asyncio.get_running_loop()
     with contextlib.suppress(OSError), contextlib.closing(to_client):
@@ -63,7 +63,7 @@ async def _hang_up(client: asyncio.StreamReader, to_client: asyncio.StreamWriter
 
 
 class _Requests:
-    def __init__(self, client: asyncio.StreamReader, daemon: socket.socket, edits: Edits) -> None:
+    def __init__(self, client: asyncio.StreamReader, daemon: socket.socket, edits: RequestEdits) -> None:
         self._client, self._daemon, self._edits = client, daemon, edits
         self._held = bytearray()  # read from the client, and not yet sent
 

@@ -21,7 +21,7 @@ _MAX_NAMES = 10 * MAX_FILES  # pip makes several folders for each file
 _SYNC_EVERY_BYTES = 32 << 20  # unwritten pages count against the agent's memory
 
 
-class Stamp(NamedTuple):
+class FileStat(NamedTuple):
     """What tells, without reading a file, that it was changed or used."""
 
     inode: int
@@ -30,11 +30,11 @@ class Stamp(NamedTuple):
     accessed: int
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
+    def of(cls, status: os.stat_result) -> "FileStat":
         return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_atime_ns)
 
 
-class Folder:
+class JobFolder:
     def __init__(self, root: Path) -> None:
         """The job cannot replace the parent of `root`, which is a mount point."""
         self._root = root
@@ -42,7 +42,7 @@ class Folder:
     def exists(self) -> bool:
         return os.path.lexists(self._root)
 
-    def files(self, only: tuple[str, ...] = ()) -> Iterator[tuple[str, Stamp | None]]:
+    def files(self, only: tuple[str, ...] = ()) -> Iterator[tuple[str, FileStat | None]]:
         """Plain files, and with None what could not be looked into. `only` limits the names at the top."""
         try:
             root = os.open(self._root, _FOLDER)
@@ -79,7 +79,7 @@ class Folder:
         return descriptor, name
 
 
-class Content:
+class StoredContent:
     """What is stored of an open file: all of it, until `reframe` says otherwise. Always `close` it."""
 
     def __init__(self, file: BinaryIO) -> None:
@@ -108,10 +108,10 @@ class Content:
         self._file.close()
 
 
-class Draft:
+class PartialFile:
     """A file that gets its name only once it is whole. Always `close` it. Touches the disk from the first write on."""
 
-    def __init__(self, folder: Folder, path: str) -> None:
+    def __init__(self, folder: JobFolder, path: str) -> None:
         self._folder, self._path = folder, path
         self._draft_name = _DRAFT_PREFIX + secrets.token_hex(8)
         self._resources = contextlib.ExitStack()
@@ -127,12 +127,12 @@ class Draft:
             os.fdatasync(output.fileno())
             self._unsynced = 0
 
-    def finish(self, rest: bytes, file: File) -> Stamp:
+    def finish(self, rest: bytes, file: File) -> FileStat:
         self.write(rest)
         parent, name, output = self._open()
         os.fchmod(output.fileno(), 0o777 if file.executable else 0o666)  # the job is another user
         os.utime(output.fileno(), (file.saved - 1, file.saved))  # so that the next read moves the access time
-        stamp = Stamp.of(os.fstat(output.fileno()))
+        stamp = FileStat.of(os.fstat(output.fileno()))
         if stamp.size != file.size:
             raise OSError(errno.EINVAL, "a file's size is not the listed one")
         os.rename(self._draft_name, name, src_dir_fd=parent, dst_dir_fd=parent)
@@ -169,7 +169,9 @@ def _step(parent: int, name: str, create: bool) -> int:
     return descriptor
 
 
-def _walk(folder: int, prefix: str, only: tuple[str, ...], seen: Iterator[int]) -> Iterator[tuple[str, Stamp | None]]:
+def _walk(
+    folder: int, prefix: str, only: tuple[str, ...], seen: Iterator[int]
+) -> Iterator[tuple[str, FileStat | None]]:
     """Closes `folder`."""
     try:
         with os.scandir(folder) as entries:
@@ -183,7 +185,7 @@ def _walk(folder: int, prefix: str, only: tuple[str, ...], seen: Iterator[int]) 
                     if entry.is_dir(follow_symlinks=False):
                         yield from _walk(os.open(entry.name, _FOLDER, dir_fd=folder), f"{path}/", (), seen)
                     elif stat.S_ISREG((status := entry.stat(follow_symlinks=False)).st_mode):
-                        yield path, Stamp.of(status)
+                        yield path, FileStat.of(status)
                 except OSError:
                     yield path, None
     finally:

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgpack  # type: ignore[import-untyped]
 
-from warmforge.agent.downloads.folder import Content, Folder
+from warmforge.agent.downloads.folder import JobFolder, StoredContent
 
 BODY, WHOLE = ".body", ".whole"  # the second exists only in manifests
 START_BYTES = 32
@@ -27,12 +27,12 @@ _NEEDED_HEADERS = ("content-type", "content-disposition", "etag")
 _YEAR_SECONDS = 365 * 86400
 
 
-class Unfit(OSError):
+class UncacheableResponse(OSError):
     """An answer that no other job may get."""
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class PipResponse:
     headers: dict[str, str]
     size: int
     is_immutable: bool
@@ -64,44 +64,44 @@ def stored_ending(full_path: str) -> str | None:
 def body_span(start: bytes) -> tuple[int, int]:
     """Where a record's body starts and ends."""
     if (match := _START.match(start)) is None:
-        raise Unfit("an unknown format")
+        raise UncacheableResponse("an unknown format")
     return match.end(), match.end() + int.from_bytes(match[2] or match[3] or match[4])
 
 
-def judge(start: bytes, after_body: bytes, body_start: bytes, size: int) -> Answer:
-    """Raises Unfit unless it is a package that the server calls immutable, or that pip can check by its ETag."""
+def judge(start: bytes, after_body: bytes, body_start: bytes, size: int) -> PipResponse:
+    """Raises UncacheableResponse, except for a package that is immutable or that pip can revalidate by ETag."""
     try:
         record: Any = msgpack.unpackb(_START.findall(start)[0][0] + _NO_BODY + after_body)
         status = record["response"]["status"]
         headers = {name.lower(): str.strip(value) for name, value in record["response"]["headers"].items()}
         varies = {name.lower(): sent for name, sent in record["vary"].items() if name.lower() != "accept-encoding"}
     except (ValueError, TypeError, LookupError, AttributeError):
-        raise Unfit("an unknown format") from None
+        raise UncacheableResponse("an unknown format") from None
     control = headers.get("cache-control", "").lower()
     if status != 200 or "content-encoding" in headers or not body_start.startswith(_PACKAGES):
-        raise Unfit("no package")
+        raise UncacheableResponse("no package")
     if "private" in control or any(sent is not None for sent in varies.values()):  # such as a password
-        raise Unfit("meant for one client")
+        raise UncacheableResponse("meant for one client")
     if headers.get("content-length", str(size)) != str(size) or size >> 32:
-        raise Unfit("a wrong size")
+        raise UncacheableResponse("a wrong size")
     lifetime = re.search(r"\bmax-age=([0-9]{1,18})", control)
     lasts = lifetime is not None and int(lifetime[1]) >= _YEAR_SECONDS and "no-cache" not in control
     is_immutable = lasts and "immutable" in control and varies.keys() <= {"origin"}
     if not is_immutable and not headers.get("etag", "").startswith('"'):  # a weak one does not vouch for the bytes
-        raise Unfit("it may change unnoticed")
-    return Answer({name: headers[name] for name in _NEEDED_HEADERS if name in headers}, size, is_immutable)
+        raise UncacheableResponse("it may change unnoticed")
+    return PipResponse({name: headers[name] for name in _NEEDED_HEADERS if name in headers}, size, is_immutable)
 
 
-def open_answer(folder: Folder, path: str) -> Content:
+def open_answer(folder: JobFolder, path: str) -> StoredContent:
     """What is stored under `path`."""
     stem = path.removesuffix(WHOLE)
     with contextlib.ExitStack() as files:
-        body = record = files.enter_context(contextlib.closing(Content(folder.open(stem))))
+        body = record = files.enter_context(contextlib.closing(StoredContent(folder.open(stem))))
         start = record.read(0, START_BYTES)
         first, end = body_span(start)
         after_body = record.read(end, MAX_HEADER_BYTES)
         if stem != path:
-            body = files.enter_context(contextlib.closing(Content(folder.open(stem + BODY))))
+            body = files.enter_context(contextlib.closing(StoredContent(folder.open(stem + BODY))))
             record.close()
             first, end = 0, body.size
         answer = judge(start, after_body, body.read(first, START_BYTES), end - first)

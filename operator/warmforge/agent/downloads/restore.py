@@ -3,16 +3,18 @@
 import asyncio
 import contextlib
 
-from warmforge.agent.downloads.directory import Directory, Known, Progress
-from warmforge.agent.downloads.folder import Draft, Stamp
-from warmforge.agent.downloads.pip_cache import WHOLE, Unfit
-from warmforge.agent.downloads.restore_pip import AnswerWriter
+from warmforge.agent.downloads.cache import DownloadCache, KnownFile, TransferProgress
+from warmforge.agent.downloads.folder import FileStat, PartialFile
+from warmforge.agent.downloads.pip_cache import WHOLE, UncacheableResponse
+from warmforge.agent.downloads.restore_pip import PipResponseWriter
 from warmforge.cache.downloads.manifest import PACKED_BYTES, Allowance, File, Manifest, by_piece, last_used_first, merge
 from warmforge.cache.downloads.store import DownloadStore
 
 
-class Restoring:
-    def __init__(self, room: Allowance, directory: Directory, store: DownloadStore, progress: Progress) -> None:
+class CacheRestore:
+    def __init__(
+        self, room: Allowance, directory: DownloadCache, store: DownloadStore, progress: TransferProgress
+    ) -> None:
         self._directory = directory
         self._store = store
         self._progress = progress
@@ -40,9 +42,9 @@ class Restoring:
                 by_piece(item for item in fitting if not directory.is_pips(item[0])), self._restore
             )
 
-    def _from_the_image(self) -> dict[str, Known]:
+    def _from_the_image(self) -> dict[str, KnownFile]:
         room = Allowance()
-        return {path: Known(stamp) for path, stamp in self._directory.files() if stamp and room.take(path, 0)}
+        return {path: KnownFile(stamp) for path, stamp in self._directory.files() if stamp and room.take(path, 0)}
 
     async def _restore(self, group: list[tuple[str, File]]) -> None:
         path, file = group[0]
@@ -57,30 +59,30 @@ class Restoring:
                 self._note(path, file, outcome)
 
     async def _restore_answers(self, group: list[tuple[str, File]]) -> None:
-        writer = AnswerWriter(self._directory.folder, self._piece)
+        writer = PipResponseWriter(self._directory.folder, self._piece)
         for path, file in group:
             header = None if path in self._listed else self._listed[path.removesuffix(WHOLE)]
             try:
                 self._progress.check_time()
                 self._note(path, file, await writer.write(path, file, header))
-            except Unfit:
+            except UncacheableResponse:
                 continue
             except OSError as error:
                 self._progress.failed(error)
 
-    async def _stream(self, path: str, file: File) -> Stamp:
+    async def _stream(self, path: str, file: File) -> FileStat:
         *first, last = file.pieces()
-        with contextlib.closing(Draft(self._directory.folder, path)) as draft:
+        with contextlib.closing(PartialFile(self._directory.folder, path)) as draft:
             for digest in first:
                 await asyncio.to_thread(draft.write, await self._piece(digest))
             return await asyncio.to_thread(draft.finish, await self._piece(last), file)
 
-    def _unpack(self, group: list[tuple[str, File]], piece: bytes) -> list[Stamp | OSError]:
-        outcomes: list[Stamp | OSError] = []
+    def _unpack(self, group: list[tuple[str, File]], piece: bytes) -> list[FileStat | OSError]:
+        outcomes: list[FileStat | OSError] = []
         for path, file in group:
             try:
                 self._progress.check_time()
-                with contextlib.closing(Draft(self._directory.folder, path)) as draft:
+                with contextlib.closing(PartialFile(self._directory.folder, path)) as draft:
                     outcomes.append(draft.finish(piece[file.offset : file.offset + file.size], file))
             except OSError as error:
                 outcomes.append(error.with_traceback(None))
@@ -92,8 +94,8 @@ class Restoring:
             raise OSError("missing from the cache")
         return content
 
-    def _note(self, path: str, file: File, stamp: Stamp) -> None:
+    def _note(self, path: str, file: File, stamp: FileStat) -> None:
         is_shared = not self._store.has_shared_cache or self._shared.get(path) == file
         is_own = self._is_own and path in self._listed  # what is listed as two files ages out
-        self._directory.known[path] = Known(stamp, file if is_own else None, is_shared)
+        self._directory.known[path] = KnownFile(stamp, file if is_own else None, is_shared)
         self._progress.moved(1, file.size)

@@ -5,22 +5,29 @@ import contextlib
 from collections.abc import Awaitable, Callable
 
 from warmforge.agent.downloads import pip_cache
-from warmforge.agent.downloads.folder import Draft, Folder, Stamp
-from warmforge.agent.downloads.pip_cache import BODY, MAX_HEADER_BYTES, START_BYTES, WHOLE, Answer, Unfit
+from warmforge.agent.downloads.folder import FileStat, JobFolder, PartialFile
+from warmforge.agent.downloads.pip_cache import (
+    BODY,
+    MAX_HEADER_BYTES,
+    START_BYTES,
+    WHOLE,
+    PipResponse,
+    UncacheableResponse,
+)
 from warmforge.cache.downloads.manifest import PIECE_BYTES, File
 
 
-class AnswerWriter:
-    def __init__(self, folder: Folder, fetch: Callable[[bytes], Awaitable[bytes]]) -> None:
+class PipResponseWriter:
+    def __init__(self, folder: JobFolder, fetch: Callable[[bytes], Awaitable[bytes]]) -> None:
         self._folder, self._fetch = folder, fetch
         self._digest = self._piece = b""  # the latest, which small files share
 
-    async def write(self, path: str, file: File, header: File | None) -> Stamp:
-        """`header` is given for an answer that was stored as two files. Raises Unfit."""
+    async def write(self, path: str, file: File, header: File | None) -> FileStat:
+        """`header` is given for an answer that was stored as two files. Raises UncacheableResponse."""
         answer, first = await self._judge(file, header)
         stem = path.removesuffix(WHOLE)
         before, after = answer.around(answer.size, file.saved) if stem == path else (b"", b"")
-        with contextlib.closing(Draft(self._folder, path if stem == path else stem + BODY)) as draft:
+        with contextlib.closing(PartialFile(self._folder, path if stem == path else stem + BODY)) as draft:
             await asyncio.to_thread(draft.write, before)
             for start in range(first, first + answer.size, PIECE_BYTES):
                 part = await self._read(file, start, min(PIECE_BYTES, first + answer.size - start))
@@ -28,11 +35,11 @@ class AnswerWriter:
             stamp = await asyncio.to_thread(draft.finish, after, file._replace(size=len(before + after) + answer.size))
         if stem != path:  # last, because pip ignores a body that is alone
             record = b"".join(answer.around(0, file.saved))
-            with contextlib.closing(Draft(self._folder, stem)) as draft:
+            with contextlib.closing(PartialFile(self._folder, stem)) as draft:
                 await asyncio.to_thread(draft.finish, record, file._replace(size=len(record)))
         return stamp
 
-    async def _judge(self, file: File, header: File | None) -> tuple[Answer, int]:
+    async def _judge(self, file: File, header: File | None) -> tuple[PipResponse, int]:
         start = await self._read(header or file, 0, START_BYTES)
         first, end = pip_cache.body_span(start)
         body_start = await self._read(file, 0 if header else first, START_BYTES)
@@ -41,7 +48,7 @@ class AnswerWriter:
             return pip_cache.judge(start, after_body, body_start, end - first), first
         answer = pip_cache.judge(start, after_body, body_start, file.size)
         if not answer.is_immutable or header.saved != file.saved:
-            raise Unfit("the two files may come from different answers")
+            raise UncacheableResponse("the two files may come from different answers")
         return answer, 0
 
     async def _read(self, file: File, start: int, length: int) -> bytes:

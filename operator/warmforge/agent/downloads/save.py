@@ -7,8 +7,8 @@ import os
 import time
 from collections.abc import Iterator
 
-from warmforge.agent.downloads.directory import Directory, Progress
-from warmforge.agent.downloads.folder import Content
+from warmforge.agent.downloads.cache import DownloadCache, TransferProgress
+from warmforge.agent.downloads.folder import StoredContent
 from warmforge.cache.downloads.manifest import PACKED_BYTES, PIECE_BYTES, Allowance, File, Manifest, by_piece
 from warmforge.cache.downloads.store import DownloadStore
 
@@ -16,8 +16,8 @@ _USE_RESOLUTION_SECONDS = 86400  # so most warm jobs write nothing
 _MAX_FILES_IN_A_PIECE = 1000
 
 
-class Saving:
-    def __init__(self, directory: Directory, store: DownloadStore, progress: Progress) -> None:
+class CacheSave:
+    def __init__(self, directory: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
         self._directory = directory
         self._store = store
         self._progress = progress
@@ -146,10 +146,10 @@ def _groups(files: list[tuple[str, int]]) -> Iterator[list[tuple[str, int]]]:
 class _Reader:
     """Reads a file of a known size in pieces, and raises if something still writes it."""
 
-    def __init__(self, directory: Directory, path: str, size: int) -> None:
+    def __init__(self, directory: DownloadCache, path: str, size: int) -> None:
         self.is_done = self.is_executable = False
         self._directory, self._path, self._size = directory, path, size
-        self._content: Content | None = None
+        self._content: StoredContent | None = None
         self._position = 0
 
     def next_piece(self) -> bytes:

@@ -58,13 +58,13 @@ shut_out_other_pods() {
 
 # Each reader of the pipe gets one round. pip as root wants a cache that root owns, and the agent must read what
 # containers wrote there.
-open_directories_on_request() {
-  [ -p "$docker_dir/open-directories" ] || mkfifo -m 666 "$docker_dir/open-directories"
+open_downloads_on_request() {
+  [ -p "$docker_dir/open-downloads" ] || mkfifo -m 666 "$docker_dir/open-downloads"
   while :; do
     {
-      chown -h 0 "$directories_dir"/[0-9]*
-      chmod -R a+rX "$directories_dir"
-    } >"$docker_dir/open-directories" 2>/dev/null
+      chown -h 0 "$downloads_dir"/[0-9]*
+      chmod -R a+rX "$downloads_dir"
+    } >"$docker_dir/open-downloads" 2>/dev/null
     sleep 1 # until the reader has closed it
   done
 }
@@ -91,7 +91,7 @@ mkdir -p "$wrappers/real"
 is_configured cgroup-parent || limit_containers /sys/fs/cgroup "$wrappers/size" ||
   echo "Could not write to /sys/fs/cgroup, so containers are not held to the pool's CPU and memory." >&2
 shut_out_other_pods
-open_directories_on_request &
+open_downloads_on_request &
 lend_client
 prepare_gpus
 wrap_runc

@@ -9,7 +9,7 @@ tools_dir=$(readlink -f "$0") tools_dir=${tools_dir%/*}
 . "$tools_dir/docker-limits.sh"
 real=${0%/*}/real/runc size_note=${0%/*}/size
 SCRATCH=tmp/warmforge-compile # the compiler launcher's
-MOUNT_POINTS="$tools_dir $directories_dir"
+MOUNT_POINTS="$tools_dir $downloads_dir"
 
 # The parent cgroup enforces the pool's size, but Java, Ninja and others size themselves by their own cgroup. So that
 # gets the pool's limits too, ahead of any of its own, which win. Under v1 the kernel refuses a quota above the parent's.
@@ -113,7 +113,7 @@ unequip() {
     [ -z "$base" ] || rmdir "$base$folder"
   done
   # runc made them there, if it did not see ours.
-  rmdir "$upper$tools_dir" && rmdir "$upper$directories_dir" "$upper${tools_dir%/*}"
+  rmdir "$upper$tools_dir" && rmdir "$upper$downloads_dir" "$upper${tools_dir%/*}"
 }
 
 verb='' bundle='' id=''

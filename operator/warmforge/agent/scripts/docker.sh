@@ -31,8 +31,8 @@ carry_home_to() {
   PATH=${path#:}
 }
 
-open_directories() {
-  [[ -z $docker_bridge ]] || timeout 120 cat "$docker_dir/open-directories"
+open_downloads() {
+  [[ -z $docker_bridge ]] || timeout 120 cat "$docker_dir/open-downloads"
 }
 
 # What the proxy gives each new container.
@@ -66,7 +66,7 @@ configure_docker() {
   done
   mkdir -p "$HOME/.docker"
   [[ -e $HOME/.docker/cli-plugins ]] || { mkdir "$HOME/.docker/cli-plugins" && copy_docker_plugins; }
-  open_directories
+  open_downloads
 }
 
 # Not links, because workflows download their own Compose or Buildx over these files.

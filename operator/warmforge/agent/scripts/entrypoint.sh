@@ -13,8 +13,8 @@ source "$tools_dir/caches.sh"
 source "$tools_dir/bazel.sh"
 # shellcheck source=compilers.sh
 source "$tools_dir/compilers.sh"
-# shellcheck source=directories.sh
-source "$tools_dir/directories.sh"
+# shellcheck source=downloads.sh
+source "$tools_dir/downloads.sh"
 # shellcheck source=wrapper.sh
 source "$tools_dir/wrapper.sh"
 # shellcheck source=machine.sh
@@ -107,7 +107,7 @@ configure_runner
 configure_hooks
 configure_user
 configure_caches
-configure_directories
+configure_downloads
 configure_machine
 add_driver_paths
 configure_docker

@@ -3,15 +3,15 @@
 set +eu
 # shellcheck source=agent.sh
 source "${BASH_SOURCE[0]%/*}/agent.sh"
-# shellcheck source=directories.sh
-source "$tools_dir/directories.sh"
+# shellcheck source=downloads.sh
+source "$tools_dir/downloads.sh"
 # shellcheck source=docker.sh
 source "$tools_dir/docker.sh"
 
 [[ -e $docker_dir/out-of-memory ]] &&
   echo "Warmforge: One of this job's containers ran out of memory, and the kernel ended a process in it."
-open_directories
-save_directories
+open_downloads
+save_downloads
 if ask_agent_until_final 2 "$flush_wait" job-completed; then
   printf '%s' "$agent_answer"
 else

@@ -4,12 +4,12 @@ set +eup
 # shellcheck source=admission.sh
 source "${BASH_SOURCE[0]%/*}/admission.sh"
 ((!require_verdict)) || ignore_signals
-# shellcheck source=directories.sh
-source "$tools_dir/directories.sh"
+# shellcheck source=downloads.sh
+source "$tools_dir/downloads.sh"
 
 await_admission GITHUB_REPOSITORY GITHUB_RUN_ID GITHUB_RUN_ATTEMPT GITHUB_EVENT_NAME GITHUB_REF GITHUB_SHA \
   GITHUB_WORKFLOW_REF GITHUB_EVENT_PATH || block_for_good
 restore_signals
 printf '%s' "$agent_answer"
-restore_directories
+restore_downloads
 finish_hook "$WARMFORGE_NEXT_HOOK_JOB_STARTED"

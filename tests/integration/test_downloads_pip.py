@@ -7,14 +7,14 @@ import time
 import msgpack
 import pytest
 
-from tests.integration import agent_harness, test_directories, tier_harness
+from tests.integration import agent_harness, test_downloads, tier_harness
 from tests.integration.agent_harness import MAIN
-from tests.integration.test_directories import finish, read, store, write
+from tests.integration.test_downloads import finish, read, store, write
 from tests.support.package_index import IMMUTABLE
 from warmforge.cache.downloads import manifest
 
 operator, new_pod, shared = agent_harness.operator, agent_harness.new_pod, tier_harness.shared
-prepare, job = test_directories.prepare, test_directories.job
+prepare, job = test_downloads.prepare, test_downloads.job
 
 WHEEL = b"PK\x03\x04wheel"
 LASTING, TAGGED = {"Cache-Control": IMMUTABLE}, {"Cache-Control": "max-age=600", "ETag": '"1"'}
@@ -74,7 +74,7 @@ def test_only_packages_are_saved_each_as_one_entry(job, shared, top):
         as_pip_writes(top, answers) | {path_of(top, "damaged"): b"secret", path_of(top, "a") + "1.tmp": b"secret"},
     )
     assert "saved 4 files" in finish(first)
-    for file in test_directories.listed(shared).values():
+    for file in test_downloads.listed(shared).values():
         for digest in file.pieces():
             assert b"secret" not in shared.request(MAIN, "GET", f"/{manifest.piece_key(digest)}")[1]
 

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
-# The job's side of the download caches. Path number N of cache.directories is kept in $directories_dir/N.
+# The job's side of the download caches. Path number N of cache.directories is kept in $downloads_dir/N.
 
-directory_notes=$runner_dir/.warmforge-directories # from the entrypoint, for the job's log
+download_notes=$runner_dir/.warmforge-downloads # from the entrypoint, for the job's log
 
 make_cache_folder() {
-  local seed=$directories_dir/seed/${1##*/}
+  local seed=$downloads_dir/seed/${1##*/}
   [[ -d $1 ]] || { mkdir "$seed" && mv "$seed" "$1"; } || mkdir "$1" || return
   chmod a+rwx "$1" # for the users of the containers that the job starts
   [[ -w $1 ]]
@@ -14,7 +14,7 @@ make_cache_folder() {
 may_replace_folder() {
   local real needed mount_point
   [[ -d $1 && ! -L $1 && -w ${1%/*}/ ]] && real=$(cd "$1" && pwd -P) || return
-  for needed in "$HOME" "$runner_dir" "$directories_dir"; do
+  for needed in "$HOME" "$runner_dir" "$downloads_dir"; do
     [[ $needed/ != "$1"/* ]] || return
   done
   while read -r _ _ _ _ mount_point _; do
@@ -43,17 +43,17 @@ point_containers_pip_at() {
   share_with_containers PIP_CACHE_DIR
 }
 
-configure_directories() {
+configure_downloads() {
   local names name path folder index=0
-  read -r -a names <<<"$cache_directories"
+  read -r -a names <<<"$download_paths"
   for name in ${names[@]+"${names[@]}"}; do
-    name=${name%/} folder=$directories_dir/$((index++))
+    name=${name%/} folder=$downloads_dir/$((index++))
     path=$name
     [[ $name != \~* ]] || path=$HOME${name#\~}
     if ! { make_cache_folder "$folder" && link_cache_folder "$path" "$folder"; } 2>/dev/null; then
       rm -rf "$folder" 2>/dev/null
       echo "Warmforge: $name is not cached, because user $EUID could not replace it with a link." \
-        "It must be absent, or a folder that this user can remove and that is no link or volume." >>"$directory_notes"
+        "It must be absent, or a folder that this user can remove and that is no link or volume." >>"$download_notes"
     elif [[ $name == \~/.cache/bazel-repository ]]; then
       point_bazel_at "$folder" 2>/dev/null
     elif [[ $name == \~/.cache/pip ]]; then
@@ -62,22 +62,22 @@ configure_directories() {
   done
 }
 
-ask_about_directories() {
-  if ask_agent "$1-directories" $((directories_wait + 15)) && [[ $agent_status == 200 ]]; then
+ask_about_downloads() {
+  if ask_agent "$1-directories" $((downloads_wait + 15)) && [[ $agent_status == 200 ]]; then
     printf '%s' "$agent_answer"
   else
     echo "Warmforge: The agent did not answer, so it could not $1 the download caches."
   fi
 }
 
-restore_directories() {
-  [[ -n $cache_directories ]] || return 0
-  [[ ! -f $directory_notes ]] || printf '%s\n' "$(<"$directory_notes")"
-  [[ $agent_status != 200 ]] || ask_about_directories restore
+restore_downloads() {
+  [[ -n $download_paths ]] || return 0
+  [[ ! -f $download_notes ]] || printf '%s\n' "$(<"$download_notes")"
+  [[ $agent_status != 200 ]] || ask_about_downloads restore
 }
 
-save_directories() {
-  [[ -n $cache_directories ]] || return 0
-  chmod -R a+rX "$directories_dir" 2>/dev/null # the agent is another user, and pip keeps its files to itself
-  ask_about_directories save
+save_downloads() {
+  [[ -n $download_paths ]] || return 0
+  chmod -R a+rX "$downloads_dir" 2>/dev/null # the agent is another user, and pip keeps its files to itself
+  ask_about_downloads save
 }

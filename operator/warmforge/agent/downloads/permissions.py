@@ -8,7 +8,7 @@ import contextlib
 import os
 import struct
 
-from warmforge.agent.settings import Settings
+from warmforge.agent.settings import AgentSettings
 
 _ACL_VERSION, _OWNER, _GROUP, _OTHERS, _NO_ID = 2, 0x01, 0x04, 0x20, 0xFFFFFFFF
 _OPEN_TO_ALL = struct.pack("<I", _ACL_VERSION) + b"".join(
@@ -16,11 +16,11 @@ _OPEN_TO_ALL = struct.pack("<I", _ACL_VERSION) + b"".join(
 )
 
 
-def plant(settings: Settings) -> None:
+def make_open_parent(settings: AgentSettings) -> None:
     """Only before the job's container starts, because it goes by path."""
-    if not settings.cache_directories:
+    if not settings.download_paths:
         return
-    seed = settings.directories_dir / "seed"
+    seed = settings.downloads_dir / "seed"
     with contextlib.suppress(OSError):  # some file systems have no ACLs
         seed.mkdir()
         seed.chmod(0o2777)

@@ -33,9 +33,9 @@ def prepare(new_pod, operator, shared, tmp_path):
     """A pod that is about to start, on an empty volume unless it names one."""
     numbers = itertools.count()
 
-    def create(access=MAIN, directories=("~/data",), volume=None, url=None, **environment):
+    def create(access=MAIN, paths=("~/data",), volume=None, url=None, **environment):
         operator.grant(access, grant=shared.grant(access, url=url))
-        environment[layout.ENV_CACHE_DIRECTORIES] = json.dumps(directories)
+        environment[layout.ENV_CACHE_DIRECTORIES] = json.dumps(paths)
         return new_pod(WARMFORGE_AGENT_CACHE_DIR=str(tmp_path / f"volume-{volume or next(numbers)}"), **environment)
 
     return create
@@ -53,7 +53,7 @@ def write(pod, files):
 
 
 def read(pod):
-    folder = pod.directories_dir / "0"
+    folder = pod.downloads_dir / "0"
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
@@ -115,7 +115,7 @@ def test_bazel_and_pip_need_no_origin_in_a_new_pod_and_main_never_gets_a_pull_re
     with Origin() as origin:
         project, proposed = origin.bazel_project("for main"), origin.bazel_project("proposed")
         wheel = origin.wheel("example")
-        first = job(directories=DEFAULTS)
+        first = job(paths=DEFAULTS)
         assert "Download caches" not in first.opening
         assert bazel(first, project) == "for main"
         pip_install(first, wheel)
@@ -123,11 +123,11 @@ def test_bazel_and_pip_need_no_origin_in_a_new_pod_and_main_never_gets_a_pull_re
 
         fork = job(PULL_REQUEST, DEFAULTS, volume="common")
         assert bazel(fork, proposed) == "proposed"
-        cached = max((fork.directories_dir / "1").glob("http*/*/*/*/*/*/*"))  # the file with the body
+        cached = max((fork.downloads_dir / "1").glob("http*/*/*/*/*/*/*"))  # the file with the body
         cached.write_bytes(cached.read_bytes().replace(b"example.py", b"planted.py"))
         assert "Download caches: saved" in finish(fork)
 
-    second = job(directories=DEFAULTS)
+    second = job(paths=DEFAULTS)
     assert "Download caches: restored" in second.opening
     assert bazel(second, project) == "for main"
     assert "Using cached" in pip_install(second, wheel)
@@ -136,9 +136,9 @@ def test_bazel_and_pip_need_no_origin_in_a_new_pod_and_main_never_gets_a_pull_re
 
     again = job(PULL_REQUEST, DEFAULTS)
     assert bazel(again, proposed) == "proposed"
-    assert b"planted.py" in (again.directories_dir / cached.relative_to(fork.directories_dir)).read_bytes()
+    assert b"planted.py" in (again.downloads_dir / cached.relative_to(fork.downloads_dir)).read_bytes()
 
-    after_the_fork = job(directories=DEFAULTS, volume="common")
+    after_the_fork = job(paths=DEFAULTS, volume="common")
     assert read(after_the_fork) == read(second)
     assert "Using cached" in pip_install(after_the_fork, wheel)
     with pytest.raises(AssertionError, match="download is disabled"):
@@ -148,11 +148,11 @@ def test_bazel_and_pip_need_no_origin_in_a_new_pod_and_main_never_gets_a_pull_re
 # bazelbuild/bazel#22652: only the built-in rules tie a download to its URLs.
 def test_a_rule_whose_url_changes_without_its_checksum_fails_as_it_would_with_no_cache(job, bazel):
     with Origin() as origin:
-        first = job(directories=DEFAULTS)
+        first = job(paths=DEFAULTS)
         assert bazel(first, origin.bazel_project_with_own_rule("version 1", "version 1")) == "version 1"
         finish(first)
         with pytest.raises(AssertionError, match="Checksum was"):
-            bazel(job(directories=DEFAULTS), origin.bazel_project_with_own_rule("version 2", "version 1"))
+            bazel(job(paths=DEFAULTS), origin.bazel_project_with_own_rule("version 2", "version 1"))
 
 
 def test_bazels_downloads_without_a_canonical_id_are_not_restored(job, shared):
@@ -162,7 +162,7 @@ def test_bazels_downloads_without_a_canonical_id_are_not_restored(job, shared):
     )
     key = "/" + manifest.manifest_key(DEFAULTS[0], "trusted")
     assert shared.request(MAIN, "PUT", key, manifest.encode(files))[0] == 201
-    assert set(read(job(directories=DEFAULTS))) == {f"{named}/file", f"{named}/id-3"}
+    assert set(read(job(paths=DEFAULTS))) == {f"{named}/file", f"{named}/id-3"}
 
 
 def test_jobs_add_to_each_other_and_send_only_what_changed(job, shared):
@@ -238,7 +238,7 @@ def test_planted_links_lead_the_agent_nowhere(prepare, shared, tmp_path):
     (outside / "secret").write_bytes(b"secret")
     store(shared, {"folder/new": b"1", "file": b"2", "plain": b"3"}, time.time())
 
-    pod = prepare(directories=["~/data", "~/swapped"]).start()
+    pod = prepare(paths=["~/data", "~/swapped"]).start()
     pod.register()
     (pod.home / "data/folder").symlink_to(outside)
     (pod.home / "data/file").symlink_to(outside / "secret")
@@ -247,8 +247,8 @@ def test_planted_links_lead_the_agent_nowhere(prepare, shared, tmp_path):
 
     (pod.home / "data/token").symlink_to(pod.folder / "token")
     os.mkfifo(pod.home / "data/pipe")
-    (pod.directories_dir / "1").rmdir()
-    (pod.directories_dir / "1").symlink_to(outside)
+    (pod.downloads_dir / "1").rmdir()
+    (pod.downloads_dir / "1").symlink_to(outside)
     write(pod, {"honest": b"4"})
     closing = finish(pod)
     assert "saved 1 file" in closing
@@ -258,13 +258,13 @@ def test_planted_links_lead_the_agent_nowhere(prepare, shared, tmp_path):
 
 
 def test_the_image_keeps_its_files_and_its_settings(prepare):
-    pod = prepare(directories=["~/data", *DEFAULTS, "~/a-file", "~/"])
+    pod = prepare(paths=["~/data", *DEFAULTS, "~/a-file", "~/"])
     write(pod, {"deep/baked": b"baked"})
     (pod.home / "data/deep").chmod(0o700)
     (pod.home / "a-file").write_text("kept")
     pod.begin_job(PIP_CACHE_DIR="/elsewhere")
 
-    assert (pod.home / "data").resolve() == pod.directories_dir / "0"
+    assert (pod.home / "data").resolve() == pod.downloads_dir / "0"
     assert read(pod) == {"deep/baked": b"baked"}
     assert [(pod.home / name).stat().st_mode & 0o777 for name in ("data", "data/deep")] == [0o777, 0o777]
     assert pod.job_environment["PIP_CACHE_DIR"] == "/elsewhere"

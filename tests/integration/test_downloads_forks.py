@@ -6,15 +6,15 @@ import time
 
 import pytest
 
-from tests.integration import agent_harness, test_directories, tier_harness
+from tests.integration import agent_harness, test_downloads, tier_harness
 from tests.integration.agent_harness import MAIN, PULL_REQUEST
-from tests.integration.test_directories import DEFAULTS, MANIFEST, finish, listed, pip_install, read, store, write
+from tests.integration.test_downloads import DEFAULTS, MANIFEST, finish, listed, pip_install, read, store, write
 from tests.support.origin import Origin
 from warmforge.cache.downloads import manifest
 from warmforge.cache.downloads.manifest import File
 
 operator, new_pod, shared = agent_harness.operator, agent_harness.new_pod, tier_harness.shared
-prepare, job = test_directories.prepare, test_directories.job
+prepare, job = test_downloads.prepare, test_downloads.job
 
 PUBLIC = {"small": b"public", "large": os.urandom(manifest.PIECE_BYTES + 9), "empty": b""}
 PRIVATE = {"private/small": b"secret", "private/large": b"secret" * 20_000, "private/empty": b""}
@@ -76,7 +76,7 @@ def test_pips_public_wheel_reaches_a_fork_and_the_one_packed_beside_it_does_not(
             finish(pod)
     pod = job(fork(2), DEFAULTS)
     assert "Using cached" in pip_install(pod, public)
-    assert not any(b"inhouse" in path.read_bytes() for path in pod.directories_dir.rglob("*") if path.is_file())
+    assert not any(b"inhouse" in path.read_bytes() for path in pod.downloads_dir.rglob("*") if path.is_file())
 
 
 def test_a_forks_grant_opens_no_trusted_piece_whatever_it_knows_or_lists(shared):

@@ -16,7 +16,7 @@ _NO_PROXY = ("no_proxy", "NO_PROXY")
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class ContainerDefaults:
     variables: Mapping[str, str]
     path: list[str]  # folders that come first on PATH
     unproxied: str  # the agent's address if no_proxy must name it, or else empty
@@ -27,7 +27,7 @@ def as_map(variables: Iterable[str] | None) -> dict[str, str]:
     return dict(variable.split("=", 1) for variable in variables or () if "=" in variable)
 
 
-def additions(container: Json, step: Iterable[str], offer: Offer, *, reaches_agent: bool) -> dict[str, str]:
+def additions(container: Json, step: Iterable[str], offer: ContainerDefaults, *, reaches_agent: bool) -> dict[str, str]:
     """`container` is as `docker inspect` shows it, and `step` is what a `docker exec` sets."""
     network = container["HostConfig"]["NetworkMode"].partition(":")[0]
     last = {variable.partition("=")[0]: variable for variable in [*(container["Config"]["Env"] or ()), *step]}

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from warmforge.agent.downloads import bazel_cache, credentials, pip_cache
-from warmforge.agent.downloads.folder import Content, Folder, Stamp
-from warmforge.agent.summary import counted
+from warmforge.agent.downloads.folder import FileStat, JobFolder, StoredContent
+from warmforge.agent.job_log import counted
 from warmforge.cache.downloads.manifest import File, Manifest
 
 _BAZEL, _PIP = "~/.cache/bazel-repository", "~/.cache/pip"
@@ -22,22 +22,22 @@ _GROUPS_AT_ONCE = 4
 T = TypeVar("T")
 
 
-class Known(NamedTuple):
+class KnownFile(NamedTuple):
     """A file as it was before the first step."""
 
-    stamp: Stamp
+    stamp: FileStat
     own: File | None = None  # None if it came with the image, or from a scope that this job does not write
     is_shared: bool = True
 
 
-class Directory:
+class DownloadCache:
     def __init__(self, name: str, root: Path) -> None:
         self.name = name.removesuffix("/")
-        self.folder = Folder(root)
+        self.folder = JobFolder(root)
         self._only = _DOWNLOADS_IN.get(self.name, ())
-        self.known: dict[str, Known] = {}
+        self.known: dict[str, KnownFile] = {}
 
-    def files(self) -> Iterator[tuple[str, Stamp | None]]:
+    def files(self) -> Iterator[tuple[str, FileStat | None]]:
         """What might be saved, by its name in a manifest, and with None what could not be looked into."""
         files = (item for item in self.folder.files(self._only) if not self._is_secret(item[0]))
         for path, stamp in bazel_cache.with_canonical_id(files) if self.name == _BAZEL else files:
@@ -62,8 +62,8 @@ class Directory:
                     files[name] = file
         return files
 
-    def open(self, path: str) -> Content:
-        return pip_cache.open_answer(self.folder, path) if self.is_pips(path) else Content(self.folder.open(path))
+    def open(self, path: str) -> StoredContent:
+        return pip_cache.open_answer(self.folder, path) if self.is_pips(path) else StoredContent(self.folder.open(path))
 
     def stored_size(self, path: str, size: int) -> int | None:
         """Of a file that has `size` on the disk. None if it is not to be saved."""
@@ -84,13 +84,13 @@ class Directory:
         ending = pip_cache.stored_ending(f"{self.name}/{path}")
         return None if ending is None else path.removesuffix(pip_cache.BODY).removesuffix(ending) + ending
 
-    def is_unchanged(self, before: Stamp, now: Stamp) -> bool:
+    def is_unchanged(self, before: FileStat, now: FileStat) -> bool:
         # Bazel names a file by its hash, and touches it on every use.
         same_time = self.name == _BAZEL or before.modified == now.modified
         return same_time and (before.inode, before.size) == (now.inode, now.size)
 
 
-class Progress:
+class TransferProgress:
     """Of one restore or save, over all directories."""
 
     def __init__(self, seconds: float) -> None:

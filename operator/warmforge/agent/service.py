@@ -11,14 +11,14 @@ import uvloop
 
 from warmforge.agent.bridge import serve_containers
 from warmforge.agent.client import OperatorClient
-from warmforge.agent.downloads.caches import DownloadCaches
+from warmforge.agent.downloads.transfers import DownloadTransfers
 from warmforge.agent.heartbeat import send_heartbeats
-from warmforge.agent.job import Job
-from warmforge.agent.routes import Routes
-from warmforge.agent.settings import Settings
-from warmforge.agent.shared import SharedCache
-from warmforge.agent.state import State
-from warmforge.agent.volume import Volume
+from warmforge.agent.job import PodJob
+from warmforge.agent.routes import AgentRoutes
+from warmforge.agent.settings import AgentSettings
+from warmforge.agent.shared_cache import SharedCacheLink
+from warmforge.agent.state import StateFolder
+from warmforge.agent.volume import MountedVolume
 from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.http.admission import ONE_BUILD
@@ -32,24 +32,26 @@ _LAST_FLUSH_SECONDS = 2  # the completed hook has waited already, unless the job
 log = structlog.get_logger(__name__)
 
 
-def run(settings: Settings, stop_signals: Sequence[signal.Signals]) -> None:
+def run(settings: AgentSettings, stop_signals: Sequence[signal.Signals]) -> None:
     logs.configure()
     uvloop.run(_serve(settings, stop_signals))
 
 
-async def _serve(settings: Settings, stop_signals: Sequence[signal.Signals]) -> NoReturn:
+async def _serve(settings: AgentSettings, stop_signals: Sequence[signal.Signals]) -> NoReturn:
     stopping = asyncio.Event()
     for number in stop_signals:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, stop_signals)
 
-    state = State(settings.state_dir)
+    state = StateFolder(settings.state_dir)
     operator = OperatorClient(settings.operator_url, settings.operator_ca, settings.token_file)
     tiers = TieredCache(ScratchFiles(settings.state_dir / "spool"))
-    shared = SharedCache(tiers, settings.shared_answer_seconds)
-    job = Job(settings, state, operator, shared)
-    volume = Volume(settings, tiers)
-    routes = Routes(settings, job, volume, shared, ToolRoutes(tiers, job.counts), DownloadCaches(settings, tiers))
+    shared = SharedCacheLink(tiers, settings.shared_answer_seconds)
+    job = PodJob(settings, state, operator, shared)
+    volume = MountedVolume(settings, tiers)
+    routes = AgentRoutes(
+        settings, job, volume, shared, ToolRoutes(tiers, job.counts), DownloadTransfers(settings, tiers)
+    )
     server = http_server(routes.handle, "127.0.0.1", settings.port, ONE_BUILD)
     duties = [
         server.serve(),

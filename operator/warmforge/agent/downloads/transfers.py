@@ -7,11 +7,11 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from warmforge.agent.downloads.directory import Directory, Progress
-from warmforge.agent.downloads.restore import Restoring
-from warmforge.agent.downloads.save import Saving
-from warmforge.agent.settings import Settings
-from warmforge.agent.summary import log_lines
+from warmforge.agent.downloads.cache import DownloadCache, TransferProgress
+from warmforge.agent.downloads.restore import CacheRestore
+from warmforge.agent.downloads.save import CacheSave
+from warmforge.agent.job_log import log_lines
+from warmforge.agent.settings import AgentSettings
 from warmforge.cache import generations
 from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.downloads import manifest
@@ -23,16 +23,16 @@ _OVERTIME_SECONDS = 10  # to finish the files under way and store the manifest; 
 
 log = structlog.get_logger(__name__)
 
-_Move = Callable[[Directory, DownloadStore, Progress], Awaitable[None]]
+_Move = Callable[[DownloadCache, DownloadStore, TransferProgress], Awaitable[None]]
 
 
-class DownloadCaches:
-    def __init__(self, settings: Settings, tiers: TieredCache) -> None:
+class DownloadTransfers:
+    def __init__(self, settings: AgentSettings, tiers: TieredCache) -> None:
         self._settings = settings
         self._tiers = tiers
         self._directories = [
-            Directory(name, settings.directories_dir / str(index))
-            for index, name in enumerate(settings.cache_directories)
+            DownloadCache(name, settings.downloads_dir / str(index))
+            for index, name in enumerate(settings.download_paths)
         ]
         self._tasks: dict[str, asyncio.Future[list[None]]] = {}
         self._first_mark = ""
@@ -42,17 +42,17 @@ class DownloadCaches:
         if access is None or not self._directories:
             return ""
         try:
-            free = shutil.disk_usage(self._settings.directories_dir).free
+            free = shutil.disk_usage(self._settings.downloads_dir).free
         except OSError:
             return ""  # the entrypoint has said so
         size = min(2 * manifest.MAX_BYTES, free // 2)  # the build needs this disk too
         room = manifest.Allowance(2 * manifest.MAX_FILES, size, 2 * manifest.MAX_TEXT_BYTES)
-        return await self._once("restored", access, lambda *arguments: Restoring(room, *arguments).run())
+        return await self._once("restored", access, lambda *arguments: CacheRestore(room, *arguments).run())
 
     async def save(self, access: CacheAccess | None) -> str:
         if access is None or access.write is None:
             return ""
-        return await self._once("saved", access, lambda *arguments: Saving(*arguments).run())
+        return await self._once("saved", access, lambda *arguments: CacheSave(*arguments).run())
 
     def _was_purged_meanwhile(self) -> bool:
         """Since the first call, when the folders were filled. A file remembers that, because the agent may restart."""
@@ -73,9 +73,9 @@ class DownloadCaches:
             return ""
         if self._was_purged_meanwhile():
             return log_lines(f"Download caches: nothing {verb}, because the cache has been purged.")
-        progress, turn = Progress(self._settings.directories_seconds), asyncio.Semaphore(_DIRECTORIES_AT_ONCE)
+        progress, turn = TransferProgress(self._settings.downloads_seconds), asyncio.Semaphore(_DIRECTORIES_AT_ONCE)
 
-        async def move_one(directory: Directory) -> None:
+        async def move_one(directory: DownloadCache) -> None:
             async with turn:
                 try:
                     await move(directory, store, progress)
@@ -84,6 +84,6 @@ class DownloadCaches:
                     store.problem = f"{directory.name} was not {verb}: {getattr(error, 'strerror', None) or error}"
 
         task = self._tasks[verb] = asyncio.gather(*map(move_one, self._directories))
-        await asyncio.wait([task], timeout=self._settings.directories_seconds + _OVERTIME_SECONDS)
+        await asyncio.wait([task], timeout=self._settings.downloads_seconds + _OVERTIME_SECONDS)
         sentence = progress.sentence(verb, store.problem if task.done() else "the time ran out")
         return log_lines(sentence) if sentence else ""

@@ -6,7 +6,7 @@ import zlib
 
 import pytest
 
-from warmforge.agent.downloads.folder import Draft, Folder
+from warmforge.agent.downloads.folder import JobFolder, PartialFile
 from warmforge.cache.downloads import manifest
 from warmforge.cache.downloads.manifest import BadManifest, File
 
@@ -72,14 +72,14 @@ def test_a_link_that_appears_between_any_two_steps_is_not_followed(tmp_path, mon
             countdown[0] -= 1
             return real_open(*arguments, **options)
 
-        folder = Folder(base / "inside/root")
+        folder = JobFolder(base / "inside/root")
         with monkeypatch.context() as patch:
             patch.setattr(os, "open", racing_open)
             with contextlib.suppress(OSError):
                 assert "sub/hidden" not in dict(folder.files())
             with contextlib.suppress(OSError), folder.open("sub/file") as file:
                 assert file.read() == b"honest"
-            with contextlib.suppress(OSError), contextlib.closing(Draft(folder, "sub/file")) as draft:
+            with contextlib.suppress(OSError), contextlib.closing(PartialFile(folder, "sub/file")) as draft:
                 draft.finish(b"new", sized(3))
         assert sorted(os.listdir(base / "outside/root/sub")) == ["file", "hidden"]
         assert (base / "outside/root/sub/file").read_text() == "secret"
@@ -89,4 +89,4 @@ def test_a_link_that_appears_between_any_two_steps_is_not_followed(tmp_path, mon
 def test_a_pipe_is_never_opened(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(OSError, match="not a plain file"):
-        Folder(tmp_path).open("pipe")
+        JobFolder(tmp_path).open("pipe")

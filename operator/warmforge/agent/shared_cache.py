@@ -2,7 +2,7 @@
 
 import structlog
 
-from warmforge.agent.summary import counted
+from warmforge.agent.job_log import counted
 from warmforge.cache.client.connections import pinned
 from warmforge.cache.client.remote import SharedCacheClient
 from warmforge.cache.client.tiered import TieredCache
@@ -14,7 +14,7 @@ _OFFER_SECONDS = 2
 log = structlog.get_logger(__name__)
 
 
-class SharedCache:
+class SharedCacheLink:
     def __init__(self, tiers: TieredCache, answer_seconds: float) -> None:
         self._tiers = tiers
         self._answer_seconds = answer_seconds

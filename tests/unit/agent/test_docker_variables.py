@@ -2,7 +2,7 @@
 
 import pytest
 
-from warmforge.agent.docker.containers import Offer, additions
+from warmforge.agent.docker.variables import ContainerDefaults, additions
 
 CCACHE = {"CCACHE_REMOTE_STORAGE": "agent", "CCACHE_NODIRECT": "1"}
 SIZE = {"WARMFORGE_CPUS": "30"}
@@ -26,7 +26,7 @@ def added(offer, own=None, step=(), network="default", reaches_agent=True, conta
     ],
 )
 def test_what_the_command_or_the_image_set_wins(container, expected):
-    assert added(Offer(CCACHE | SIZE, [], ""), **container) == expected
+    assert added(ContainerDefaults(CCACHE | SIZE, [], ""), **container) == expected
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_what_the_command_or_the_image_set_wins(container, expected):
     ],
 )
 def test_our_tools_come_first_on_any_path(own, step, expected):
-    assert added(Offer({}, ["/ours"], ""), own, step).get("PATH") == expected
+    assert added(ContainerDefaults({}, ["/ours"], ""), own, step).get("PATH") == expected
 
 
 @pytest.mark.parametrize(
@@ -52,9 +52,11 @@ def test_our_tools_come_first_on_any_path(own, step, expected):
     ],
 )
 def test_no_proxy_gains_the_agent_in_the_spellings_that_are_set(step, expected):
-    assert added(Offer({}, [], "agent"), step=step) == expected
+    assert added(ContainerDefaults({}, [], "agent"), step=step) == expected
 
 
 def test_containers_that_share_a_loopback_get_an_sccache_port_each():
-    first, again, other = (added(Offer({}, [], ""), network="host", container_id=name) for name in ("a1", "a1", "b2"))
+    first, again, other = (
+        added(ContainerDefaults({}, [], ""), network="host", container_id=name) for name in ("a1", "a1", "b2")
+    )
     assert first == again != other

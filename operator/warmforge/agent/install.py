@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from warmforge.agent.downloads import seed
-from warmforge.agent.settings import Settings
+from warmforge.agent.downloads import permissions
+from warmforge.agent.settings import AgentSettings
 from warmforge.protocol import pod
 
 _SCRIPTS = Path(__file__).with_name("scripts")
@@ -14,7 +14,7 @@ _ENTRYPOINT = Path(pod.ENTRYPOINT).name
 _COMPILER_SCRIPTS = ("compiler-launcher", "compile/", "ccache-preprocessor", "bin/ccache", "bin/sccache")
 
 
-def install(settings: Settings) -> None:
+def install_scripts(settings: AgentSettings) -> None:
     tools = settings.tools_dir
     if (tools / _ENTRYPOINT).exists():
         return  # the agent was restarted, and these files may be running
@@ -24,7 +24,7 @@ def install(settings: Settings) -> None:
             _copy(_SCRIPTS / name, tools / name)
     if settings.compiler_cache != "none":
         install_compilers(tools, settings.programs, settings.sccache)
-    seed.plant(settings)
+    permissions.make_open_parent(settings)
     values = {
         "agent_port": settings.port,
         "cache_url": f"http://{settings.docker_bridge or '127.0.0.1'}:{settings.port}",
@@ -37,9 +37,9 @@ def install(settings: Settings) -> None:
         "forks_need_policy": int(settings.forks_need_policy),
         "docker_bridge": settings.docker_bridge,
         "docker_dir": pod.DOCKER_DIR,
-        "cache_directories": " ".join(settings.cache_directories),
-        "directories_dir": settings.directories_dir,
-        "directories_wait": settings.directories_seconds,
+        "download_paths": " ".join(settings.download_paths),
+        "downloads_dir": settings.downloads_dir,
+        "downloads_wait": settings.downloads_seconds,
     }
     write_settings(tools, values)
     _copy(_SCRIPTS / _ENTRYPOINT, tools / f".{_ENTRYPOINT}")
