@@ -69,7 +69,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: write the address of an organization or a repository, such as https://github.com/acme
-                      rule: self.matches(r'^(?i)https?://[a-z0-9.-]+(:[0-9]+)?/[a-z0-9_][a-z0-9_-]*(/[a-z0-9._-]*[a-z0-9_-][a-z0-9._-]*)?/?$')
+                      rule: self.matches(r'^(?i)https?://[a-z0-9.-]+(:[0-9]+)?/[A-Za-z0-9_][A-Za-z0-9_-]{0,99}(/(?:[A-Za-z0-9._-]{3,100}|[A-Za-z0-9_-][A-Za-z0-9._-]?|\.[A-Za-z0-9_-])(\.git)?)?/?$')
                     - message: 'enterprises are not supported: name an organization'
                       rule: '!self.matches(''^[^/]*//[^/]*/enterprises/'')'
                   secretName:
@@ -95,7 +95,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: write a repository's name, such as app or acme/app
-                        rule: self.matches(r'^([A-Za-z0-9_-]+/)?[A-Za-z0-9._-]*[A-Za-z0-9_-][A-Za-z0-9._-]*$')
+                        rule: self.matches(r'^([A-Za-z0-9_][A-Za-z0-9_-]{0,99}/)?(?:[A-Za-z0-9._-]{3,100}|[A-Za-z0-9_-][A-Za-z0-9._-]?|\.[A-Za-z0-9_-])(\.git)?$')
                     maxItems: 500
                     type: array
                   runnerGroup:

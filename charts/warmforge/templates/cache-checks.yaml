@@ -19,7 +19,8 @@
 {{- fail "cache.bucket has credentials but no url. Set cache.bucket.url, or remove them." }}
 {{- end }}
 {{- range .publicRepositories }}
-{{- if not (regexMatch `^\w[\w-]{0,99}/[\w.-]{1,100}$` (toString .)) }}
+{{- /* The pattern of operator/warmforge/protocol/repositories.py. A test keeps the two equal. */}}
+{{- if not (regexMatch `^[A-Za-z0-9_][A-Za-z0-9_-]{0,99}/(?:[A-Za-z0-9._-]{3,100}|[A-Za-z0-9_-][A-Za-z0-9._-]?|\.[A-Za-z0-9_-])$` (toString .)) }}
 {{- fail (printf "cache.publicRepositories has %v, which is not a repository. Write OWNER/REPO, such as acme/app." .) }}
 {{- end }}
 {{- end }}

@@ -10,6 +10,7 @@ from warmforge.api.limits import Amount, Budget, Schedule
 from warmforge.api.pool_kind import PoolKind, has_privileged_container
 from warmforge.api.target import Target, parse_target
 from warmforge.api.values import Condition, Cpu, Duration, Image, Json, Model, ObjectName, Size, rules, text
+from warmforge.protocol.repositories import NAME, OWNER
 
 MAX_NAME_LENGTH = 48  # leaves room for a pod's suffix in a 63-character runner name
 NVIDIA_GPU = "nvidia.com/gpu"
@@ -17,7 +18,7 @@ NVIDIA_GPU = "nvidia.com/gpu"
 GitHubUrl = Annotated[
     str,
     text(
-        r"^(?i)https?://[a-z0-9.-]+(:[0-9]+)?/[a-z0-9_][a-z0-9_-]*(/[a-z0-9._-]*[a-z0-9_-][a-z0-9._-]*)?/?$",
+        rf"^(?i)https?://[a-z0-9.-]+(:[0-9]+)?/{OWNER}(/{NAME}(\.git)?)?/?$",
         "write the address of an organization or a repository, such as https://github.com/acme",
         ("!self.matches('^[^/]*//[^/]*/enterprises/')", "enterprises are not supported: name an organization"),
     ),
@@ -32,7 +33,7 @@ ApiUrl = Annotated[
 RepositoryName = Annotated[
     str,
     text(
-        r"^([A-Za-z0-9_-]+/)?[A-Za-z0-9._-]*[A-Za-z0-9_-][A-Za-z0-9._-]*$",
+        rf"^({OWNER}/)?{NAME}(\.git)?$",
         "write a repository's name, such as app or acme/app",
         max_length=140,
     ),

@@ -12,6 +12,7 @@ import typer
 from warmforge.cli.common import duration, fail, max_size_bytes
 from warmforge.cli.connect import connect
 from warmforge.cli.output import Format, Output
+from warmforge.protocol.repositories import is_full_name
 
 app = typer.Typer(no_args_is_help=True, help="Run, use and look after the shared build cache.")
 
@@ -162,12 +163,6 @@ def _plain_errors() -> Iterator[None]:
 
 
 def _repository(flag: str, written: str) -> str:
-    from warmforge.protocol.scopes import CacheAccess
-
-    try:
-        name = CacheAccess(repository=written.lower(), read=(), write=None).repository
-    except ValueError:
-        name = ""
-    if name.partition("/")[2] in ("", ".", ".."):
+    if not is_full_name(written):
         fail(f"{flag} {written!r} is not a repository. Write OWNER/REPO, such as acme/app.")
-    return name
+    return written.lower()

@@ -1,6 +1,5 @@
 """`warmforge lint`: workflow files, checked against the pools before they are pushed."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +8,7 @@ import typer
 from warmforge.cli import output as out
 from warmforge.cli.common import Kubeconfig, KubeContext, Namespace, fail, with_cluster
 from warmforge.cli.output import Format, Output
+from warmforge.protocol.repositories import is_full_name
 from warmforge.telemetry.words import printable
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def lint(
     from warmforge.diagnosis.lint.workflows import check, workflow_files
     from warmforge.diagnosis.lint.yaml_reader import InvalidFile
 
-    if repository is not None and not re.fullmatch(r"[\w-]+/[\w.-]+", repository):
+    if repository is not None and not is_full_name(repository):
         raise typer.BadParameter("write OWNER/REPO, such as acme/app", param_hint="--repository")
     try:
         files = workflow_files(paths)

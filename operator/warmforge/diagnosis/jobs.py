@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from warmforge.errors import UserError
+from warmforge.protocol.repositories import FULL_NAME
 
 if TYPE_CHECKING:
     from warmforge.api.job import JobSpec, JobStatus
     from warmforge.cluster.client import Cluster
 
 _URL = re.compile(
-    r"(?:https?://)?[a-z0-9.:-]+/(?P<repository>[\w-]+/[\w.-]+)/(?:"
+    rf"(?:https?://)?[a-z0-9.:-]+/(?P<repository>{FULL_NAME})/(?:"
     r"actions/runs/(?P<run>\d{1,18})(?:/attempts/(?P<attempt>\d{1,6}))?(?:/jobs?/(?P<job>\d{1,18}))?"
     r"|runs/(?P<check>\d{1,18})"
     r"|pull/\d+/checks\?check_run_id=(?P<listed>\d{1,18})"

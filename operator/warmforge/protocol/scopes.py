@@ -5,6 +5,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from warmforge.protocol.repositories import LOWER_CASE_FULL_NAME
+
 TRUSTED = "trusted"
 FORKS = "forks"  # downloads that forks made, and so are public
 
@@ -49,7 +51,7 @@ def filled_by_trusted_jobs(scope: str) -> bool:
 class CacheAccess(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    repository: str = Field(pattern=r"^[a-z0-9_][a-z0-9_-]{0,99}/[a-z0-9._-]{1,100}$")
+    repository: str = Field(pattern=f"^{LOWER_CASE_FULL_NAME}$")
     repository_id: int | None = Field(default=None, gt=0)  # GitHub's, since a name can pass to another repository
     read: tuple[Scope, ...]  # tried in order
     write: Scope | None

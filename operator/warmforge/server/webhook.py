@@ -3,7 +3,6 @@
 import hashlib
 import hmac
 import json
-import re
 from collections.abc import Callable, Iterable
 from urllib.parse import parse_qs
 
@@ -11,10 +10,10 @@ from aiohttp import web
 
 from warmforge.api.values import Json
 from warmforge.github.models import parse_job
+from warmforge.protocol.repositories import is_full_name
 from warmforge.queue.connection import GitHubConnection
 
 MAX_BODY = 2 * 1024 * 1024  # a workflow_job delivery is some 20 kB
-_REPOSITORY = re.compile(r"[a-z0-9_-]+/(?!\.\.?$)[a-z0-9._-]+")
 
 
 def public_app(
@@ -68,7 +67,7 @@ def _payload(body: bytes) -> Json:
 
 def _announce(payload: Json, signers: list[GitHubConnection]) -> bool:
     repository = payload["repository"]["full_name"].lower()
-    if not _REPOSITORY.fullmatch(repository):
+    if not is_full_name(repository):
         raise ValueError(repository)
     job = payload["workflow_job"]
     if payload["action"] == "in_progress" and job["status"] == "queued":

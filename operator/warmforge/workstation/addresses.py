@@ -4,10 +4,11 @@ import re
 from urllib.parse import urlsplit
 
 from warmforge.errors import UserError
+from warmforge.protocol.repositories import FULL_NAME
 
 PROXY_PORT = 17381
 
-_PATH = re.compile(r"(?:/[\w.~-]+)*/v1/([a-z0-9_][a-z0-9_-]{0,99}/(?!\.\.?$)[a-z0-9._-]{1,100})", re.ASCII | re.I)
+_PATH = re.compile(rf"(?:/[\w.~-]+)*/v1/({FULL_NAME})", re.ASCII | re.I)
 
 
 def parse_url(written: str) -> tuple[str, str]:

@@ -18,10 +18,12 @@ from warmforge.cache.server.metrics import PATH as METRICS_PATH
 from warmforge.cache.server.purges import ServerPurges
 from warmforge.cache.server.writes import WAS_PURGED
 from warmforge.cache.tools.routes import ASK_AGAIN, ToolRoutes
+from warmforge.protocol.repositories import FULL_NAME
 from warmforge.protocol.scopes import CacheAccess
 
 _ROUTE = re.compile(
-    r"/v1/([\w-]{1,100}/[\w.-]{1,100})/(?:bazel/([0-9a-f]{64})/(.{1,80})|((?:bazel|sccache|ccache|directories|missing|purges)\b.{0,512}))",
+    rf"/v1/({FULL_NAME})/"
+    r"(?:bazel/([0-9a-f]{64})/(.{1,80})|((?:bazel|sccache|ccache|directories|missing|purges)\b.{0,512}))",
     re.ASCII,
 )
 _READ_ONLY = Denial(403, "This client may read the cache, but not write it.")

@@ -1,7 +1,6 @@
 """Asks GitHub which job a runner has. The runner's report only says where to look."""
 
 import asyncio
-import re
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Hashable
@@ -11,11 +10,11 @@ from warmforge.controller.context import Context
 from warmforge.controller.state.pods import RunnerPod
 from warmforge.policy.trust import RunFacts
 from warmforge.protocol.messages import JobReport
+from warmforge.protocol.repositories import is_full_name
 from warmforge.tasks import start_task
 
 FACT_LIFE = 60.0  # the jobs of a matrix start together, and share one run and one repository
 _REVIEW_EVENTS = ("pull_request_review", "pull_request_review_comment")
-_REPOSITORY = re.compile(r"[a-z0-9_][a-z0-9_-]{0,99}/(?!\.\.?$)[a-z0-9._-]{1,100}")
 
 T = TypeVar("T")
 
@@ -28,17 +27,12 @@ class Identifier:
     async def identify(self, pod: RunnerPod, report: JobReport) -> RunFacts | None:
         source = self._context.source_of(pod)
         client, reported = source.client, report.repository.lower()
-        if (
-            not self._context.job_of(pod)
-            and _REPOSITORY.fullmatch(reported)
-            and pod.target.covers(reported)
-            and report.run_id
-        ):
+        if not self._context.job_of(pod) and is_full_name(reported) and pod.target.covers(reported) and report.run_id:
             asked_at = time.monotonic()
             for listed in await client.jobs(reported, report.run_id):
                 source.view.observe(listed, asked_at)
         job = self._context.job_of(pod)
-        if job is None or not _REPOSITORY.fullmatch(job.repository):
+        if job is None or not is_full_name(job.repository):
             return None
         run = await self._shared((job.api_url, job.run_id), lambda: client.run(job.repository, job.run_id))
         repository = await self._shared((job.api_url, job.repository), lambda: client.repository(job.repository))
