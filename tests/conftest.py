@@ -5,6 +5,7 @@ import pytest
 from sandbox import cluster as sandbox_cluster
 from sandbox import netns, privileges
 from sandbox.commands import SandboxError
+from tests.support import launcher
 
 STARTED = pytest.StashKey[sandbox_cluster.Cluster]()
 # Started last, one of these would keep a single worker busy after the others have finished.
@@ -38,6 +39,7 @@ def images(cluster):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
+    launcher.forking = not item.get_closest_marker("fresh_interpreter")
     if STARTED in item.config.stash and "cluster" in item.fixturenames:
         item.config.stash[STARTED].join()
     else:

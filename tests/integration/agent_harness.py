@@ -8,12 +8,10 @@ import shutil
 import socket
 import ssl
 import subprocess
-import sys
 import threading
 import time
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 from cryptography import x509
@@ -21,6 +19,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from sandbox import tools
+from tests.support import launcher
 from warmforge.protocol import pod as layout
 from warmforge.protocol.messages import HEARTBEAT_PATH, JOB_PATH, REGISTER_PATH, FinalReport
 
@@ -146,9 +145,7 @@ class Pod:
         (self.runner_dir / "run.sh").chmod(0o755)
 
     def start(self):
-        with (self.folder / "agent.log").open("a") as log:
-            command = Path(sys.executable).with_name(layout.AGENT_COMMAND)
-            self.agent = subprocess.Popen([command], env=self.agent_environment, stderr=log)
+        self.agent = launcher.start(layout.AGENT_COMMAND, env=self.agent_environment, stderr=self.folder / "agent.log")
         wait_for(self._is_serving)
         return self
 

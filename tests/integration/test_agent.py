@@ -23,6 +23,7 @@ def caches(pod, number=1):
     return pod.request("GET", entry_path(number)) == (200, b"object")
 
 
+@pytest.mark.fresh_interpreter
 def test_a_job_from_registration_to_the_final_report(new_pod, operator):
     pod = new_pod(HTTPS_PROXY="http://127.0.0.1:1", https_proxy="http://127.0.0.1:1").start()
     assert not operator.calls
@@ -122,6 +123,7 @@ def test_a_deregistered_runner_without_a_job_confirms_it(new_pod, operator):
     assert not pod.stop().had_job
 
 
+@pytest.mark.fresh_interpreter
 def test_registration_is_retried_until_it_is_refused_and_a_signal_ends_the_wait(new_pod, operator):
     operator.answers[REGISTER_PATH] = UNAVAILABLE
     pod = new_pod().start()

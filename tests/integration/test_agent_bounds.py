@@ -15,6 +15,7 @@ HOLD = b"POST /agent/hold HTTP/1.1\r\nHost: agent\r\nContent-Length: 0\r\n\r\n"
 
 
 @pytest.mark.timeout(60)
+@pytest.mark.fresh_interpreter
 def test_few_calls_are_under_way_at_once_and_they_end_with_their_callers(new_pod, operator):
     operator.answers[HOLD_PATH] = (200, {"seconds": 0})
     pod = new_pod().begin_job()

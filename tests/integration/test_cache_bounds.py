@@ -16,7 +16,7 @@ from tests.support import loads
 from tests.support.shared_cache import Server, entry, wait_for
 
 operator, new_pod = agent_harness.operator, agent_harness.new_pod
-pytestmark = pytest.mark.timeout(60)
+pytestmark = [pytest.mark.timeout(60), pytest.mark.fresh_interpreter]
 
 CAP_BYTES = 1 << 30  # of address space that can be written, which includes each thread's whole stack
 PEAK_MEGABYTES = 450  # an agent's limit is 512

@@ -11,6 +11,8 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from tests.integration import agent_harness
 from tests.integration.agent_harness import entry_path, wait_for
 from warmforge.protocol.pod import ENV_CACHE_BYTES
@@ -38,6 +40,7 @@ def test_an_aborted_upload_is_not_stored_and_an_oversize_one_is_refused_unread(n
     assert pod.stop().stored_bytes == 0
 
 
+@pytest.mark.fresh_interpreter
 def test_an_entry_larger_than_the_agents_memory_passes_both_ways(new_pod):
     pod = new_pod().begin_job()
     megabyte, count = random.Random(1).randbytes(1 << 20), 200

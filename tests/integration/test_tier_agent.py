@@ -6,6 +6,8 @@ import os
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.integration import agent_harness, tier_harness
 from tests.integration.agent_harness import MAIN, PULL_REQUEST, entry_path, wait_for
 from warmforge.protocol import pod as layout
@@ -68,6 +70,7 @@ def test_the_newest_grant_is_used_also_after_a_restart_and_the_job_never_sees_on
     assert not any("wf1." in text for text in visible)
 
 
+@pytest.mark.fresh_interpreter
 def test_an_object_larger_than_the_agents_memory_passes_both_ways_without_a_volume(new_pod, operator, shared):
     blob = os.urandom(1 << 20) * 100
     path = f"/bazel/cas/{hashlib.sha256(blob).hexdigest()}"

@@ -15,6 +15,7 @@ import pytest
 
 from sandbox import tools
 from tests.integration.agent_harness import certificate, free_port, wait_for
+from tests.support import launcher
 from warmforge.protocol import grants
 from warmforge.protocol.scopes import CacheAccess
 
@@ -39,7 +40,7 @@ class SharedCache:
     def start(self):
         options = ["--dir", self.folder, "--key-file", self._key_file, "--max-size", self._max_size]
         options += ["--host", "127.0.0.1", "--port", str(self.port), "--public", "acme/app"]
-        self.process = subprocess.Popen([WARMFORGE, "cache", "serve", *options])
+        self.process = launcher.start("warmforge", "cache", "serve", *options)
         wait_for(self._is_serving)
         return self
 

@@ -14,6 +14,7 @@ from obstore.store import S3Store
 from typer.testing import CliRunner
 
 from sandbox import tools
+from tests.support import launcher
 from warmforge.cli.main import app
 
 WARMFORGE = Path(sys.executable).with_name("warmforge")
@@ -65,12 +66,17 @@ class Server:
         self.process = None
 
     def start(self):
-        command = [*self.prefix, WARMFORGE, "cache", "serve", f"--dir={self.directory}", "--host=127.0.0.1"]
+        command = ["cache", "serve", f"--dir={self.directory}", "--host=127.0.0.1"]
         command += [f"--port={self.port}", *self.flags]
         if any(flag.startswith("--public=") for flag in self.flags):
             command.append(f"--public-port={self.public_port}")
-        with self.log.open("a") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.env)
+        if self.prefix:
+            with self.log.open("a") as log:
+                self.process = subprocess.Popen(
+                    [*self.prefix, WARMFORGE, *command], stdout=log, stderr=log, env=self.env
+                )
+        else:
+            self.process = launcher.start("warmforge", *command, env=self.env, stdout=self.log, stderr=self.log)
         return self
 
     def ready(self):
