@@ -24,8 +24,8 @@ from warmforge.telemetry.metrics import OperatorMetrics
 _INTRODUCTION = f"""\
 # Reference
 
-Generated from the code by `make generate`; do not edit. Both resources are namespaced, in `{names.API_VERSION}`. The
-chart's settings are described in [values.yaml](../charts/warmforge/values.yaml)."""
+Generated from the code by `make generate`; do not edit. Both custom resources are namespaced, and have the API
+version `{names.API_VERSION}`. The chart's settings are described in [values.yaml](../charts/warmforge/values.yaml)."""
 
 
 def generated() -> dict[Path, str]:
@@ -46,12 +46,13 @@ def _page() -> str:
         blocks += _resource(definition["spec"])
     blocks += [
         "## Reasons",
-        "These appear in conditions, Events and a RunnerJob's `status.reason`.",
+        "Reasons appear in conditions, Events and a RunnerJob's `status.reason`.",
         _table(("Reason", "Meaning"), ((f"`{reason}`", reason.meaning) for reason in Reason)),
         "## Metrics",
-        "The active operator serves these at `/metrics`. [Monitoring](monitoring.md) has the dashboard and alerts.",
+        "The active operator serves these metrics at `/metrics`. "
+        "[Monitoring](monitoring.md) has the dashboard and alerts.",
         _table(("Metric", "Type", "Labels", "Meaning"), _metrics()),
-        "Each replica of the shared cache serves these.",
+        "Each replica of the shared cache serves these metrics.",
         _table(
             ("Metric", "Type", "Labels", "Meaning"),
             ((f"`{family.name}`", family.type, _choices(family.labels), family.meaning) for family in FAMILIES),

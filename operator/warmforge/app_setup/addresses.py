@@ -1,4 +1,4 @@
-"""Addresses as people paste them."""
+"""Turns the URLs that a user pastes into a pool's `github` settings and a webhook's URL."""
 
 import re
 from urllib.parse import SplitResult, urlsplit
@@ -16,7 +16,7 @@ _FIXES = {
 
 
 def github_settings(pasted: str, api_url: str | None, secret_name: str) -> GitHub:
-    """Takes any page of an organization or a repository, and a repository's address for cloning."""
+    """Accepts any page of an organization or a repository, or a clone URL such as git@github.com:acme/app.git."""
     text = re.sub(r"^(?:ssh://)?[\w.-]+@([\w.-]+)(?::[0-9]+/|[:/])", r"https://\1/", pasted.strip())
     parts = _split(text)
     path = [segment for segment in parts.path.lower().split("/") if segment] if parts else []
@@ -24,7 +24,7 @@ def github_settings(pasted: str, api_url: str | None, secret_name: str) -> GitHu
         raise UserError(f"Enterprises are not supported. {_EXPECTED_FORM}")
     path = path[1:2] if path[:1] in (["orgs"], ["organizations"]) else path[:2]
     if parts is None or not path or ("://" not in text and "." not in parts.netloc):
-        raise UserError(f"That is no address on GitHub. {_EXPECTED_FORM}")
+        raise UserError(f"That is not a GitHub address. {_EXPECTED_FORM}")
     host = re.sub(r"^www\.(?=github\.com$)", "", parts.netloc.rpartition("@")[2].lower())
     scheme = "https" if host == "github.com" or host.endswith(".ghe.com") else parts.scheme
     url = f"{scheme}://{host}/{'/'.join(path).removesuffix('.git')}"
@@ -32,7 +32,7 @@ def github_settings(pasted: str, api_url: str | None, secret_name: str) -> GitHu
         return GitHub.model_validate({"url": url, "apiUrl": api_url and api_url.strip(), "secretName": secret_name})
     except ValidationError as error:
         raise UserError(
-            _FIXES.get(str(error.errors()[0]["loc"][0]), f"That is no address on GitHub. {_EXPECTED_FORM}")
+            _FIXES.get(str(error.errors()[0]["loc"][0]), f"That is not a GitHub address. {_EXPECTED_FORM}")
         ) from None
 
 

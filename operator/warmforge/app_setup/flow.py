@@ -1,4 +1,4 @@
-"""GitHub's manifest flow, from the first checks to the next steps."""
+"""Creates an App by GitHub's manifest flow: the browser posts a manifest, and returns a code for the key."""
 
 import asyncio
 import json
@@ -23,10 +23,10 @@ from warmforge.telemetry.words import printable
 _BROWSER_TIMEOUT = 3600  # GitHub's limit for the whole flow
 _PERMISSION_REASONS = {
     ("organization_self_hosted_runners", "write"): "Self-hosted runners, write: to register and remove runners.",
-    ("administration", "write"): "Administration, write: to register and remove runners. It also allows deleting the "
+    ("administration", "write"): "Administration, write: to register and remove runners. This also allows deleting the "
     "repository, so prefer an organization's address if you can.",
-    ("actions", "read"): "Actions, read: to see queued jobs. To run lost jobs again, start over with --reruns.",
-    ("actions", "write"): "Actions, write: to see queued jobs, and to run a job again that lost its node.",
+    ("actions", "read"): "Actions, read: to see queued jobs. To re-run lost jobs, start over with --reruns.",
+    ("actions", "write"): "Actions, write: to see queued jobs, and to re-run jobs that lose their node.",
     ("metadata", "read"): "Metadata, read: to list repositories.",
 }
 
@@ -64,21 +64,28 @@ async def create_app(
         done,
         f"1. Install the App on the repositories to serve: {install_url}",
         f"2. Give each pool in namespace {secret.cluster.namespace} this setting: github: {settings}",
-        f"3. With the chart installed, check it all: {secret.command('warmforge', 'doctor')}",
+        f"3. With the chart installed, check the installation: {secret.command('warmforge', 'doctor')}",
     ]
     show("\n".join(map(printable, ["", *steps])))
 
 
 async def _buttons(github: GitHub) -> dict[str, str]:
-    """An App that is not public can be installed only on the account that owns it."""
+    """The text and target of a button for each account that could own the App.
+
+    A private App can be installed only on the account that owns it.
+    """
     target = github.target
     try:
         is_organization = await apps.owner_is_organization(target)
     except GitHubError as error:
-        cause = f"answers {error.status}" if error.status else "cannot be reached, or has no quota left for strangers"
+        cause = (
+            f"answers {error.status}"
+            if error.status
+            else "cannot be reached, or has no quota left for anonymous requests"
+        )
         raise UserError(
             f"No App was made, because GitHub's API at {target.api_url} {cause}. Check the address, --api-url and "
-            "the network, and name a private CA in REQUESTS_CA_BUNDLE."
+            "the network, and set REQUESTS_CA_BUNDLE if the server has a private CA."
         ) from None
     if is_organization is False and not target.is_repository:
         raise UserError(

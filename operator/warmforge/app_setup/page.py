@@ -1,4 +1,4 @@
-"""The page on this machine that sends the browser to GitHub with the manifest, and to which GitHub sends it back."""
+"""A web page on 127.0.0.1 that posts the App's manifest to GitHub, and receives GitHub's redirect afterwards."""
 
 import asyncio
 import json
@@ -26,9 +26,9 @@ def _html(body: str, status: int = 200) -> web.Response:
 
 class LocalPage:
     def __init__(self, listener: socket.socket, manifest: Json, lines: list[str], buttons: Mapping[str, str]) -> None:
-        """`buttons` maps each one's text to the form on GitHub that it leads to."""
+        """`buttons` maps each button's text to the URL on GitHub that the button posts to."""
         self.port: int = listener.getsockname()[1]
-        # The page shows the state, so its own address is a secret too: from other users here, and from other sites.
+        # The page contains the `state` token, so its path must be unguessable for other local users and other sites.
         self._path, self._state = f"/{secrets.token_urlsafe(16)}", secrets.token_urlsafe(32)
         self.address = f"http://127.0.0.1:{self.port}{self._path}"
         self._manifest = manifest | {"redirect_url": f"http://127.0.0.1:{self.port}/created"}

@@ -15,7 +15,9 @@ from warmforge.cluster.kinds import SECRETS
 from warmforge.errors import UserError
 from warmforge.github.apps import NewApp
 
-_OTHER_CREDENTIALS = dict.fromkeys(("github_token", "github_app_installation_id"))  # null removes a key
+_OTHER_CREDENTIALS = dict.fromkeys(
+    ("github_token", "github_app_installation_id")
+)  # in a merge patch, null removes a key
 
 
 def _data(app_id: int, private_key: str, webhook_secret: str | None) -> Json:

@@ -1,1 +1,4 @@
-"""The `warmforge` command. Commands import their heavy parts late, so that `--help` stays quick."""
+"""The `warmforge` command line: flags and printing. The logic is in the packages that each command calls.
+
+A command imports that logic inside its function, so that `--help` and the other commands start quickly.
+"""

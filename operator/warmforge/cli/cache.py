@@ -1,4 +1,4 @@
-"""Commands that run and look after the shared cache."""
+"""`warmforge cache`: running and administering the shared cache."""
 
 import contextlib
 import ipaddress
@@ -14,39 +14,42 @@ from warmforge.cli.connect import connect
 from warmforge.cli.output import Format, Output
 from warmforge.protocol.repositories import is_full_name
 
-app = typer.Typer(no_args_is_help=True, help="Run, use and look after the shared build cache.")
+app = typer.Typer(no_args_is_help=True, help="Run, use and administer the shared build cache.")
 
 Directory = Annotated[Path, typer.Option("--dir", envvar="WARMFORGE_CACHE_DIR", help="The cache's folder.")]
 KeyFile = Annotated[
     Path | None,
     typer.Option(
-        envvar="WARMFORGE_CACHE_KEY_FILE", help="The key that signs tokens. Default: DIR/key, made on first use."
+        envvar="WARMFORGE_CACHE_KEY_FILE", help="The key that signs tokens. Default: DIR/key, created on first use."
     ),
 ]
-Repository = Annotated[str, typer.Option(help="OWNER/REPO.")]
+Repository = Annotated[str, typer.Option(help="The repository, as OWNER/REPO.")]
 
 
 @app.command()
 def serve(
     directory: Directory,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="Serves /v1/OWNER/REPO/... and /healthz.")] = 8090,
-    max_size: Annotated[str, typer.Option(help="The most that --dir holds; less if its disk is smaller.")] = "500Gi",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port for /v1/OWNER/REPO/... and /healthz.")] = 8090,
+    max_size: Annotated[str, typer.Option(help="The size limit of --dir. A smaller disk lowers the limit.")] = "500Gi",
     host: Annotated[str, typer.Option(help="The IP address to listen on.")] = "0.0.0.0",
     key_file: KeyFile = None,
     public: Annotated[
-        list[str] | None, typer.Option(help="OWNER/REPO whose trusted entries anyone may read; may be repeated.")
+        list[str] | None, typer.Option(help="Let anyone read the trusted entries of this OWNER/REPO. May be repeated.")
     ] = None,
     public_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="A second port, for the internet: anonymous reads only.")
+        int | None,
+        typer.Option(min=1, max=65535, help="A port to expose to the internet. It allows only anonymous reads."),
     ] = None,
     tls_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Serves the same as --port over TLS, for agents that pin it.")
+        int | None,
+        typer.Option(min=1, max=65535, help="Like --port, but over TLS, with a certificate that agents pin."),
     ] = None,
     metrics_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="A port that serves only /metrics, which --port has too.")
+        int | None, typer.Option(min=1, max=65535, help="A port that serves only /metrics. --port serves /metrics too.")
     ] = None,
     bucket: Annotated[
-        str | None, typer.Option(help="s3://NAME/PREFIX or gs://NAME/PREFIX, for replicas to share entries through.")
+        str | None,
+        typer.Option(help="The bucket through which replicas share entries: s3://NAME/PREFIX or gs://NAME/PREFIX."),
     ] = None,
 ) -> None:
     """Serve the shared cache to agents, Bazel, sccache and ccache. Needs no cluster."""
@@ -85,11 +88,11 @@ def serve(
 def token(
     directory: Directory,
     repository: Repository,
-    write: Annotated[bool, typer.Option("--write", help="Let it write the trusted scope.")] = False,
+    write: Annotated[bool, typer.Option("--write", help="Let the token write the trusted scope.")] = False,
     pull_request: Annotated[
-        int | None, typer.Option(min=1, max=10**18 - 1, help="Let it read and write this pull request's scope.")
+        int | None, typer.Option(min=1, max=10**18 - 1, help="Let the token read and write this pull request's scope.")
     ] = None,
-    expires: Annotated[str, typer.Option(help="How long it is valid.")] = "12h",
+    expires: Annotated[str, typer.Option(help="How long the token is valid.")] = "12h",
     key_file: KeyFile = None,
 ) -> None:
     """Print an expiring bearer token for one repository. By default it only reads the trusted scope."""
@@ -98,7 +101,7 @@ def token(
     from warmforge.protocol.scopes import TRUSTED, CacheAccess, pull_request_scope
 
     if write and pull_request:
-        fail("A token writes one scope. Give --write for the trusted one or --pull-request, not both.")
+        fail("A token writes one scope. Pass either --write (the trusted scope) or --pull-request, not both.")
     lifetime = duration(expires)
     if not lifetime:
         fail("--expires must be longer than zero, such as 12h.")
@@ -133,7 +136,7 @@ def purge(
     directory: Directory,
     repository: Repository,
     scope: Annotated[
-        str | None, typer.Option(help="Only this one: trusted, pr-7, run-123, or a ref such as refs/heads/dev.")
+        str | None, typer.Option(help="Purge only this scope: trusted, pr-7, run-123, or a ref such as refs/heads/dev.")
     ] = None,
 ) -> None:
     """Remove a repository's entries, from the bucket and all replicas too, whether or not the server runs."""

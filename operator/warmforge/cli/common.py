@@ -1,4 +1,4 @@
-"""What the commands share: kubectl's options, and errors without a traceback."""
+"""What the commands share: kubectl's options, parsers for flags, and the connection to the cluster."""
 
 import asyncio
 import re
@@ -13,13 +13,19 @@ if TYPE_CHECKING:
     from warmforge.cluster.client import Cluster
 
 Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", help="Default: that of the kubeconfig's context, or of this pod.")
+    str | None,
+    typer.Option(
+        "--namespace", "-n", help="The operator's namespace. Default: the kubeconfig context's, or this pod's."
+    ),
 ]
 Kubeconfig = Annotated[
-    str | None, typer.Option(help="Default: $KUBECONFIG, this pod's service account, ~/.kube/config.")
+    str | None,
+    typer.Option(
+        help="The kubeconfig file. Default: $KUBECONFIG, then this pod's service account, then ~/.kube/config."
+    ),
 ]
 KubeContext = Annotated[str | None, typer.Option("--context", help="The kubeconfig's context to use.")]
-JobUrl = Annotated[str, typer.Argument(metavar="JOB_URL", help="The job's page on GitHub, or its run's.")]
+JobUrl = Annotated[str, typer.Argument(metavar="JOB_URL", help="The URL of a job or a workflow run on GitHub.")]
 
 
 _MIN_BYTES = 1 << 20
@@ -54,6 +60,7 @@ def kubectl_options(namespace: str, kubeconfig: str | None, context: str | None)
 def with_cluster(
     work: Callable[["Cluster"], Awaitable[None]], namespace: str | None, kubeconfig: str | None, context: str | None
 ) -> None:
+    """Runs `work` with a connection to the cluster. Prints an expected error as one line, and exits with 1."""
     from warmforge.cluster.client import ClusterError, connect
     from warmforge.cluster.lease import LeaseLost
 

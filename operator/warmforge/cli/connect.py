@@ -1,4 +1,4 @@
-"""`warmforge cache connect`: a contributor's way to the shared cache."""
+"""`warmforge cache connect`: using the shared cache from a contributor's machine."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,24 +16,36 @@ def connect(
         str | None, typer.Option(help="The digest of the CI image that you build in, sha256:... Bazel needs it.")
     ] = None,
     token: Annotated[
-        str | None, typer.Option(envvar="WARMFORGE_CACHE_TOKEN", help="For a cache that is not public.")
+        str | None,
+        typer.Option(
+            envvar="WARMFORGE_CACHE_TOKEN", help="A token from `warmforge cache token`, if the cache is not public."
+        ),
     ] = None,
     checkout: Annotated[
         Path | None, typer.Option(exists=True, file_okay=False, help="Your checkout's root. Default: this folder.")
     ] = None,
     compiler: Annotated[
-        CompilerCache, typer.Option(help="The cache.compiler of the pool that builds the project.")
+        CompilerCache, typer.Option(help="The cache.compiler setting of the pool that builds the project.")
     ] = CompilerCache.CCACHE,
-    relocatable: Annotated[bool, typer.Option("--relocatable", help="If that pool has cache.relocatable.")] = False,
+    relocatable: Annotated[
+        bool, typer.Option("--relocatable", help="Pass this if the project's pool sets cache.relocatable.")
+    ] = False,
     programs: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, help="A copy of the image's ccache folder. Default: download one."),
+        typer.Option(
+            exists=True,
+            file_okay=False,
+            help="A copy of the ccache folder of Warmforge's image. Default: download ccache.",
+        ),
     ] = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The proxy's port on 127.0.0.1.")] = PROXY_PORT,
     directory: Annotated[
-        Path | None, typer.Option("--dir", help="Keeps results. Default: one per URL under ~/.cache/warmforge.")
+        Path | None,
+        typer.Option(
+            "--dir", help="Where to keep build results. Default: a folder for each URL under ~/.cache/warmforge."
+        ),
     ] = None,
-    max_size: Annotated[str, typer.Option(help="The most that --dir holds.")] = "10Gi",
+    max_size: Annotated[str, typer.Option(help="The size limit of --dir.")] = "10Gi",
     ca_file: Annotated[
         Path | None, typer.Option(help="PEM certificates to trust instead of the system's, for a private CA.")
     ] = None,

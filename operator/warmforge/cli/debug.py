@@ -1,4 +1,4 @@
-"""Commands that get a person into a job's pod, under their own Kubernetes rights."""
+"""`warmforge hold` and `warmforge shell`: debugging in a job's pod, with the user's own Kubernetes permissions."""
 
 import os
 import shutil
@@ -31,17 +31,20 @@ def hold(
     length: Annotated[
         int,
         typer.Option(
-            "--for", parser=duration, metavar="DURATION", help="From the job's end, or from now; 24h at most."
+            "--for",
+            parser=duration,
+            metavar="DURATION",
+            help="How long to keep the pod, counted from the job's end, or from now if it has ended. At most 24h.",
         ),
     ] = "2h",  # type: ignore[assignment]
     release: Annotated[
-        bool, typer.Option("--release", help="Let the pod end, also one that spec.debug holds.")
+        bool, typer.Option("--release", help="End the hold, including one from the pool's debug.hold.")
     ] = False,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Keep a job's pod after the job, for `warmforge shell`. Needs the right to patch pods."""
+    """Keep a job's pod after the job ends, for `warmforge shell`. Needs permission to patch pods."""
     from warmforge.api.features import LONGEST_HOLD
     from warmforge.debugging import live_pod, set_hold
 
@@ -64,15 +67,17 @@ def hold(
 
 def shell(
     url: JobUrl,
-    command: Annotated[list[str] | None, typer.Argument(help="After --, a command to run. Default: bash.")] = None,
+    command: Annotated[
+        list[str] | None, typer.Argument(help="A command to run, written after --. Default: bash.")
+    ] = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Enter a running or held job's pod, in its workspace. Needs kubectl, and the right to exec in pods."""
+    """Open a shell in the workspace of a running or held job. Needs kubectl, and permission to exec in pods."""
     address, kubectl = parse_job_url(url), shutil.which("kubectl")
     if kubectl is None:
-        fail("kubectl is not on PATH, and this command enters the pod with it. Install kubectl.")
+        fail("kubectl is not on PATH, and this command uses it to enter the pod. Install kubectl.")
 
     async def enter(cluster: "Cluster") -> None:
         from warmforge.debugging import live_pod

@@ -19,20 +19,26 @@ if TYPE_CHECKING:
 
 def lint(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Workflow files, their folder, or a repository's root.")
+        list[Path],
+        typer.Argument(metavar="PATH...", help="Workflow files, a folder of workflows, or a repository's root."),
     ],
     values: Annotated[
         list[Path] | None,
         typer.Option(
-            "--values", "-f", help="Chart values or RunnerPool manifests, in place of the cluster's pools. Repeatable."
+            "--values",
+            "-f",
+            help="Read the pools from chart values or RunnerPool manifests, not from the cluster. May be repeated.",
         ),
     ] = None,
     repository: Annotated[
-        str | None, typer.Option(help="OWNER/REPO: count only the pools that serve it. Default: all pools.")
+        str | None, typer.Option(help="Use only the pools that serve this OWNER/REPO. Default: all pools.")
     ] = None,
     ignore_label: Annotated[
         list[str] | None,
-        typer.Option(help="A label or group of runners that are not Warmforge's; `*` is a wildcard. Repeatable."),
+        typer.Option(
+            help="Skip jobs that ask for this label or runner group, which other runners serve. `*` is a wildcard. "
+            "May be repeated."
+        ),
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     output: Output = Format.TEXT,
@@ -95,4 +101,6 @@ def _print(report: "LintReport") -> None:
     typer.echo(f"{errors} and {warnings} in {counted(report.files, 'file')}.")
     if report.unchecked:
         jobs = counted(len(report.unchecked), "job")
-        typer.echo(f"Not checked: {jobs} whose runner is chosen at run time or by another workflow. See -o json.")
+        typer.echo(
+            f"Not checked: {jobs} whose runner is chosen at run time or by another workflow. -o json lists them."
+        )

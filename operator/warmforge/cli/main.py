@@ -1,3 +1,5 @@
+"""Assembles the commands into the `warmforge` program."""
+
 import re
 import sys
 from importlib.metadata import version
@@ -59,7 +61,7 @@ def root(
 
 
 def with_leading_options_last(arguments: list[str]) -> list[str]:
-    """kubectl takes these before the command too."""
+    """Turns `-n ci status` into `status -n ci`, because kubectl users put these options before the command too."""
     count = 0
     while count < len(arguments) and (
         option := re.fullmatch(r"-n(.*)|--(?:namespace|context|kubeconfig)(=.*)?", arguments[count])

@@ -1,4 +1,4 @@
-"""Commands that run and look after the operator."""
+"""`warmforge operator`, `crds` and `drain`: running, installing and removing the operator."""
 
 from enum import StrEnum
 from importlib.metadata import version
@@ -28,35 +28,45 @@ class PullPolicy(StrEnum):
 
 def operator(
     namespace: Namespace = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="Serves POST /webhook and GET /healthz.")] = 8080,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port for POST /webhook and GET /healthz.")] = 8080,
     agent_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Serves the agents, over TLS. Default: --port plus 1.")
+        int | None,
+        typer.Option(
+            min=1, max=65535, help="The TLS port that the agents in runner pods call. Default: --port plus 1."
+        ),
     ] = None,
     metrics_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Serves GET /metrics. Default: none.")
+        int | None, typer.Option(min=1, max=65535, help="The port for GET /metrics. Default: none.")
     ] = None,
     agent_url: Annotated[
-        str | None, typer.Option(help="Where pods reach --agent-port. Default: this machine's address.")
+        str | None, typer.Option(help="The URL at which pods reach --agent-port. Default: this machine's address.")
     ] = None,
     image: Annotated[
         str | None, typer.Option(help="Warmforge's image, for the agents. Default: warmforge:VERSION.")
     ] = None,
-    image_pull_policy: Annotated[PullPolicy | None, typer.Option(help="For --image.")] = None,
+    image_pull_policy: Annotated[PullPolicy | None, typer.Option(help="The pull policy for --image.")] = None,
     image_pull_secret: Annotated[
         list[str] | None, typer.Option(help="A pull secret for runner pods; may be repeated.")
     ] = None,
     runner_image: Annotated[
         str, typer.Option(help="The official runner's image, or a mirror of it.")
     ] = OFFICIAL_RUNNER_IMAGE,
-    docker_image: Annotated[str, typer.Option(help="The daemon's image in Docker pools.")] = DEFAULT_DOCKER_IMAGE,
+    docker_image: Annotated[
+        str, typer.Option(help="The Docker daemon's image, for Docker pools.")
+    ] = DEFAULT_DOCKER_IMAGE,
     cache_url: Annotated[
-        str | None, typer.Option(help="Where pods reach the shared cache. Default: they use none.")
+        str | None, typer.Option(help="The URL at which pods reach the shared cache. Default: no shared cache.")
     ] = None,
     pin_cache: Annotated[
-        bool, typer.Option("--pin-cache", help="--cache-url is the cache's --tls-port, so agents pin its certificate.")
+        bool,
+        typer.Option(
+            "--pin-cache",
+            help="Make agents pin the shared cache's certificate. --cache-url must point at the cache's --tls-port.",
+        ),
     ] = False,
     pod_name: Annotated[
-        str | None, typer.Option(help="The operator's own pod, which it labels while it is active.")
+        str | None,
+        typer.Option(help="The name of the operator's own pod, which is labelled while this replica is active."),
     ] = None,
     log_level: Annotated[LogLevel, typer.Option(help="How much to log.")] = LogLevel.INFO,
     kubeconfig: Kubeconfig = None,
@@ -107,7 +117,9 @@ def operator(
 
 
 def crds(
-    apply: Annotated[bool, typer.Option("--apply", help="Install or upgrade them, rather than print them.")] = False,
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Install or upgrade the CRDs instead of printing them.")
+    ] = False,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
@@ -124,7 +136,7 @@ def crds(
         from warmforge.cluster.kinds import CRDS
 
         for definition in definitions():
-            # Under any other name, Helm 4 would refuse a later install of the chart with a conflict.
+            # With any other field manager, Helm 4 would refuse a later install of the chart with a conflict.
             await cluster.apply(CRDS, definition, manager="helm")
             typer.echo(f"Applied {definition['metadata']['name']}.")
 
@@ -139,7 +151,7 @@ def drain(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Stop all pools of a namespace and wait for their jobs, before the operator is removed. Ends no job."""
+    """Stop all pools from taking jobs, and wait for running jobs to finish. Use it before removing the operator."""
     from warmforge.cluster import drain as draining
 
     with_cluster(lambda cluster: draining.drain(cluster, timeout, typer.echo, Clock()), namespace, kubeconfig, context)

@@ -1,4 +1,4 @@
-"""Printing for people and for programs. Names from GitHub are text, so they can neither style nor steer a terminal."""
+"""Prints tables and JSON. Markup and control characters are disabled, because job names come from untrusted users."""
 
 import json
 import sys
@@ -20,7 +20,7 @@ class Format(StrEnum):
     JSON = "json"
 
 
-Output = Annotated[Format, typer.Option("--output", "-o", help="For people, or for programs.")]
+Output = Annotated[Format, typer.Option("--output", "-o", help="Print text for people, or JSON for programs.")]
 
 
 def print_json(value: Any) -> None:

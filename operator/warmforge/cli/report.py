@@ -35,14 +35,16 @@ def report(
     ] = None,
     html: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Also write a page with each job's build time, queue time and hit rate."),
+        typer.Option(
+            metavar="FILE", help="Also write an HTML page that charts each job's build time, queue time and hit rate."
+        ),
     ] = None,
     output: Output = Format.TEXT,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Show cost and usage by repository and pool, and where a job's hit rate collapsed."""
+    """Show cost and usage by repository and pool, and the commits at which a job's cache hit rate collapsed."""
 
     async def show(cluster: "Cluster") -> None:
         from warmforge.cluster import state
@@ -69,7 +71,7 @@ def _write_page(made: "UsageReport", file: Path) -> None:
     try:
         Path(os.path.expanduser(file)).write_text(render(made), encoding="utf-8")
     except OSError as error:
-        fail(f"Cannot write {printable(file)}: {error.strerror}. Give --html a file in a folder that you may write.")
+        fail(f"Cannot write {printable(file)}: {error.strerror}. Give --html a file in a writable folder.")
     typer.echo(f"Wrote {printable(file)}.", err=True)
 
 

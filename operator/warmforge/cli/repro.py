@@ -1,4 +1,4 @@
-"""`warmforge repro`: the `docker run` command for a job's machine."""
+"""`warmforge repro`: the `docker run` command that recreates a job's container."""
 
 import shlex
 from typing import TYPE_CHECKING, Annotated
@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 def repro(
     url: JobUrl,
     cache_url: Annotated[
-        str | None, typer.Option(help="The repository's public cache. Default: reach the cache through kubectl.")
+        str | None,
+        typer.Option(
+            help="The URL of the repository's public cache. Default: reach the cache through kubectl port-forward."
+        ),
     ] = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Print the `docker run` command with a job's image digest, settings and read-only cache."""
+    """Print a `docker run` command that recreates a job's container: its image, settings and a read-only cache."""
     address = parse_job_url(url)
     public = parse_url(cache_url)[0] if cache_url else None
 

@@ -10,32 +10,39 @@ from warmforge.cli.common import Kubeconfig, KubeContext, Namespace, kubectl_opt
 if TYPE_CHECKING:
     from warmforge.cluster.client import Cluster
 
-app = typer.Typer(no_args_is_help=True, help="Prepare what pools need.")
+app = typer.Typer(no_args_is_help=True, help="Create what pools need before the chart is installed.")
 
 
 @app.command()
 def github(
-    url: Annotated[str, typer.Argument(help="An organization or a repository, such as https://github.com/acme.")],
+    url: Annotated[
+        str, typer.Argument(help="The URL of an organization or a repository, such as https://github.com/acme.")
+    ],
     secret_name: Annotated[str, typer.Option(help="The Secret to store the App's key in.")] = "github",
     replace: Annotated[
-        bool, typer.Option("--replace", help="Replace the credential if that Secret exists. Its other keys stay.")
+        bool, typer.Option("--replace", help="If the Secret exists, replace its credential and keep its other keys.")
     ] = False,
     reruns: Annotated[
-        bool, typer.Option("--reruns", help="Also ask for Actions: write, to run a job again that lost its node.")
+        bool, typer.Option("--reruns", help="Also request Actions: write, to re-run jobs that lose their node.")
     ] = False,
     webhook_url: Annotated[
-        str | None, typer.Option(help="Where GitHub reaches the operator's /webhook. Default: no webhook.")
+        str | None, typer.Option(help="The URL at which GitHub reaches the operator's /webhook. Default: no webhook.")
     ] = None,
-    api_url: Annotated[str | None, typer.Option(help="The root of the REST API. Default: worked out from URL.")] = None,
+    api_url: Annotated[
+        str | None, typer.Option(help="The root of GitHub's REST API. Default: derived from URL.")
+    ] = None,
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Of the page on 127.0.0.1. Default: any free one.")
+        int | None,
+        typer.Option(min=1, max=65535, help="The port of the set-up page on 127.0.0.1. Default: any free port."),
     ] = None,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Print the set-up page's address, and open no browser.")
+    ] = False,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Create a GitHub App with the least permissions, in your browser, and store its key in a Secret."""
+    """Create a GitHub App with only the permissions that it needs, in your browser, and store its key in a Secret."""
     from warmforge.app_setup import addresses
     from warmforge.app_setup.flow import AppOptions, create_app
     from warmforge.app_setup.secret import AppSecret

@@ -24,14 +24,14 @@ _WATCH_SECONDS = 2
 
 def status(
     watch: Annotated[
-        bool, typer.Option("--watch", "-w", help="Keep it current. As JSON, print a line for each look.")
+        bool, typer.Option("--watch", "-w", help="Refresh every 2 seconds. With -o json, print one line each time.")
     ] = False,
     output: Output = Format.TEXT,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Show each pool's queue, runners, volumes, hit rate and spending, and GitHub's quota."""
+    """Show each pool's queue, runners, volumes, hit rate and spending, and GitHub's remaining API quota."""
     from rich.live import Live
 
     from warmforge.cluster.state import read_usage
@@ -92,12 +92,12 @@ def _render(summary: "StatusSummary") -> "RenderableType":
         )
         for pool in summary.pools
     )
-    lines = [] if summary.operator_is_active else ["No operator is active, so this is out of date."]
+    lines = [] if summary.operator_is_active else ["No operator is active, so these figures are out of date."]
     lines += [f"{pool.name}: {note}" for pool in summary.pools for note in pool.notes]
     if summary.unmatched_jobs:
         lines.append(f"Queued jobs that match no pool: {summary.unmatched_jobs}. They may be for other runners.")
     for link in summary.github:
         quota = f"about {link.quota_left} of {link.quota} requests left this hour" if link.quota else "no quota known"
         lines.append(f"GitHub, {link.scope}: {quota}.")
-    lines.append("Hits are of the last 24 hours; GPU-hours and cost, of this month.")
+    lines.append("The hit rate covers the last 24 hours. GPU-hours and cost cover this month.")
     return Group(out.table(header, rows), Text("\n" + "\n".join(map(printable, lines))))

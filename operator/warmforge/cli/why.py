@@ -23,7 +23,7 @@ def why(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Say why a job waits or how it ended, and what to do. For a run, do so for each of its jobs."""
+    """Explain why a job is waiting or how it ended, and what to do. Given a run, explain each of its jobs."""
     address = parse_job_url(url)
 
     async def answer(cluster: "Cluster") -> None:
@@ -42,7 +42,7 @@ def why(
 
 
 def _sentences(answers: list["Explanation"]) -> list[str]:
-    """A matrix's jobs mostly share one fate, which is told once."""
+    """Jobs with the same reason and pool, as is usual in a matrix, share one line."""
     if len(answers) == 1:
         return [f"{answers[0].message} ({answers[0].reason})"]
     alike: dict[tuple[str, str | None, str], list[Explanation]] = {}
@@ -51,6 +51,6 @@ def _sentences(answers: list["Explanation"]) -> list[str]:
     lines = []
     for first, *others in alike.values():
         name = f"Job {first.job_name or first.job_id}" if first.job_id else "The run"
-        more = f" So it is with {len(others)} more." if others else ""
+        more = f" The same applies to {len(others)} more." if others else ""
         lines.append(f"{name}: {first.message} ({first.reason}){more}")
     return lines

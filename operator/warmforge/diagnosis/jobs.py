@@ -28,7 +28,7 @@ class JobAddress:
     attempt: int | None
     job_id: int | None
 
-    def names(self, spec: "JobSpec") -> bool:
+    def matches(self, spec: "JobSpec") -> bool:
         if spec.repository != self.repository:
             return False
         if self.job_id is not None:
@@ -48,8 +48,8 @@ def parse_job_url(written: str) -> JobAddress:
 def latest_records(
     address: JobAddress, records: list[tuple["JobSpec", "JobStatus"]]
 ) -> list[tuple["JobSpec", "JobStatus"]]:
-    """Of a run, those of its latest attempt that ran here."""
-    found = [(spec, status) for spec, status in records if address.names(spec)]
+    """The records that the address names. For a run, only those of the latest attempt that ran here."""
+    found = [(spec, status) for spec, status in records if address.matches(spec)]
     latest = max((spec.run_attempt or 0 for spec, _ in found), default=0)
     return [(spec, status) for spec, status in found if (spec.run_attempt or 0) == latest]
 
@@ -60,8 +60,8 @@ async def record_at(cluster: "Cluster", address: JobAddress) -> tuple["JobSpec",
     found = latest_records(address, await read_records(cluster))
     if not found:
         raise UserError(
-            f"No RunnerJob in namespace {cluster.namespace} is of that job. It has not started, ran elsewhere, or is "
-            "too old to be on record. Pass the operator's namespace with -n."
+            f"No RunnerJob in namespace {cluster.namespace} matches that URL. The job has not started, ran elsewhere, "
+            "or is too old to be on record. Pass the operator's namespace with -n."
         )
     if len(found) > 1:
         choices = "".join(f"\n  {spec.url}  {spec.job_name!r}" for spec, _ in found)

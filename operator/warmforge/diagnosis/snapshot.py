@@ -28,8 +28,9 @@ class NamespaceSnapshot:
         return smallest_first(Pool(name, spec, "") for name, (spec, _) in self.pools.items() if spec)
 
     def serving(self, group: JobGroup) -> list[Pool]:
-        like = Job(0, group.api_url, group.repository, 0, 1, frozenset(group.labels), "queued", 0)
-        return [pool for pool in self.usable_pools if serves(pool, like)]
+        """The pools that could run this group's jobs, smallest first."""
+        example = Job(0, group.api_url, group.repository, 0, 1, frozenset(group.labels), "queued", 0)
+        return [pool for pool in self.usable_pools if serves(pool, example)]
 
     def condition(self, pool: str, kind: str) -> Condition | None:
         return next((found for found in self.pools[pool][1].conditions if found.type == kind), None)

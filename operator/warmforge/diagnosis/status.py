@@ -27,7 +27,7 @@ class PoolSummary(Model):
 class StatusSummary(Model):
     operator_is_active: bool
     pools: list[PoolSummary]
-    unmatched_jobs: int  # those for other runners included
+    unmatched_jobs: int  # includes jobs that are meant for other runners
     github: list[CredentialStatus]
 
 

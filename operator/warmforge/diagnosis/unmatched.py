@@ -1,4 +1,4 @@
-"""Why no pool serves some labels, in the words that `why` and `lint` share."""
+"""Explains why no pool serves a job's labels. `why` and `lint` share these messages."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -32,8 +32,8 @@ def unmatched(labels: Sequence[str], pools: Sequence[Pool]) -> tuple[str, str]:
     choices = f"Pools serve: {', '.join(own) or 'nothing in this repository'}."
     for label in (label for label in labels if label not in known):
         if is_hosted(labels):
-            return f"It asks for `{label}`, which is for GitHub's own runners.", choices
+            return f"The job asks for `{label}`, which is a label of GitHub's own runners.", choices
         return f"No pool has the label `{label}`.", did_you_mean(label, known) or choices
     if set(labels).isdisjoint(own):
-        return "Its runs-on names none of a pool's own labels, so it starts no pod.", choices
-    return f"No single pool has all of its labels ({', '.join(labels)}).", "Remove one, or add it to a pool."
+        return "The job's runs-on names none of a pool's own labels, so no pod starts for it.", choices
+    return f"No single pool has all of the job's labels ({', '.join(labels)}).", "Remove a label, or add it to a pool."

@@ -1,4 +1,4 @@
-"""Why a job waits, or how it ended, in a sentence or two. Pure: all that it goes by is in `NamespaceState`."""
+"""Why a job waits, or how it ended, in a sentence or two. Does no I/O: it reads only a `NamespaceSnapshot`."""
 
 from collections.abc import Iterator
 
@@ -37,24 +37,24 @@ def _of_record(spec: JobSpec, status: JobStatus, snapshot: NamespaceSnapshot) ->
     if status.phase == "Completed" or status.reason:
         rerun = (f" {found.message}" for found in status.conditions if found.type == "Rerun")
         state, reason = "Ended", status.reason or Reason.NO_RESULT
-        message = f"It ended after {span(status.duration_seconds or 0)}. {status.message}{next(rerun, '')}"
+        message = f"The job ended after {span(status.duration_seconds or 0)}. {status.message}{next(rerun, '')}"
     elif status.finished_at:
         state, reason, message = (
             "Ended",
             Reason.NO_RESULT,
-            "Its runner has ended, and GitHub has yet to give the result.",
+            "The job's runner has ended, and GitHub has not reported the result yet.",
         )
     else:
         state, reason = "Running", Reason.RUNNING
         elapsed = snapshot.now - parse_time(status.started_at, snapshot.now)
-        message = f"It has been running for {span(elapsed)}, in pod {spec.pod}."
+        message = f"The job has been running for {span(elapsed)}, in pod {spec.pod}."
     return Explanation(
         state=state, reason=reason, message=message, job_id=spec.job_id, job_name=spec.job_name, pool=spec.pool
     )
 
 
 def _of_queue(address: JobAddress, snapshot: NamespaceSnapshot) -> Iterator[Explanation]:
-    started = {spec.job_id for spec, _ in snapshot.records}  # the queue lags
+    started = {spec.job_id for spec, _ in snapshot.records}  # the published queue may still list these
     lines: dict[str, list[tuple[int, int]]] = {}
     for group in snapshot.queue.groups:
         for pool in snapshot.serving(group) if group.reason is None else ():
@@ -88,21 +88,22 @@ def _of_waiting_job(job_id: int, pool: str, place: int, snapshot: NamespaceSnaps
     )
     reason, message = Reason.RUNNERS_STARTING.value, "A pod is starting for it."
     is_ready = ready is None or ready.status == "True"
-    about_others = waiting and is_ready and waiting.reason in _ABOUT_SOME_JOBS  # the queue would name this one
+    # If such a reason applied to this job, its group in the published queue would carry the reason.
+    about_others = waiting and is_ready and waiting.reason in _ABOUT_SOME_JOBS
     if waiting and waiting.status == "True" and not about_others:
         if waiting.reason != Reason.POOL_FULL or place > status.starting_runners + status.idle_runners:
             reason, message = waiting.reason, waiting.message
     elif ready and ready.status == "False":
         reason, message = ready.reason, ready.message
     elif place > status.starting_runners + status.idle_runners:
-        reason, message = Reason.JUST_QUEUED, "It was only just seen."
+        reason, message = Reason.JUST_QUEUED, "The operator has only just seen it."
     fix = _FIXES.get(reason, "")
-    message = f"It is number {place} in line for pool {pool}. {message.rstrip('.')}.{fix}"
+    message = f"The job is number {place} in line for pool {pool}. {message.rstrip('.')}.{fix}"
     return Explanation(state="Queued", reason=reason, message=message, job_id=job_id, pool=pool, place=place)
 
 
 _ABOUT_SOME_JOBS = (Reason.REPOSITORY_LIMIT, Reason.BUDGET_SPENT, Reason.JOB_NOT_ASSIGNED)
-# Of several pools that match, the job is with the one that is doing something about it.
+# When several pools match a job, the lowest rank is reported: the pool that is starting a pod, or trying to (rank 1).
 _RANKS: dict[str, int] = {
     Reason.RUNNERS_STARTING: 0,
     Reason.POOL_FULL: 2,
@@ -110,7 +111,7 @@ _RANKS: dict[str, int] = {
     Reason.JUST_QUEUED: 3,
 }
 _FIXES: dict[str, str] = {
-    Reason.UNSCHEDULABLE: " If no node comes, lower the pool's resources, or check the autoscaler and its quota.",
+    Reason.UNSCHEDULABLE: " If no node is added, lower the pool's resources, or check the autoscaler and its quota.",
     Reason.RATE_LIMITED: " If this recurs, add a webhook, or give Warmforge a GitHub App of its own.",
 }
 
@@ -141,9 +142,10 @@ def _of_unknown_job(address: JobAddress, snapshot: NamespaceSnapshot) -> Explana
             message = f"The operator cannot see GitHub's queue. {link.message}{_FIXES.get(link.reason, '')}"
             return Explanation(state="Unknown", reason=link.reason, message=message, pool=pool.name)
     message = (
-        "It is not queued, and has not run here. It may be seconds old, wait for an approval, another job or a "
-        "concurrency group, or have run elsewhere. If GitHub shows it as queued, give the App access to its repository."
+        "The job is not queued, and has not run here. It may be only seconds old, it may be waiting for an approval, "
+        "another job or a concurrency group, or it may have run elsewhere. If GitHub shows it as queued, give the App "
+        "access to its repository."
     )
     if snapshot.queue.left_out:
-        message = f"It may be among the {snapshot.queue.left_out} newest jobs, at the end of a very long queue."
+        message = f"The job may be among the {snapshot.queue.left_out} newest jobs, at the end of a very long queue."
     return Explanation(state="Unknown", reason=Reason.NOT_QUEUED, message=message)

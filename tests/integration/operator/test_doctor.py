@@ -89,7 +89,7 @@ def test_a_sound_installation_passes_every_check_and_is_left_as_it_was(rig, name
     namespace.until("its node", lambda: namespace.items("pods")[0]["spec"].get("nodeName"))
     namespace.patch("pods", f"{cache['metadata']['name']}/status", {"status": ready})
 
-    await_finding(namespace, "webhook", "ok", "The last one arrived")
+    await_finding(namespace, "webhook", "ok", "The last delivery arrived")
     await_finding(namespace, "shared-cache", "ok", "1 of 1")
     report = doctor(namespace)
     assert {finding["result"] for finding in report.findings} == {"ok"}, report
@@ -200,12 +200,12 @@ def test_webhook(rig, namespace, github):
     namespace.set_secret(github_token=github.add_token(), webhook_secret="right")
     rig.add_pool(maxRunners=0)
     namespace.await_condition("GitHubConnected", "Connected")
-    assert doctor(namespace).says("webhook", "warning", "None has arrived")
+    assert doctor(namespace).says("webhook", "warning", "No delivery has arrived")
 
     github.add_webhook(rig.webhook_url, "wrong")
     await_finding(namespace, "webhook", "warning", "wrong signature")
     github.add_webhook(rig.webhook_url, "right")
-    await_finding(namespace, "webhook", "ok", "The last one arrived")
+    await_finding(namespace, "webhook", "ok", "The last delivery arrived")
 
     github.faults.drop_webhooks()
     rig.clock.advance(300)
@@ -225,7 +225,7 @@ def test_storage_class(site, namespace):
     finally:
         namespace.kubectl("delete", "storageclass", namespace.name)
     assert report.says("storage-class", "failure", "fast does not exist", "absent")
-    assert report.says("storage-class", "warning", "binds at once", "eager")
+    assert report.says("storage-class", "warning", "binds volumes immediately", "eager")
     assert report.says("storage-class", "failure", "exceeded quota", "large")
 
 

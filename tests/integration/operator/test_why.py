@@ -16,7 +16,7 @@ def test_labels_that_nothing_serves(rig, namespace, github):
         "gpu-larg": "No pool has the label `gpu-larg`. Did you mean `gpu-large`?",
         "tpu\x1b[2J": "Pools serve: cpu, gpu-large.",
         "self-hosted": "names none of a pool's own labels",
-        "ubuntu-latest": "for GitHub's own runners",
+        "ubuntu-latest": "a label of GitHub's own runners",
         ("cpu", "gpu-large"): "No single pool has all",
     }
     for labels, words in cases.items():
@@ -45,7 +45,7 @@ def test_from_no_node_over_a_full_pool_to_preemption(rig, namespace, github):
         namespace, third, "PoolFull"
     )
     whole_run = warmforge(namespace, "why", url_of(first).partition("/job/")[0]).stdout.splitlines()
-    assert [line.rpartition("(")[2] for line in whole_run] == ["Running)", "PoolFull) So it is with 1 more."]
+    assert [line.rpartition("(")[2] for line in whole_run] == ["Running)", "PoolFull) The same applies to 1 more."]
 
     (shown,) = json.loads(warmforge(namespace, "status", "-o", "json").stdout)["pools"]
     assert (shown["queuedJobs"], shown["busyRunners"], shown["oldestWaitSeconds"] >= 0) == (2, 1, True)

@@ -1,4 +1,4 @@
-"""Runs every check. One that cannot be made does not stop the others."""
+"""Runs every check. A check that fails with an error does not stop the others."""
 
 from collections.abc import AsyncIterator, Awaitable
 
@@ -78,13 +78,13 @@ async def _run(check: str, subject: str, verdict: Awaitable[Verdict]) -> Finding
         return Finding(check, subject, *await verdict)
     except ClusterError as error:
         if error.lacks_right:
-            return Finding(check, subject, Result.SKIPPED, f"You lack a right: {error}. Ask an admin to run this.")
+            return Finding(check, subject, Result.SKIPPED, f"You lack a permission: {error}. Ask an admin to run this.")
         return Finding(check, subject, Result.FAILURE, str(error))
     except GitHubError as error:
         if error.transient:
-            return Finding(check, subject, Result.SKIPPED, f"GitHub cannot be asked from this machine now. {error}")
+            return Finding(check, subject, Result.SKIPPED, f"GitHub is not available from this machine now. {error}")
         return Finding(check, subject, Result.FAILURE, str(error))
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        # A podTemplate that no dry run has vetted, or a server that is not GitHub, can hold anything.
+        # Data can have any shape if it comes from a podTemplate without a dry run, or a server that is not GitHub.
         fix = "Check the pool's podTemplate, tolerations and github.apiUrl."
-        return Finding(check, subject, Result.FAILURE, f"Something has an unexpected form ({error!r}). {fix}")
+        return Finding(check, subject, Result.FAILURE, f"This check met data of an unexpected form ({error!r}). {fix}")

@@ -1,4 +1,4 @@
-"""What a check says."""
+"""The result of a check."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -9,7 +9,7 @@ _MOST_NAMED = 5
 
 class Result(StrEnum):
     OK = "ok"
-    NOTE = "note"  # nothing is there to check, which may be intended
+    NOTE = "note"  # worth knowing, but may be intended: for example, no shared cache is installed
     WARNING = "warning"
     FAILURE = "failure"
     SKIPPED = "skipped"
@@ -26,6 +26,7 @@ class Finding(NamedTuple):
 
 
 def list_names(names: Iterable[str]) -> str:
+    """For example "a, b, c, d, e and 3 more"."""
     ordered = sorted(names)
     more = f" and {len(ordered) - _MOST_NAMED} more" if len(ordered) > _MOST_NAMED else ""
     return ", ".join(ordered[:_MOST_NAMED]) + more

@@ -1,4 +1,4 @@
-"""A credential, its permissions, and the runner group. Pools with the same target share what was learnt."""
+"""Checks a GitHub credential, its permissions, and the runner group."""
 
 from warmforge.api.pool import GitHub, PoolSpec
 from warmforge.api.reasons import Reason
@@ -12,11 +12,11 @@ from warmforge.github.errors import GitHubError
 from warmforge.github.models import Repository
 from warmforge.github.permissions import CredentialRights, PermissionChecker
 
-_ACCEPT = "in the App's settings, then accept that on its installation"
+_ACCEPT = "in the App's settings, then accept the change on the App's installation"
 
 
 class GitHubChecks:
-    """`credential` must have passed before any other check is made."""
+    """Shared by the pools with the same target, to save requests. Call the other checks only if `credential` passed."""
 
     _github: PermissionChecker
     _grants: CredentialRights
@@ -29,7 +29,7 @@ class GitHubChecks:
     async def credential(self) -> Verdict:
         try:
             self._credential = self._credential or await self._connect()
-        except GitHubError as error:  # kept, as a GitHub that cannot be reached is slow to say so
+        except GitHubError as error:  # remembered, so that each further pool does not wait for the same timeout
             self._credential = error
         if isinstance(self._credential, GitHubError):
             raise self._credential
@@ -52,28 +52,31 @@ class GitHubChecks:
         elif permissions.get(runner_permission(target)) != "write":
             needed = "Administration" if target.is_repository else "Self-hosted runners"
             return Result.FAILURE, f"The App cannot register runners. Grant {needed}: write {_ACCEPT}."
-        await self._github.registrations("warmforge-doctor")  # an installation's id may be another account's
-        return Result.OK, f"It may register runners for {target.scope}."
+        await self._github.registrations("warmforge-doctor")  # fails if the installation id is another account's
+        return Result.OK, f"The credential may register runners for {target.scope}."
 
     async def actions(self, pool: GitHub) -> Verdict:
         served, grants = await self._served(pool), self._grants
         if not served:
-            fix = "Install the App on those to serve, or give the token the scope repo."
-            return Result.FAILURE, f"It sees no active repository of {self._target.scope}. {fix}"
-        # Anyone may read the jobs of a public repository, so a private one tells more.
+            fix = "Install the App on the repositories to serve, or give the token the scope repo."
+            return Result.FAILURE, f"The credential sees no active repository of {self._target.scope}. {fix}"
+        # Anyone may read the jobs of a public repository, so a private repository is the better test.
         await self._github.newest_runs(max(served, key=lambda repository: repository.private).name, None)
         if grants.permissions is not None and "actions" not in grants.permissions:
             return Result.WARNING, f"The App sees only the jobs of public repositories. Grant Actions: read {_ACCEPT}."
         if grants.scopes is not None and "repo" not in grants.scopes:
             return Result.WARNING, "The token sees only public repositories. Give it the scope repo."
-        return Result.OK, f"It sees the jobs of {list_names(repository.name for repository in served)}."
+        return Result.OK, f"The credential sees the jobs of {list_names(repository.name for repository in served)}."
 
     def reruns(self, spec: PoolSpec) -> Verdict:
         permissions, scopes = self._grants.permissions, self._grants.scopes
         if permissions is None and scopes is None:
-            return Result.SKIPPED, "GitHub does not tell a fine-grained token's permissions. Look for Actions: write."
+            return (
+                Result.SKIPPED,
+                "GitHub does not report a fine-grained token's permissions. Check that it has Actions: write.",
+            )
         if (permissions or {}).get("actions") == "write" or "repo" in (scopes or ()):
-            return Result.OK, "It may run a job again that lost its node."
+            return Result.OK, "The credential may re-run a job that lost its node."
         fix = f"Grant Actions: write {_ACCEPT}" if permissions else "Give the token the scope repo"
         result = Result.WARNING if any(placement.spot for placement in spec.placements) else Result.NOTE
         return result, f"A job that loses its node is not run again. {fix}. Or set lostJobReruns to 0."
@@ -104,7 +107,8 @@ class GitHubChecks:
         certain = pool.only_repositories or len(barred | left_out) == len(served)
         return Result.FAILURE if certain else Result.WARNING, (
             f"Group {group.name} {'; and it '.join(problems)}, in the organization's Settings > Actions > Runner "
-            "groups. Otherwise their jobs start pods that get no work; github.repositories can leave them out."
+            "groups. Otherwise the jobs of those repositories start pods that get no work. To stop serving them "
+            "instead, list the other repositories in github.repositories."
         )
 
     async def _served(self, pool: GitHub) -> list[Repository]:

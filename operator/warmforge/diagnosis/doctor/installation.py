@@ -1,4 +1,4 @@
-"""The operator, the shared cache, and what the operator says of each pool."""
+"""Checks that the operator and the shared cache run, and reports each pool's conditions."""
 
 import contextlib
 from collections.abc import Iterator
@@ -50,10 +50,10 @@ async def shared_cache(cluster: Cluster) -> Verdict:
 async def _why_not_ready(cluster: Cluster, deployment: Json, component: str) -> str:
     name, kubectl = deployment["metadata"]["name"], f"kubectl -n {cluster.namespace}"
     if not deployment["spec"]["replicas"]:
-        return f"It is scaled to zero: {kubectl} scale deployment/{name} --replicas=1"
+        return f"Its Deployment is scaled to zero. Run: {kubectl} scale deployment/{name} --replicas=1"
     for condition in deployment.get("status", {}).get("conditions", []):
         if condition["type"] == "ReplicaFailure":
-            return f"Its pod is refused: {condition.get('message')}"
+            return f"Kubernetes refuses its pod: {condition.get('message')}"
     with contextlib.suppress(ClusterError):
         for pod in await cluster.items(kinds.PODS, f"{_CHART},{_COMPONENT}={component}"):
             if cause := next(_pod_wait_reasons(pod.get("status", {})), None):

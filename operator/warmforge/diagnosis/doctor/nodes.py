@@ -1,4 +1,4 @@
-"""Whether the nodes that are up have GPUs, and could hold a runner if they had no other work."""
+"""Checks that the existing nodes have GPUs, and that a runner pod would fit on an otherwise empty node."""
 
 from warmforge.api.pool import Resources
 from warmforge.api.values import Json
@@ -15,7 +15,7 @@ _GPU_LABELS_AND_TAINTS = {
     "k8s.amazonaws.com/accelerator",
     "karpenter.k8s.aws/instance-gpu-count",
 }
-_KARPENTER_LABEL = "karpenter.sh/nodepool"  # its next node can be larger than any that is up
+_KARPENTER_LABEL = "karpenter.sh/nodepool"  # Karpenter's next node can be larger than any existing node
 _AUTOSCALER_ADVICE = "That is fine if an autoscaler adds one; otherwise add a node, or correct the pool's nodeSelector."
 _MOST_COMPARED = 20
 
@@ -32,7 +32,8 @@ class NodeChecks:
         if offering:
             return Result.OK, f"{resource} is on offer from {list_names(map(_name, offering))}."
         fix = (
-            "Install the driver and the device plugin, or correct resources.gpuResourceName. A new node needs minutes."
+            "Install the driver and the device plugin, or correct resources.gpuResourceName. "
+            "A new node takes a few minutes to offer its GPUs."
         )
         if marked := [node for node in nodes if _looks_like_gpu_node(node)]:
             return (
@@ -48,7 +49,7 @@ class NodeChecks:
         nodes = [node for node in nodes if not wanted.gpu or _allocatable(node).get(gpu)]
         if not nodes:
             return Result.NOTE, f"No node that the pool selects is up. {_AUTOSCALER_ADVICE}"
-        # Unless the pool points at these very nodes, an autoscaler may have another kind for it.
+        # A misfit is certain only if the pool targets these nodes. Otherwise an autoscaler may add another kind.
         meant = scheduling.chooses_nodes(pod) or any(0 < wanted.gpu <= _allocatable(node).get(gpu, 0) for node in nodes)
         certain = meant and not any(_KARPENTER_LABEL in node["metadata"].get("labels", {}) for node in nodes)
         result = Result.FAILURE if certain else Result.WARNING
@@ -56,7 +57,7 @@ class NodeChecks:
         usable = [node for node in nodes if not scheduling.untolerated_taints(pod, node)]
         if not usable:
             taints = list_names({taint for node in nodes for taint in scheduling.untolerated_taints(pod, node)})
-            return result, f"Its nodes have taints that it does not tolerate: {taints}. Add tolerations.{unless}"
+            return result, f"The pool does not tolerate its nodes' taints: {taints}. Add tolerations.{unless}"
         needs = scheduling.requests(pod)
         usable.sort(key=lambda node: _share(needs, _allocatable(node)), reverse=True)
         rooms: dict[str, Amounts] = {}
@@ -112,7 +113,7 @@ def _lacking(needs: Amounts, room: Amounts) -> list[str]:
 
 
 def _share(needs: Amounts, room: Amounts) -> float:
-    """How much of its scarcest need the pod would get."""
+    """The fraction of its request that the pod would get, for the resource that is shortest."""
     return min((room.get(resource, 0) / needed for resource, needed in needs.items() if needed), default=1)
 
 

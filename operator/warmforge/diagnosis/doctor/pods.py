@@ -17,7 +17,7 @@ from warmforge.manifests.pod import runner_pod
 
 
 async def pod_settings(cluster: Cluster) -> Installation:
-    """Admission rules often judge images, so they are those of the chart's operator if there is one."""
+    """Reads the images from the operator's Deployment, if there is one, because admission rules often check images."""
     flags: dict[str, str] = {}
     with contextlib.suppress(ClusterError):
         if deployment := await deployment_of(cluster, "operator"):
@@ -42,7 +42,7 @@ class PodDryRun:
         self._build = partial(
             runner_pod, name, pool.owner, spec, settings, placement=placement, claim=None, now=time.time()
         )
-        self.pod = self._build()  # once admitted, with what LimitRanges, RuntimeClasses and webhooks add
+        self.pod = self._build()  # `admission` replaces this with the pod as LimitRanges and webhooks changed it
         self.malformed = False
 
     async def admission(self) -> Verdict:
@@ -58,7 +58,7 @@ class PodDryRun:
                 and status
                 and status.starting_runners + status.idle_runners + status.busy_runners
             ):
-                return Result.WARNING, f"No further pod fits the quota: {error}. Raise it, or lower maxRunners."
+                return Result.WARNING, f"No further pod fits the quota: {error}. Raise the quota, or lower maxRunners."
             return Result.FAILURE, f"Kubernetes refuses the pod: {error}. Change that rule, or the pool."
 
     async def _submit(self) -> str:

@@ -1,4 +1,4 @@
-"""The scheduler's rules for one pod's spec and one node."""
+"""A model of the Kubernetes scheduler: resource requests, node selection and taints, for one pod and one node."""
 
 import re
 from collections import defaultdict
@@ -9,7 +9,7 @@ from warmforge.manifests.merge import REQUIRED
 
 Amounts = dict[str, float]
 
-# A node has these only while it starts, ails or leaves. They say nothing of the next one of its kind.
+# A node has these taints only while it starts, is unhealthy or shuts down, so they would not keep a pod off for long.
 _TEMPORARY_TAINT = re.compile(
     r"node\.(cloudprovider\.)?kubernetes\.io/.*|.*ClusterAutoscaler|karpenter\.sh/.*|.*/agent-not-ready"
     r"|(startup|status|ignore)-taint\..*"
@@ -30,7 +30,7 @@ def amounts(quantities: Json | None) -> Amounts:
 
 
 def requests(pod: Json) -> Amounts:
-    """The most that it needs at once: while an init container runs beside earlier sidecars, or afterwards."""
+    """The pod's peak request: while an init container runs beside the earlier sidecars, or when all containers run."""
 
     def asked(container: Json) -> Amounts:
         resources = container.get("resources", {})

@@ -31,14 +31,14 @@ async def volumes(cluster: Cluster, pool: PoolObject, volume: CacheVolume) -> Ve
             return result, f"A new volume would be refused: {error}. Allow it, or change cache.volume."
     if classes[name].get("volumeBindingMode") != "WaitForFirstConsumer":
         return Result.WARNING, (
-            f"StorageClass {name} binds at once, so a volume can land in a zone without the pool's nodes. "
+            f"StorageClass {name} binds volumes immediately, so a volume can land in a zone without the pool's nodes. "
             "Name a class with volumeBindingMode: WaitForFirstConsumer in cache.volume.storageClassName."
         )
-    return Result.OK, f"StorageClass {name} binds where the pod runs."
+    return Result.OK, f"StorageClass {name} binds each volume where its pod runs."
 
 
 def _default(classes: list[Json]) -> str | None:
-    """Of several, Kubernetes takes the newest."""
+    """If several classes are marked as the default, Kubernetes uses the newest."""
     marked = [
         one["metadata"]
         for one in classes

@@ -1,4 +1,4 @@
-"""Uses of Docker on a pool that has no daemon."""
+"""Finds jobs that use Docker on a pool that has no Docker daemon."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ Use = tuple[int, str, bool]  # its line, what it is, and whether it surely fails
 def docker_problems(
     workflow: YamlMap, job: YamlMap, steps: Sequence[WorkflowStep], pools: Sequence[Pool], contexts: Contexts
 ) -> Iterator[Violation]:
-    """One for each pool, at the first use that is certain: one change mends them all."""
+    """Reports one use for each pool, preferably a certain one, because a single change fixes all the uses."""
     for pool in (pool for pool in pools if not pool.spec.kind.has_docker_daemon):
         variables = {*workflow.part("env"), *job.part("env"), *(variable.name for variable in pool.spec.env)}
         uses = [*_containers(job, contexts), *(() if "DOCKER_HOST" in variables else _clients(steps))]

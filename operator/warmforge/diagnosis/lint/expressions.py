@@ -1,4 +1,4 @@
-"""GitHub's `${{ }}` language, as far as a file alone decides it. All else is UNKNOWN."""
+"""Evaluates GitHub's `${{ }}` expressions. A value that depends on the run, such as `github.ref`, is UNKNOWN."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ from typing import Any
 UNKNOWN: Any = object()
 Contexts = Mapping[str, Any]
 
-_LONGEST = 21_000  # GitHub's limit for an expression; here also for what one yields
+_LONGEST = 21_000  # GitHub's limit for an expression; applied here to its result too
 _STRING = r"'[^']*+'(?:'[^']*+')*+"
 _EMBEDDED = re.compile(rf"\$\{{\{{((?:{_STRING}|[^'}}$])*+)\}}\}}")
 _TOKEN = re.compile(rf"{_STRING}|-?[0-9]+(?:\.[0-9]+)?|[A-Za-z_][\w-]*|[=!<>]=|&&|\|\||\S")
@@ -19,7 +19,7 @@ _OPERATORS = (("||",), ("&&",), ("==", "!="), ("<", "<=", ">", ">="))  # loosest
 
 
 def resolve(value: Any, contexts: Contexts) -> Any:
-    """Fills in a YAML value. Text that is one whole expression keeps the result's type."""
+    """Evaluates the expressions in a YAML value. Text that is one whole expression keeps the result's type."""
     if isinstance(value, dict):
         return {key: resolve(item, contexts) for key, item in value.items()}
     if isinstance(value, list):
@@ -35,7 +35,7 @@ def resolve(value: Any, contexts: Contexts) -> Any:
 
 
 def holds(condition: Any, contexts: Contexts) -> bool | None:
-    """An `if`, where the braces are optional. None if only a run can tell."""
+    """Evaluates an `if`, whose `${{ }}` is optional. Returns None if the result is known only at run time."""
     bare = isinstance(condition, str) and "${{" not in condition
     result = _evaluate(condition, contexts) if bare else resolve(condition, contexts)
     return condition is None or _truth(result)
@@ -60,7 +60,7 @@ def member(container: Any, key: Any) -> Any:
 
 
 def equal(left: Any, right: Any) -> Any:
-    """Loosely, as GitHub compares: text ignores case, and different types meet as numbers."""
+    """GitHub's loose `==`: text ignores case, and values of different types are compared as numbers."""
     if left is UNKNOWN or right is UNKNOWN:
         return UNKNOWN
     if isinstance(left, str) and isinstance(right, str):

@@ -19,6 +19,8 @@ class Rule(StrEnum):
 
 
 class Violation(NamedTuple):
+    """What a rule yields. It becomes a `LintFinding` once the file and the job are added."""
+
     line: int
     rule: Rule
     severity: Severity

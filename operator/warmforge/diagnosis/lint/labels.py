@@ -1,4 +1,4 @@
-"""Which pools a `runs-on` reaches, and what is wrong if none."""
+"""Finds the pools that serve a `runs-on`, and says what is wrong if no pool does."""
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -13,7 +13,7 @@ from warmforge.planning.matching import serves, smallest_first
 
 _OTHER_SYSTEMS = {"windows", "macos"}
 _LONGEST_LABEL = 256  # a pool's limit
-_IGNORE = "If other runners serve it, pass --ignore-label."
+_IGNORE = "If other runners serve the job, pass --ignore-label."
 
 
 class RunsOn(NamedTuple):
@@ -22,7 +22,7 @@ class RunsOn(NamedTuple):
 
 
 def read_runs_on(resolved: Any) -> RunsOn | None:
-    """None if a part of it is known only at run time."""
+    """Returns None if a label or the group is known only at run time."""
     parts = resolved if isinstance(resolved, dict) else {"labels": resolved}
     written, group = parts.get("labels"), as_text(parts.get("group"))
     items = written if isinstance(written, list) else [written]
@@ -43,18 +43,19 @@ class PoolMatcher:
         return [pool for pool in self._in_group(runs_on.group) if _has_labels(pool, runs_on)]
 
     def unserved(self, runs_on: RunsOn, line: int) -> Violation | None:
-        """For a job that no pool serves. None if it is meant for other runners."""
+        """Explains why no pool serves the job. Returns None if the job is meant for other runners."""
         names = [name for name in (*runs_on.labels, runs_on.group) if name]
         if not names:
             fix = "Name a label, for each job of the matrix."
-            return Violation(line, Rule.UNSERVED_LABELS, "error", "Its runs-on is empty.", fix)
+            return Violation(line, Rule.UNSERVED_LABELS, "error", "The job's runs-on is empty.", fix)
         if _OTHER_SYSTEMS & set(runs_on.labels) or any(fnmatchcase(n, p) for n in names for p in self._ignored):
             return None
         members = self._in_group(runs_on.group)
         # The operator is not told a job's group, so it goes by the labels alone.
         if misled := next((pool for pool in self.pools if _has_labels(pool, runs_on)), None):
             message = (
-                f"Pool {misled.name} would start a pod for it in vain, as it is not in the group `{runs_on.group}`."
+                f"Pool {misled.name} would start a pod that never gets the job, "
+                f"because the pool is not in the group `{runs_on.group}`."
             )
             fix = f"Ask for the group `{_group(misled)}`, or set the pool's github.runnerGroup."
             return Violation(line, Rule.UNSERVED_GROUP, "error", message, fix)
@@ -78,7 +79,7 @@ def _group(pool: Pool) -> str:
 
 
 def _has_labels(pool: Pool, runs_on: RunsOn) -> bool:
-    """Whether it serves such a job from a repository of its own."""
+    """Whether the pool would serve these labels in any of its repositories."""
     target = pool.spec.github.target
     repositories = pool.spec.github.only_repositories or [target.scope]
     labels = frozenset(runs_on.labels)

@@ -20,11 +20,13 @@ class WorkLimit:
     def spend(self, steps: int, line: int) -> None:
         self._spent += steps
         if self._spent > _MAX_STEPS:
-            raise InvalidFile("Its matrices have too many combinations to check.", "Make them smaller.", line)
+            raise InvalidFile(
+                "The workflow's matrices have too many combinations to check.", "Make them smaller.", line
+            )
 
 
 def combinations(job: YamlMap, limit: WorkLimit) -> list[Any]:
-    """UNKNOWN stands for those that are known only at run time."""
+    """UNKNOWN stands for combinations that are known only at run time."""
     if isinstance(job.get("strategy"), str):
         return [UNKNOWN]
     strategy = job.part("strategy")
@@ -42,12 +44,14 @@ def combinations(job: YamlMap, limit: WorkLimit) -> list[Any]:
     kept = [each for each in product if not any(_matches(each, entry) is True for entry in excludes)]
     added = [entry for entry in includes if not _extend(kept, entry, axes)]
     if (count := len(kept) + len(added)) > MAX_JOBS:
-        raise InvalidFile(f"Its matrix makes {count} jobs, and GitHub allows {MAX_JOBS}.", "Make it smaller.", line)
+        raise InvalidFile(
+            f"The job's matrix makes {count} jobs, and GitHub allows {MAX_JOBS}.", "Make it smaller.", line
+        )
     return [*kept, *added] or ([] if axes else [{}])
 
 
 def _extend(kept: list[dict[str, Any]], entry: dict[str, Any], axes: dict[str, Any]) -> bool:
-    """Adds an `include` entry to the combinations that it fits, and says whether there was one."""
+    """Adds an `include` entry to the combinations that it fits, and returns whether it fitted any."""
     wanted = {key: value for key, value in entry.items() if key.lower() in axes}
     extra = {key.lower(): value for key, value in entry.items() if key not in wanted}
     fitted = False

@@ -1,4 +1,4 @@
-"""Pools from files: chart values, merged in order as Helm does, or RunnerPool manifests."""
+"""Reads pools from files: chart values, merged in order as Helm does, or RunnerPool manifests."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -12,14 +12,14 @@ _COMMENT = re.compile(r"(^|\s)#.*")
 
 class WorkflowStep(NamedTuple):
     written: YamlMap
-    is_certain: bool  # it runs, and its failure fails the job
+    is_certain: bool  # the step surely runs, and its failure fails the job
 
     @property
     def action(self) -> str:
         return str(self.written.get("uses", "")).lower().partition("@")[0]
 
     def script(self) -> Iterator[tuple[int, str]]:
-        """Without comments. Only a `|` block has a line number for each line."""
+        """The numbered lines of `run`, without comments. Outside a `|` block, all lines get the number of the key."""
         script = self.written.get("run")
         for offset, text in enumerate(script.split("\n") if isinstance(script, str) else []):
             line = script.first_line + offset if isinstance(script, BlockScalar) else self.written.lines["run"]

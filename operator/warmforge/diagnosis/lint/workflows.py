@@ -42,7 +42,7 @@ def check(files: Sequence[Path], matcher: PoolMatcher) -> LintReport:
 
 
 def _check_file(path: Path, matcher: PoolMatcher) -> Iterator[Location]:
-    """Yields findings, and the bare place of each job that could not be checked."""
+    """Yields findings, and a plain `Location` for each job that could not be checked."""
     name = None
     try:
         workflow, limit = _read_workflow(path), WorkLimit()
@@ -62,16 +62,16 @@ def _check_file(path: Path, matcher: PoolMatcher) -> Iterator[Location]:
 def _read_workflow(path: Path) -> YamlMap:
     documents = read_documents(path)
     if len(documents) > 1:
-        raise InvalidFile("It holds several YAML documents.", "Give each workflow a file of its own.")
+        raise InvalidFile("The file holds several YAML documents.", "Give each workflow a file of its own.")
     if not (documents and isinstance(documents[0], YamlMap) and documents[0].part("jobs")):
-        raise InvalidFile("It has no `jobs`, so it is no workflow.", "Add them, or move the file away.")
+        raise InvalidFile("The file has no `jobs`, so it is not a workflow.", "Add jobs, or move the file away.")
     return documents[0]
 
 
 def _check_job(
     workflow: YamlMap, job: YamlMap, line: int, matcher: PoolMatcher, limit: WorkLimit
 ) -> Iterator[Violation | None]:
-    """None stands for a runner that cannot be known."""
+    """Yields None where the job's runner is chosen at run time or by another workflow."""
     if holds(job.get("if"), {}) is False:
         return
     if "runs-on" not in job:
@@ -79,7 +79,7 @@ def _check_job(
             yield None
         else:
             yield Violation(
-                line, Rule.INVALID_WORKFLOW, "error", "It has no `runs-on`.", "Add it, or check indentation."
+                line, Rule.INVALID_WORKFLOW, "error", "The job has no `runs-on`.", "Add it, or check indentation."
             )
         return
     size = 10 + len(str([job, workflow.get("env")])) // 40
@@ -94,7 +94,7 @@ def _check_job(
             yield from cache_problems(workflow, job, steps, contexts)
             if job.get("timeout-minutes") is None:
                 message = (
-                    "It has no timeout-minutes, so GitHub ends it after 360, and a hung job holds its pod that long."
+                    "The job has no timeout-minutes, so if it hangs, it holds its pod for 6 hours, GitHub's default."
                 )
                 yield Violation(line, Rule.MISSING_TIMEOUT, "warning", message, "Set timeout-minutes on the job.")
         elif problem := matcher.unserved(runs_on, job.lines["runs-on"]):

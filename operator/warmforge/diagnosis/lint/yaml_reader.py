@@ -1,4 +1,8 @@
-"""YAML with line numbers and limits. PyYAML only parses: its own values follow neither GitHub's rules nor Helm's."""
+"""Reads YAML with line numbers and size limits.
+
+PyYAML only parses here. Its loaders would type values by rules that are neither GitHub's nor Helm's: for example,
+they read a workflow's key `on` as True.
+"""
 
 import codecs
 import re
@@ -10,7 +14,7 @@ import yaml
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
-MAX_WEIGHT = 100_000  # with aliases written out: one for each value, and for each 50 characters
+MAX_WEIGHT = 100_000  # a file's size with its aliases expanded: 1 for each value, plus 1 for each 50 characters
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _BOOLEANS = {"true": True, "false": False}
@@ -31,16 +35,19 @@ class InvalidFile(Exception):
 
 
 class BlockScalar(str):
-    """A `|` scalar, whose lines are the file's."""
+    """A `|` scalar. Its lines are the file's lines, starting at `first_line`."""
 
     first_line: int
 
 
 class YamlMap(dict[str, Any]):
+    """A mapping that knows the line of each key."""
+
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
 
     def part(self, key: str) -> "YamlMap":
+        """The mapping under `key`, or an empty mapping if the value is missing or of another type."""
         found = self.get(key)
         return found if isinstance(found, YamlMap) else YamlMap()
 
@@ -56,9 +63,9 @@ def read_documents(path: Path, *, as_helm: bool = False) -> list[Any]:
         for number, written in list(enumerate(text.split("\n"), 1))[max(min(start, line) - 1, 0) : line]:
             for pattern, name, fix in _PASTE_MISTAKES:
                 if re.search(pattern, written):
-                    raise InvalidFile(f"It is not valid YAML: this line has {name}.", fix, number) from None
+                    raise InvalidFile(f"The file is not valid YAML: this line has {name}.", fix, number) from None
         problem = " ".join(filter(None, (error.problem, error.context)))
-        raise InvalidFile(f"It is not valid YAML: {problem}.", "Check indentation and quotes.", line) from None
+        raise InvalidFile(f"The file is not valid YAML: {problem}.", "Check indentation and quotes.", line) from None
 
 
 def _read_text(path: Path) -> str:
@@ -66,16 +73,20 @@ def _read_text(path: Path) -> str:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise InvalidFile(f"It cannot be read: {error.strerror}.", "Check the path and its permissions.") from None
+        raise InvalidFile(
+            f"The file cannot be read: {error.strerror}.", "Check the path and its permissions."
+        ) from None
     if len(data) > MAX_BYTES:
-        raise InvalidFile("It is larger than 1 MiB.", "Split it.")
+        raise InvalidFile("The file is larger than 1 MiB.", "Split it.")
     encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        raise InvalidFile("It is not UTF-8.", "Save it as UTF-8.", data.count(b"\n", 0, error.start) + 1) from None
+        raise InvalidFile(
+            "The file is not UTF-8.", "Save it as UTF-8.", data.count(b"\n", 0, error.start) + 1
+        ) from None
     if odd := yaml.reader.Reader.NON_PRINTABLE.search(text):
-        message, line = f"It has the control character U+{ord(odd[0]):04X}.", text.count("\n", 0, odd.start()) + 1
+        message, line = f"The file has the control character U+{ord(odd[0]):04X}.", text.count("\n", 0, odd.start()) + 1
         raise InvalidFile(message, "Remove it, and save the file as UTF-8.", line)
     return text
 
@@ -100,16 +111,20 @@ class _DocumentBuilder:
         self._weight += weight
         self._deepest = max(self._deepest, depth)
         if self._weight > MAX_WEIGHT:
-            raise InvalidFile("It is too large once its aliases are written out.", "Use fewer, or split it.", line)
+            raise InvalidFile(
+                "The file is too large once its aliases are expanded.", "Use fewer aliases, or split it.", line
+            )
         if depth > MAX_DEPTH:
-            raise InvalidFile(f"It is nested more than {MAX_DEPTH} levels deep.", "Flatten it.", line)
+            raise InvalidFile(f"The file is nested more than {MAX_DEPTH} levels deep.", "Flatten it.", line)
 
     def _value(self, event: Any, depth: int) -> Any:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 fix = "Define the anchor first, or put the text in quotes."
-                raise InvalidFile(f"The alias *{event.anchor} follows no complete anchor of that name.", fix, line)
+                raise InvalidFile(
+                    f"The alias *{event.anchor} has no complete anchor of that name before it.", fix, line
+                )
             value, weight, height = self._anchors[event.anchor]
             self._count(weight, depth + height, line)
             return value
@@ -147,7 +162,7 @@ class _DocumentBuilder:
         merged = YamlMap()
         for source in reversed(value) if isinstance(value, list) else [value]:
             if not isinstance(source, YamlMap):
-                raise InvalidFile("A merge key (<<) is given no map.", "Give it the alias of one.", line)
+                raise InvalidFile("The value of a merge key (<<) is not a map.", "Give it the alias of a map.", line)
             merged.update(source)
             merged.lines.update(source.lines)
         # Unlike YAML's specification, Helm lets a merge replace the keys above it, and does not say so.

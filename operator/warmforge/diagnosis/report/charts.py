@@ -13,7 +13,7 @@ _WIDTH, _HEIGHT = 320, 140
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 310, 18, 118
 _LABEL_WIDTH = 52
 _DAY = 86400
-# Each halves into a round figure.
+# Candidates for the top of a time axis. Half of each, for the middle grid line, is a round figure too.
 _ROUND_SECONDS = (2, 4, 10, 20, 30, 40, *(60 * minutes for minutes in (1, 2, 4, 6, 10, 20, 30, 40, 60)))
 
 
@@ -69,7 +69,7 @@ def symbol(kind: RunKind, x: float, y: float, *children: str) -> Markup:
 
 
 def _top(values: list[float], on_main: list[float]) -> float:
-    """One job that hung for six hours must not flatten the line."""
+    """The top of the axis. It is capped, so that one job that hung for six hours does not flatten the line."""
     highest = min(max(values), 3 * max(on_main)) if any(on_main) else max(values)
     return next((top for top in _ROUND_SECONDS if top >= highest), -(-highest // 7200) * 7200)
 
@@ -85,7 +85,7 @@ class _Scales:
         return _LEFT + 6 + share * (_RIGHT - _LEFT - 12)
 
     def y(self, value: float) -> float:
-        """What is off the scale sits just above it."""
+        """A value that is off the scale is drawn just above the top line."""
         return _TOP - 8.0 if value > self.top else _BOTTOM - value / self.top * (_BOTTOM - _TOP)
 
     def axes(self, measure: Measure) -> Iterator[Markup]:

@@ -58,13 +58,13 @@ class UsageReport:
 def compile_report(
     namespace: str, now: float, month: str | None, usage: dict[str, Month], records: list[tuple[JobSpec, JobStatus]]
 ) -> UsageReport:
-    """Cost comes from the usage totals, which are whole. Records are pruned, so they only give the history."""
+    """Cost comes from the usage totals, which are complete. Old job records are deleted, so they feed only trends."""
     shown = month or month_of(now)
     rows = [UsageRow(name, pool, used) for pool, names in usage.get(shown, {}).items() for name, used in names.items()]
     rows.sort(key=lambda row: (row.repository == NO_JOB, -row.totals.cost, -row.totals.runner_seconds, row.pool))
     trends = trends_of(records)
     if month:
-        # Cut afterwards, so that a collapse on the month's first day is still measured against the days before.
+        # Filter last, so that a collapse on the month's first day is still measured against the days before.
         trends = [part for trend in trends if (part := trend.in_month(month)).runs]
     trends.sort(key=lambda trend: (not trend.collapses, trend.repository, trend.workflow, trend.job_name))
     return UsageReport(namespace, now, shown, list(usage), rows, trends)

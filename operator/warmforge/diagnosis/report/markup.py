@@ -1,4 +1,4 @@
-"""HTML and SVG in which every string is text, unless `tag` made it."""
+"""Builds HTML and SVG. Every string is escaped, except the `Markup` that `tag` returns."""
 
 import re
 from html import escape

@@ -53,7 +53,7 @@ def _jobs(trends: list[Trend]) -> Iterator[Markup]:
     )
     yield tag("ul", *keys, class_="legend")
     yield from map(_job, trends)
-    scale = "Hover over a run for its figures, or click it for its job. One above the top line is off the scale."
+    scale = "Hover over a run for its figures, or click to open its job. A run above the top line is off the scale."
     yield tag("p", f"Times are in UTC. {scale}", class_="quiet")
 
 

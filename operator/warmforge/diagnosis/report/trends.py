@@ -1,4 +1,4 @@
-"""Each job's history, and where its hit rate collapsed. Pure."""
+"""Each job's history, and where its hit rate collapsed. Does no I/O."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,9 +12,9 @@ from warmforge.api.usage import month_of
 from warmforge.api.values import parse_time
 from warmforge.protocol.scopes import filled_by_trusted_jobs
 
-WINDOW = 5  # the runs that say what is usual
-MIN_LOOKUPS = 10  # with fewer, one changed file would be a collapse
-MIN_USUAL = 0.5
+WINDOW = 5  # the usual hit rate is the median of this many earlier runs
+MIN_LOOKUPS = 10  # in a run with fewer cache lookups, one changed file could look like a collapse
+MIN_USUAL = 0.5  # a job whose usual hit rate is lower has no collapses
 
 _BRANCHES = "refs/heads/"
 _USUAL_DEFAULTS = (f"{_BRANCHES}main", f"{_BRANCHES}master")
@@ -23,7 +23,7 @@ Record = tuple[JobSpec, JobStatus]
 
 
 class RunKind(StrEnum):
-    """Only runs of the first kind can be compared with each other."""
+    """Only MAIN runs can be compared with each other."""
 
     MAIN = "main"  # passed, on the job's main branch
     OTHER = "other"  # passed, on a pull request, a tag or another branch
@@ -117,14 +117,14 @@ def when(at: float) -> str:
 
 
 def _builds_main(spec: JobSpec, status: JobStatus) -> bool:
-    """The ref alone does not tell: `pull_request_target` and others borrow the default branch's."""
+    """The ref alone is not enough, because events such as `pull_request_target` carry the default branch's ref."""
     if filled_by_trusted_jobs(status.cache.scope or ""):
         return spec.ref.startswith(_BRANCHES)
     return spec.event in ("push", "schedule") and spec.ref in _USUAL_DEFAULTS  # some pools trust no job
 
 
 def _main_ref(records: list[Record]) -> str | None:
-    """A record does not name the default branch, and a pool may trust release branches too."""
+    """Guesses the default branch: a record does not name it, and a pool may trust release branches too."""
     counts = Counter(spec.ref for spec, status in records if _builds_main(spec, status))
     trusted = {spec.ref for spec, status in records if filled_by_trusted_jobs(status.cache.scope or "")}
     return max(counts, key=lambda ref: (ref in trusted, ref in _USUAL_DEFAULTS, counts[ref], ref), default=None)

@@ -27,12 +27,15 @@ def test_served_or_someone_elses(project, runs_on):
         ("gpu-larg", "5 error unserved-labels: No pool has the label `gpu-larg`. Did you mean `gpu-large`?"),
         ("tpu", "Pools serve: cuda-12, docker, gpu-large, l4, release."),
         ("self-hosted", "names none of a pool's own labels"),
-        ("[l4, docker]", "No single pool has all of its labels (l4, docker)."),
+        ("[l4, docker]", "No single pool has all of the job's labels (l4, docker)."),
         ("{group: Releases}", "names none of a pool's own labels"),
-        ("{group: Releases, labels: l4}", "error unserved-group: Pool gpu-large would start a pod for it in vain"),
+        (
+            "{group: Releases, labels: l4}",
+            "error unserved-group: Pool gpu-large would start a pod that never gets the job",
+        ),
         ("{group: Relases}", "Did you mean `releases`?"),
         ("{group: big}", "warning unserved-group"),
-        ("${{ matrix.absent }}", "Its runs-on is empty."),
+        ("${{ matrix.absent }}", "The job's runs-on is empty."),
     ],
 )
 def test_unserved(project, runs_on, words):

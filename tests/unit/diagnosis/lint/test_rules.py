@@ -75,7 +75,7 @@ def test_a_missing_timeout_is_a_warning_on_our_pools_and_names_stay_text(project
     project.workflow.write_text('jobs:\n  "a\\e[2J": {runs-on: l4}\n  b: {runs-on: ubuntu-latest}\n  c: {uses: x}\n')
     done = project.run(".", "-f", "values.yaml")
     finding, summary, unchecked = done.stdout.splitlines()
-    assert finding.startswith(".github/workflows/ci.yml:2: warning: Job a [2J: It has no timeout-minutes")
+    assert finding.startswith(".github/workflows/ci.yml:2: warning: Job a [2J: The job has no timeout-minutes")
     assert finding.endswith("[missing-timeout]")
     assert (done.exit_code, summary) == (0, "0 errors and 1 warning in 1 file.")
     assert unchecked.startswith("Not checked: 1 job ")
