@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sandbox.commands import SandboxError
-from tests.benchmarks.bench import Bench, Invalid
+from tests.benchmarks.bench import Bench, InvalidRun
 from tests.benchmarks.rows import Row, table
 
 # Each is a function of this package that takes a `Bench` and yields `Row`s.
@@ -74,7 +74,7 @@ def main() -> int:
                 print("  " + "  ".join(filter(None, [*row.cells(), row.note and f"({row.note})"])), flush=True)
         except Exception as error:
             failed.append(name)
-            print(error if isinstance(error, Invalid | SandboxError) else traceback.format_exc(), file=sys.stderr)
+            print(error if isinstance(error, InvalidRun | SandboxError) else traceback.format_exc(), file=sys.stderr)
         load = f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores"
         print(f"  took {time.monotonic() - started:.0f} s; {load}", flush=True)
     print(f"\n{table(rows)}")

@@ -1,4 +1,4 @@
-"""Bazel's builds. A warm one lasts too long for rounds to even out a busy machine, so they run in turns."""
+"""Bazel's builds. Warm builds are too long to repeat in rounds, so they are compared in alternating time slices."""
 
 import contextlib
 import hashlib
@@ -12,12 +12,13 @@ from pathlib import Path
 from sandbox import tools
 from sandbox.commands import run
 from tests.benchmarks import projects
-from tests.benchmarks.bench import Bench, require
+from tests.benchmarks.bench import Bench
 from tests.benchmarks.builds import LEAST_HIT_RATE, NGINX, SHARED, VOLUME, Counts, Results, step
 from tests.benchmarks.jobs import Jobs
+from tests.benchmarks.output_comparison import Build, compare_outputs
 from tests.benchmarks.rows import Row, Target
 from tests.benchmarks.servers import Nginx, SharedCache
-from tests.benchmarks.turns import take_turns
+from tests.benchmarks.time_slices import run_in_slices
 from tests.integration.agent_harness import Pod
 
 
@@ -27,11 +28,11 @@ def abseil(bench: Bench) -> Iterator[Row]:
     def arguments(pod: Pod) -> list[str]:
         return abseil_libraries(pod.folder, packages, partial(step, pod))
 
-    return compare(bench, "Abseil", projects.abseil, arguments)
+    return time_warm_builds(bench, "Abseil", projects.abseil, arguments)
 
 
 def abseil_libraries(folder: Path, packages: str, run_step: Callable[..., str]) -> list[str]:
-    """The arguments that build them."""
+    """Bazel's arguments for building the libraries in `packages`, without the test-only ones."""
     query = f"kind(cc_library,{packages})-attr(testonly,1,{packages})"
     libraries = re.findall(r"^//\S+$", run_step(*bazel(folder, "query", query)), re.MULTILINE)
     shutil.rmtree(folder / "out")
@@ -39,7 +40,7 @@ def abseil_libraries(folder: Path, packages: str, run_step: Callable[..., str]) 
 
 
 def same_outputs(bench: Bench) -> Iterator[Row]:
-    """A part of Abseil, twice without Warmforge, then cold and warm, all at one path."""
+    """Builds a part of Abseil twice without Warmforge, then cold and warm, all at one path, and compares the files."""
     parts = bench.size(("base", "hash", "numeric", "strings", "time"), ("numeric",))
     jobs, checkout, folder = Jobs(bench), bench.folder / "checkout", bench.folder / "pod"
     workspace, plain_environment = folder / "runner/_work/app/app", {**image(), "HOME": str(folder / "home")}
@@ -50,7 +51,7 @@ def same_outputs(bench: Bench) -> Iterator[Row]:
         lambda *command: run(*command, env=plain_environment, cwd=checkout).stdout,
     )
 
-    def build(environment: Mapping[str, str]) -> tuple[dict[str, str], float, Counts]:
+    def build(environment: Mapping[str, str]) -> tuple[Build, Counts]:
         shutil.copytree(checkout, workspace, dirs_exist_ok=True)
         started = time.perf_counter()
         output = run(*bazel(folder, "build", *arguments), env=environment, cwd=workspace).stderr
@@ -58,36 +59,29 @@ def same_outputs(bench: Bench) -> Iterator[Row]:
         # Bazel writes a parameter file only for an action that it runs.
         paths = [path for path in top.rglob("*") if path.is_file() and path.suffix != ".params"]
         files = {str(path.relative_to(top)): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
-        return files, seconds, counts(output)
+        return Build(seconds, files), counts(output)
 
-    def plain() -> tuple[dict[str, str], float, Counts]:
+    def plain() -> Build:
         try:
-            return build(plain_environment)
+            return build(plain_environment)[0]
         finally:
             shutil.rmtree(folder)
 
-    (first, first_seconds, _), (second, second_seconds, _) = plain(), plain()
-    stable = [path for path in first if first[path] == second.get(path)]
+    plain_builds = plain(), plain()
     for label in ("cold", "warm"):
         with jobs.running(bench.folder / "volume", **image()) as pod:
-            files, seconds, (hits, misses) = build(pod.job_environment)
-        odd = sorted(files.keys() ^ first.keys())
-        require(not odd, f"{len(odd)} files are in only the plain or the {label} build, such as {odd[:3]}.")
-        different = [path for path in stable if files[path] != first[path]]
-        note = f"{len(stable)} byte for byte, of {len(first)}" + "".join(f"; {path} differs" for path in different[:3])
-        equal, all_of_them = len(stable) - len(different), Target("ratio", "at least", 1)
-        yield Row(f"Abseil, equal files, {label}", "files", equal, len(stable), "plain", all_of_them, note)
-        yield Row(f"Abseil, {label}", "s", seconds, min(first_seconds, second_seconds), "plain")
+            result, (hits, misses) = build(pod.job_environment)
+        yield from compare_outputs("Abseil", plain_builds, label, result)
     yield Row("Abseil, warm hits", "hits", hits, hits + misses, "actions", Target("ratio", "at least", LEAST_HIT_RATE))
 
 
 def many_actions(bench: Bench) -> Iterator[Row]:
     count = bench.size(33_000, 300)
     write = partial(projects.small_actions, count=count)
-    return compare(bench, f"{count:,} actions", write, lambda _: ["--spawn_strategy=local", "//..."])
+    return time_warm_builds(bench, f"{count:,} actions", write, lambda _: ["--spawn_strategy=local", "//..."])
 
 
-def compare(
+def time_warm_builds(
     bench: Bench, project: str, write: Callable[[Path], None], choose_arguments: Callable[[Pod], Sequence[str]]
 ) -> Iterator[Row]:
     jobs, nginx, shared = Jobs(bench), Nginx(bench), SharedCache(bench)
@@ -126,10 +120,10 @@ def compare(
             SHARED: (on_empty, bazel(on_empty.folder, *build)),
             NGINX: (on_nginx, bazel(on_nginx.folder, *on_its_own, f"--remote_cache={nginx.url}{path}")),
         }
-        warm = dict(zip(commands, take_turns(list(commands.values())), strict=True))
-        for source, contender in warm.items():
-            results.require_warm(source, counts(contender.output()))
-    yield from results.rows({source: contender.seconds for source, contender in warm.items()})
+        warm = dict(zip(commands, run_in_slices(list(commands.values())), strict=True))
+        for source, timed in warm.items():
+            results.require_warm(source, counts(timed.output()))
+    yield from results.rows({source: timed.seconds for source, timed in warm.items()})
 
 
 def image() -> dict[str, str]:

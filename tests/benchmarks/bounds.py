@@ -15,7 +15,7 @@ from tests.support import loads
 
 HIT, CONTENT = f"/sccache/{'1' * 64}", bytes(2000)
 OTHER = "acme/other"
-_PAUSE_SECONDS = 0.007  # without one, most hits would fall into the gaps of a load
+_PAUSE_SECONDS = 0.007  # between timed hits; without it, most hits would fall between the bursts of a load
 
 Load = Callable[[], AbstractContextManager[None]]
 
@@ -54,7 +54,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
 @contextlib.contextmanager
 def in_another_process(load: Load) -> Iterator[None]:
-    """So that its threads do not hold up the client that is timed."""
+    """Runs the load in a child process, so that the load's threads do not slow the client that is timed."""
     context = multiprocessing.get_context("fork")
     started, stopping = context.Event(), context.Event()
 

@@ -15,7 +15,7 @@ LEAST_HIT_RATE = 0.99
 
 
 class Counts(NamedTuple):
-    """As the build tool itself reports them."""
+    """Hits and misses, as the build tool itself reports them."""
 
     hits: int
     misses: int
@@ -43,6 +43,6 @@ class Results:
 
 
 def step(pod: Pod, *command: str | Path) -> str:
-    """Like `Pod.step`, which gives up too early for a cold build."""
+    """Like `Pod.step`, but without its timeout, which is too short for a cold build."""
     done = run(*command, env=pod.job_environment, cwd=pod.workspace)
     return done.stdout + done.stderr

@@ -63,7 +63,7 @@ def compare(bench: Bench, project: str, write: Callable[[Path], None], tool: Too
             finally:
                 tool.stop(pod)
                 pod.workspace.replace(checkout)
-                pod.workspace.mkdir()  # the last hook runs there
+                pod.workspace.mkdir()  # the job-completed hook runs in the workspace
 
     def build(pod: Pod) -> tuple[float, Counts]:
         started = time.perf_counter()

@@ -30,7 +30,7 @@ class Tool(ABC):
         return {"PATH": build_tools_path(), "SCCACHE_SERVER_PORT": str(free_port())}
 
     def use_server(self, pod: Pod, server: str) -> None:
-        """Puts `server` in the agent's place."""
+        """Points the tool at `server` instead of at the agent."""
         agent, settings = f"http://127.0.0.1:{pod.port}", pod.tools_dir / "settings.sh"
         settings.write_text(settings.read_text().replace(agent, server))
         pod.job_environment = {name: value.replace(agent, server) for name, value in pod.job_environment.items()}
@@ -57,7 +57,7 @@ class Sccache(Tool):
 
     def prepare(self, pod: Pod) -> None:
         super().prepare(pod)
-        self.stop(pod)  # its counts would include CMake's probes
+        self.stop(pod)  # or the server's counts would include CMake's probes
 
     def counts(self, pod: Pod) -> Counts:
         def settled_counts() -> Counts | None:

@@ -8,7 +8,7 @@ from sandbox import debian
 from sandbox.commands import SandboxError, run
 from sandbox.store import cached
 
-# The machine's hooks would act on its own lists and archives.
+# Turns off this machine's apt hooks, which would change the system's own package lists and archives.
 _APT_CONFIG = """
 #clear APT::Update::Pre-Invoke;
 #clear APT::Update::Post-Invoke;
@@ -39,7 +39,7 @@ def upstream_source(package: str) -> Path:
 
 
 def _main_archive() -> str:
-    """Its address and suite. Most machines list it for binary packages only."""
+    """The address and suite of Debian's main archive. Most machines have no deb-src line for it."""
     suite = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
     listed = run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)").stdout
     for line in listed.splitlines():

@@ -65,7 +65,7 @@ def write_files(folder: Path, count: int, size: int) -> None:
 
 
 def timed(work: Callable[[], object]) -> tuple[float, object]:
-    run("sync")  # or it would pay for what was written before it
+    run("sync")  # or the timed work would also flush earlier writes
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result

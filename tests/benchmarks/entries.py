@@ -55,7 +55,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
 
 def fill(volume: Path, count: int) -> None:
-    """Through the store itself, which is several times faster than through HTTP."""
+    """Writes entries directly to the store, which is several times faster than through HTTP."""
     access = CacheAccess(**MAIN)
     with contextlib.closing(DiskStore(volume, StoreLimits(VOLUME_BYTES))) as store:
         for number in range(count):
@@ -73,7 +73,7 @@ def hit_microseconds(port: int, count: int, cold_volume: Path | None) -> float:
     numbers = random.sample(range(count), k=min(REQUESTS_PER_ROUND, count))
     median_microseconds(port, numbers)
     if cold_volume:
-        drop_from_memory(cold_volume / "index.sqlite")  # which holds entries this small
+        drop_from_memory(cold_volume / "index.sqlite")  # entries this small are stored in the index
     return median_microseconds(port, numbers)
 
 

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 
 from sandbox.github import StandInGitHub
-from tests.benchmarks.bench import Invalid
+from tests.benchmarks.bench import InvalidRun
 from tests.benchmarks.operator_site import SECRET, Site, start_cluster
 from tests.benchmarks.rows import Row, Target
 from tests.support.namespace import Namespace
@@ -64,7 +64,7 @@ def quiet_repositories(bench):
         delays.append(time.time() - queued_at)
     requests, ended = github.requests, time.time()
     if refused := [request for request in requests if request.status in (403, 429)]:
-        raise Invalid(f"GitHub refused {len(refused)} requests for their rate.")
+        raise InvalidRun(f"GitHub refused {len(refused)} requests for their rate.")
 
     moments = defaultdict(list)
     for request in requests:

@@ -92,13 +92,13 @@ class Site(contextlib.ExitStack):
         self.namespace.await_condition("Ready", "Ready", timeout=60)
 
     def hold_back_webhooks(self):
-        """GitHub then signs nothing and sends nothing, so that the benchmark can choose the moment."""
+        """Makes GitHub record webhook deliveries without sending them, so that the benchmark chooses when to send."""
         self.github.faults.drop_webhooks()
         self.github.add_webhook(self.operator.webhook_url, SECRET)
         self.github.faults.fail_requests("/actions/runs", 503)  # or polling would find the jobs first
 
     def queue(self, count):
-        """Returns the deliveries of so many new jobs, as requests."""
+        """Queues `count` jobs, and returns their webhook deliveries as (url, body, headers)."""
         known = len(self.github.deliveries)
         for first in range(0, count, MATRIX):
             self.github.start_run("acme/app", workflow(jobs=min(MATRIX, count - first)))
@@ -107,7 +107,7 @@ class Site(contextlib.ExitStack):
         return [(self.operator.webhook_url, body, _signed(body)) for body in bodies]
 
     def copies_of_a_pod(self, count):
-        """Bare requests for the very pod that the operator made, which the operator does not take for its own."""
+        """The baseline: requests that create copies of a runner pod, labelled so that the operator ignores them."""
         pod = self.namespace.get("pods", self.namespace.pods()[0])
         kept = {key: pod["metadata"][key] for key in ("annotations", "ownerReferences")}
         body = json.dumps(
@@ -121,7 +121,7 @@ class Site(contextlib.ExitStack):
         return f"{self.namespace.server}/api/v1/namespaces/{self.namespace.name}/pods"
 
     def seconds_until_pods(self, requests, pods):
-        """From the first request until a watch has shown so many new pods."""
+        """The time from the first request until a watch has shown `pods` new pods."""
         return asyncio.run(self._timed(requests, pods))
 
     async def _timed(self, requests, pods):
@@ -146,7 +146,7 @@ class Site(contextlib.ExitStack):
             session.get(self._pods_url, params={"watch": "true", "resourceVersion": version}, headers=admin) as watch,
         ):
             url, _, headers = requests[0]
-            async with session.get(url, params={"limit": 1}, headers=headers) as connecting:  # is not to be timed
+            async with session.get(url, params={"limit": 1}, headers=headers) as connecting:  # untimed warm-up
                 await connecting.read()
             began = time.perf_counter()
             await asyncio.gather(count(watch), *(send(session) for _ in range(CONCURRENCY)))

@@ -8,7 +8,7 @@ from tests.benchmarks.debian_source import upstream_source
 
 ACTIONS_PER_PACKAGE = 100
 
-# All that Abseil's libraries need of Skylib. Its one group names MinGW, so on Linux any member stands for it.
+# A minimal Skylib. Abseil's only config_setting_group is for MinGW, so on Linux any one member can replace it.
 _SELECTS = """
 def _group(name, match_any, **kwargs):
     native.alias(name = name, actual = match_any[0], **kwargs)
@@ -53,7 +53,7 @@ def cuda(checkout: Path, sources: str) -> None:
 
 
 def small_actions(checkout: Path, count: int) -> None:
-    """Each action writes 2 kB that no other does."""
+    """Each action writes 2 kB of unique content."""
     for number in range(count // ACTIONS_PER_PACKAGE):
         (package := checkout / f"p{number}").mkdir(parents=True)
         rule = f'files(name = "files", count = {ACTIONS_PER_PACKAGE})'

@@ -57,7 +57,7 @@ def table(rows: list[Row]) -> str:
 
 
 class Rounds:
-    """Measures each contender once a round, in rotating order, so that a busy neighbour slows all of them alike."""
+    """Measures each contender once a round, in rotating order, so that other load on the machine slows all alike."""
 
     def __init__(self, count: int, contenders: Mapping[str, Callable[[], float]]) -> None:
         names = list(contenders)

@@ -6,29 +6,21 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from sandbox import tools
 from sandbox.commands import run
-from tests.benchmarks.bench import Bench, require
+from tests.benchmarks.bench import Bench
 from tests.benchmarks.builds import LEAST_HIT_RATE
 from tests.benchmarks.cmake_tools import build_tools_path
 from tests.benchmarks.debian_source import upstream_source
 from tests.benchmarks.jobs import Jobs
+from tests.benchmarks.output_comparison import Build, compare_outputs
 from tests.benchmarks.rows import Row, Target
 from tests.integration.agent_harness import Pod
 from warmforge.protocol import pod as layout
 
-_ALL = Target("ratio", "at least", 1)
 _ELF_OR_ARCHIVE = (b"\x7fELF", b"!<ar")
-
-
-@dataclass(frozen=True)
-class Build:
-    seconds: float
-    files: Mapping[str, str]  # digests of what was installed, and of the objects
-    stripped: Mapping[str, str]  # the same without symbols, among which nvcc names its temporary files
 
 
 def sundials(bench: Bench) -> Iterator[Row]:
@@ -40,17 +32,19 @@ def sundials(bench: Bench) -> Iterator[Row]:
     ]
     target = bench.size("install", "sundials_nveccuda_shared")
     script = f"cmake -S . -B build -G Ninja {' '.join(options)}; ninja -C build -j{os.cpu_count()} {target}"
-    return compare(bench, "SUNDIALS", "sundials", script, {"CUDACXX": f"{tools.conda_env('cuda-libraries')}/bin/nvcc"})
+    return build_four_times(
+        bench, "SUNDIALS", "sundials", script, {"CUDACXX": f"{tools.conda_env('cuda-libraries')}/bin/nvcc"}
+    )
 
 
 def pixman(bench: Bench) -> Iterator[Row]:
     meson = f"{sys.executable} -m mesonbuild.mesonmain"
     target = bench.size("install", "pixman/libpixman-mmx.a")
     script = f"{meson} setup build --prefix=$PWD/installed; ninja -C build -j{os.cpu_count()} {target}"
-    return compare(bench, "Pixman", "pixman", script, {"PYTHONPATH": str(tools.unpacked_wheel(tools.MESON))})
+    return build_four_times(bench, "Pixman", "pixman", script, {"PYTHONPATH": str(tools.unpacked_wheel(tools.MESON))})
 
 
-def compare(bench: Bench, name: str, package: str, script: str, variables: Mapping[str, str]) -> Iterator[Row]:
+def build_four_times(bench: Bench, name: str, package: str, script: str, variables: Mapping[str, str]) -> Iterator[Row]:
     jobs, image = Jobs(bench), {"PATH": build_tools_path(), **variables}
     workspace = bench.folder / "pod/runner/_work/app/app"
 
@@ -71,17 +65,8 @@ def compare(bench: Bench, name: str, package: str, script: str, variables: Mappi
 
     first, second = plain(), plain()
     (cold, _), (warm, pod) = in_pod(), in_pod()
-    require(first.files.keys() == cold.files.keys() == warm.files.keys(), f"{name} left different sets of files.")
-    stable = [path for path in first.files if first.files[path] == second.files[path]]
-    others = [path for path in first.stripped if path not in stable and first.stripped[path] == second.stripped[path]]
-    for label, result in {"cold": cold, "warm": warm}.items():
-        different = [path for path in stable if result.files[path] != first.files[path]]
-        different += [path for path in others if result.stripped[path] != first.stripped[path]]
-        compared = len(stable) + len(others)
-        note = f"{len(stable)} byte for byte and {len(others)} stripped, of {len(first.files)}"
-        note += "".join(f"; {path} differs" for path in different[:3])
-        yield Row(f"{name}, equal files, {label}", "files", compared - len(different), compared, "plain", _ALL, note)
-        yield Row(f"{name}, {label}", "s", result.seconds, min(first.seconds, second.seconds), "plain")
+    yield from compare_outputs(name, (first, second), "cold", cold)
+    yield from compare_outputs(name, (first, second), "warm", warm)
     objects = sum(path.endswith(".o") for path in first.files)
     hits = pod.report.tools["ccache"].hits
     yield Row(f"{name}, warm hits", "hits", hits, objects, "objects", Target("ratio", "at least", LEAST_HIT_RATE))

@@ -67,7 +67,7 @@ def _serve(bench: Bench, port: int, command: Sequence[str | Path], env: Mapping[
 
 
 class Nginx:
-    """One worker, with WebDAV at `url`. Whatever is read at `copying_url` comes from `origin_port` and is kept."""
+    """One worker that serves WebDAV at `url`. `copying_url` proxies reads to `origin_port`, and stores the answers."""
 
     def __init__(self, bench: Bench, pem: Path | None = None) -> None:
         """With `pem`, `url` speaks TLS."""
@@ -86,7 +86,7 @@ class Nginx:
 
 
 class SharedCache:
-    """Every client of it uses TLS, as agents do in the chart."""
+    """The shared cache's server. Its clients use TLS, as agents do in the chart."""
 
     def __init__(self, bench: Bench, max_size: str = "5Gi") -> None:
         self._folder, self.port = bench.folder / "shared", free_port()

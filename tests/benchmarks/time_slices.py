@@ -1,4 +1,4 @@
-"""Times long commands against each other on a busy machine, by letting them run in short turns."""
+"""Times long commands against each other. They run in alternating short slices, so other load slows all alike."""
 
 import contextlib
 import os
@@ -12,12 +12,12 @@ from sandbox.commands import tail
 from tests.benchmarks.bench import require
 from tests.integration.agent_harness import Pod
 
-TURN_SECONDS = 0.2  # a pause must stay well below the agent's deadlines
+SLICE_SECONDS = 0.2  # a paused agent must not reach its own timeouts
 _LIMIT_SECONDS = 1800
 
 
-class Contender:
-    """A command in a pod. Between its turns, it and the pod's agent are stopped."""
+class SlicedCommand:
+    """A command in a pod. Between slices, the command and the pod's agent are paused with SIGSTOP."""
 
     def __init__(self, pod: Pod, command: Sequence[str]) -> None:
         self.seconds = 0.0
@@ -36,11 +36,11 @@ class Contender:
         self._exit = os.pidfd_open(self._process.pid)
         self._signal(signal.SIGSTOP)
 
-    def take_turn(self) -> bool:
-        """False once the command has ended."""
+    def run_slice(self) -> bool:
+        """Returns False once the command has ended."""
         started = time.perf_counter()
         self._signal(signal.SIGCONT)
-        ended = select.select([self._exit], [], [], TURN_SECONDS)[0]
+        ended = select.select([self._exit], [], [], SLICE_SECONDS)[0]
         self._signal(signal.SIGSTOP)
         self.seconds += time.perf_counter() - started
         if ended:
@@ -63,9 +63,9 @@ class Contender:
         self._pod.agent.send_signal(number)
 
 
-def take_turns(commands: Sequence[tuple[Pod, Sequence[str]]]) -> list[Contender]:
+def run_in_slices(commands: Sequence[tuple[Pod, Sequence[str]]]) -> list[SlicedCommand]:
     with contextlib.ExitStack() as stack:
-        running = contenders = [stack.enter_context(contextlib.closing(Contender(*command))) for command in commands]
+        running = sliced = [stack.enter_context(contextlib.closing(SlicedCommand(*command))) for command in commands]
         while running:
-            running = [contender for contender in running if contender.take_turn()]
-    return contenders
+            running = [each for each in running if each.run_slice()]
+    return sliced
