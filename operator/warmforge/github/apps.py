@@ -10,7 +10,7 @@ from warmforge.api.target import Target
 from warmforge.api.values import Json
 from warmforge.clock import Clock
 from warmforge.github.errors import GitHubError
-from warmforge.github.transport import Transport
+from warmforge.github.session import GitHubSession, rest
 
 _LONGEST_NAME = 34
 
@@ -31,7 +31,7 @@ def runner_permission(target: Target) -> str:
 
 def manifest(target: Target, homepage: str, *, reruns: bool, webhook_url: str | None) -> Json:
     permissions = {runner_permission(target): "write", "actions": "write" if reruns else "read", "metadata": "read"}
-    # GitHub refuses hook_attributes without an address, even inactive ones.
+    # GitHub refuses hook_attributes without a URL, even for an inactive webhook.
     hook = {"hook_attributes": {"url": webhook_url}, "default_events": ["workflow_job"]} if webhook_url else {}
     return {
         "name": f"warmforge-{target.scope.replace('/', '-')}"[:_LONGEST_NAME],
@@ -44,8 +44,8 @@ def manifest(target: Target, homepage: str, *, reruns: bool, webhook_url: str | 
 
 
 async def owner_is_organization(target: Target) -> bool | None:
-    """None if GitHub does not tell strangers, as on ghe.com, for managed users, and on a server in private mode."""
-    reply = await Transport(target, None, Clock()).call("GET", f"/users/{target.owner}")
+    """None if GitHub hides the owner from anonymous callers: on ghe.com, for managed users, or in private mode."""
+    reply = await GitHubSession(target, None, Clock()).call(lambda api: api.get_user(target.owner).complete())
     if not isinstance(reply.data, dict):
         raise GitHubError(Reason.GITHUB_UNAVAILABLE, f"{target.api_url} does not answer as GitHub does.")
     return reply.data.get("type") == "Organization" if reply.status == 200 else None
@@ -58,8 +58,9 @@ async def owner_is_organization(target: Target) -> bool | None:
     reraise=True,
 )
 async def redeem(target: Target, code: str) -> NewApp:
-    """Trades the code that GitHub gave the browser for the App's key. It works once."""
-    reply = await Transport(target, None, Clock()).call("POST", f"/app-manifests/{quote(code, safe='')}/conversions")
+    """Trades the code that GitHub gave the browser for the App's private key. A code works only once."""
+    operation = rest("POST", f"/app-manifests/{quote(code, safe='')}/conversions")
+    reply = await GitHubSession(target, None, Clock()).call(operation, idempotent=False)
     try:
         data = reply.data
         owner = data["owner"].get("login", "").lower()

@@ -4,18 +4,20 @@ from functools import partial
 
 from warmforge.api.reasons import Reason
 from warmforge.api.target import Target
+from warmforge.api.values import Json
 from warmforge.clock import Clock
 from warmforge.github import models
-from warmforge.github.conditional import PAGE_SIZE, ConditionalReader, Pace, denied
+from warmforge.github.conditional import PAGE_SIZE, ConditionalReader, Pace
 from warmforge.github.credentials import App, Credentials
 from warmforge.github.errors import GitHubError
 from warmforge.github.limits import REGISTRATION
 from warmforge.github.models import NewestRuns, RegisteredRunner, Repository, RunnerGroup, WorkflowRun
-from warmforge.github.transport import Transport
+from warmforge.github.session import GitHubSession, permission_error, rest
+from warmforge.github.transport import Operation
 from warmforge.model import Job
 
 DEFAULT_GROUP = 1
-RUN_LIST_CAP = 1000
+RUN_LIST_CAP = 1000  # GitHub returns at most this many runs for one filter
 _ACTIONS = "the App Actions: read on the repository, or the token the scope repo"
 _METADATA = "the App or the token access to the repository"
 
@@ -23,9 +25,9 @@ _METADATA = "the App or the token access to the repository"
 class GitHubClient:
     def __init__(self, target: Target, credentials: Credentials, clock: Clock) -> None:
         self.target, self._clock = target, clock
-        self._transport = Transport(target, credentials, clock)
-        self._read = ConditionalReader(self._transport)
-        self.limits = self._transport.limits
+        self._session = GitHubSession(target, credentials, clock)
+        self._read = ConditionalReader(self._session)
+        self.limits = self._session.limits
         self._runner_rights = (
             "the App Administration: write on the repository, or the token the scope repo"
             if target.is_repository
@@ -36,7 +38,7 @@ class GitHubClient:
     async def repositories(self) -> list[Repository]:
         if self.target.is_repository:
             return [await self.repository(self.target.scope)]
-        is_app = isinstance(self._transport.credentials, App)
+        is_app = isinstance(self._session.credentials, App)
         path, field = ("/installation/repositories", "repositories") if is_app else (f"{self.target.path}/repos", None)
         found = await self._read.all(path, field, models.parse_repository, _METADATA)
         return [repository for repository in found if self.target.covers(repository.name)]
@@ -51,6 +53,7 @@ class GitHubClient:
         )
 
     async def runs(self, repository: str, status: str, pace: Pace) -> list[WorkflowRun]:
+        """All runs with this status. Past GitHub's cap, it asks again for runs older than the oldest seen."""
         path, query = f"/repos/{repository}/actions/runs", {"status": status, "exclude_pull_requests": "true"}
         found: dict[int, WorkflowRun] = {}
         while True:
@@ -67,7 +70,7 @@ class GitHubClient:
         return await self._read.one(f"/repos/{repository}/actions/runs/{run_id}", models.parse_run, _ACTIONS)
 
     async def jobs(self, repository: str, run_id: int, pace: Pace | None = None) -> list[Job]:
-        """Those of the run's latest attempt."""
+        """The jobs of the run's latest attempt."""
         parse = partial(models.parse_job, api_url=self.target.api_url, repository=repository)
         return await self._read.all(
             f"/repos/{repository}/actions/runs/{run_id}/jobs", "jobs", parse, _ACTIONS, pace=pace
@@ -78,17 +81,21 @@ class GitHubClient:
         return await self._read.one(f"/repos/{repository}/actions/jobs/{job_id}", parse, _ACTIONS)
 
     async def rerun(self, repository: str, run_id: int, job_id: int | None) -> bool:
-        """Re-runs one job, or else all that failed. False if the run is still, or again, under way."""
-        subject = f"jobs/{job_id}/rerun" if job_id else f"runs/{run_id}/rerun-failed-jobs"
-        reply = await self._transport.call("POST", f"/repos/{repository}/actions/{subject}")
+        """Re-runs one job or, without `job_id`, all failed jobs. Returns False if the run is in progress."""
+        operation: Operation = (
+            rest("POST", f"/repos/{repository}/actions/jobs/{job_id}/rerun")
+            if job_id
+            else lambda api: api.get_repo(repository).get_workflow_run(run_id).rerun_failed_jobs()
+        )
+        reply = await self._session.call(operation, idempotent=False)
         if reply.status != 201 and "already running" not in reply.message:
-            raise denied(reply, "re-running the job", "the App Actions: write, or the token the scope repo")
+            raise permission_error(reply, "re-running the job", "the App Actions: write, or the token the scope repo")
         return reply.status == 201
 
     async def registrations(self, name: str | None = None, repository: str = "") -> list[RegisteredRunner]:
         query = {"name": name} if name else None
         return await self._read.all(
-            self._runners(repository), "runners", models.parse_registration, self._runner_rights, query
+            self._runners_path(repository), "runners", models.parse_registration, self._runner_rights, query
         )
 
     async def groups(self) -> list[RunnerGroup]:
@@ -96,7 +103,10 @@ class GitHubClient:
         return await self._read.all(path, "runner_groups", models.parse_group, self._runner_rights)
 
     async def default_group_admits(self, repository: str) -> bool:
-        """Whether all of the repository's jobs may use that group. If not, a runner of its own would evade a rule."""
+        """Whether every job of the repository may use the default runner group.
+
+        If not, registering a runner on the repository itself would bypass the organization's restrictions.
+        """
         group = next((group for group in await self.groups() if group.id == DEFAULT_GROUP), None)
         if group is None or not group.is_unrestricted:
             return False
@@ -106,7 +116,10 @@ class GitHubClient:
         if name is None:
             return DEFAULT_GROUP
         if self.target.is_repository:
-            message = "Runner groups belong to organizations: remove github.runnerGroup, or name one in github.url."
+            message = (
+                "Runner groups belong to organizations: remove github.runnerGroup, "
+                "or set github.url to an organization."
+            )
             raise GitHubError(Reason.RUNNER_GROUP_NOT_FOUND, message)
         groups = await self.groups()
         for group in groups:
@@ -119,35 +132,43 @@ class GitHubClient:
     async def register(
         self, name: str, labels: list[str], group_id: int = DEFAULT_GROUP, repository: str = ""
     ) -> tuple[int, str]:
-        """Returns the runner's id and its just-in-time config. With `repository`, it is that one's runner alone."""
-        body = {"name": name, "labels": labels, "runner_group_id": group_id}
-        create = partial(
-            self._transport.call,
-            "POST",
-            f"{self._runners(repository)}/generate-jitconfig",
-            body=body,
-            bucket=REGISTRATION,
+        """Returns the runner's id and its just-in-time config. With `repository`, it serves only that repository."""
+        operation: Operation = (
+            self._request_jit_config({"name": name, "labels": labels, "runner_group_id": group_id}, repository)
+            if repository or self.target.is_repository
+            else lambda api: api.get_organization(self.target.owner).create_self_hosted_runner_jitconfig(
+                name, group_id, labels
+            )
         )
+        create = partial(self._session.call, operation, idempotent=False, resource=REGISTRATION)
         reply = await create()
-        if reply.status == 409:  # an earlier answer was lost, and GitHub never repeats a config
+        if reply.status == 409:  # the reply to an earlier attempt was lost, and GitHub hands out a config only once
             for stale in await self.registrations(name, repository):
                 if stale.name == name:
                     await self.deregister(stale.id, repository)
             reply = await create()
         if reply.status in (403, 404):
-            raise denied(reply, "registering a runner", self._runner_rights)
+            raise permission_error(reply, "registering a runner", self._runner_rights)
         if reply.status != 201:
             message = f"GitHub answered {reply.status} ({reply.message}) to registering a runner; check spec.labels."
             raise GitHubError(Reason.REGISTRATION_FAILED, message, reply.status)
         return reply.data["runner"]["id"], reply.data["encoded_jit_config"]
 
     async def deregister(self, runner_id: int, repository: str = "") -> bool:
-        """False if GitHub refuses, as it does while the runner has a job."""
+        """Returns False if the runner has a job, because GitHub then refuses. An unknown runner counts as removed."""
         await self._clock.sleep(self.limits.reserve_write("deregister", self._clock.monotonic()))
-        reply = await self._transport.call("DELETE", f"{self._runners(repository)}/{runner_id}")
+        operation: Operation = (
+            (lambda api: api.get_repo(repository or self.target.scope).remove_self_hosted_runner(runner_id))
+            if repository or self.target.is_repository
+            else lambda api: api.get_organization(self.target.owner).delete_self_hosted_runner(runner_id)
+        )
+        reply = await self._session.call(operation)
         if reply.status not in (204, 404, 422):
-            raise denied(reply, "removing a runner", self._runner_rights)
+            raise permission_error(reply, "removing a runner", self._runner_rights)
         return reply.status != 422
 
-    def _runners(self, repository: str) -> str:
+    def _request_jit_config(self, body: Json, repository: str = "") -> Operation:
+        return rest("POST", f"{self._runners_path(repository)}/generate-jitconfig", body=body)
+
+    def _runners_path(self, repository: str) -> str:
         return f"{f'/repos/{repository}' if repository else self.target.path}/actions/runners"

@@ -1,53 +1,58 @@
-"""Conditional reads. An unchanged answer costs no quota, so each is kept, parsed, beside its ETag."""
+"""Conditional reads. A 304 costs no quota, so each answer is cached, already parsed, with its ETag."""
 
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from cachetools import LRUCache
 
 from warmforge.api.reasons import Reason
 from warmforge.api.values import Json
 from warmforge.github.errors import GitHubError
-from warmforge.github.transport import Reply, Transport
+from warmforge.github.session import GitHubSession, permission_error, rest
 
 PAGE_SIZE = 100
-MAX_REMEMBERED = 20_000  # items; a page counts for as many as it holds
+MAX_CACHED_ITEMS = 20_000  # runs, jobs and so on, summed over all cached pages
 
 T = TypeVar("T")
-# Called before each request. It returns what to call with whether the request used quota.
+# Awaited before each request, to slow the caller down. It returns a callback, which is told if the request used quota.
 Pace = Callable[[], Awaitable[Callable[[bool], None]]]
 
 
-def denied(reply: Reply, doing: str, needs: str) -> GitHubError:
-    message = f"GitHub answered {reply.status} ({reply.message}) to {doing}. Check the name, and grant {needs}."
-    return GitHubError(Reason.PERMISSION_MISSING, message, reply.status)
+class _Cached(NamedTuple):
+    etag: str
+    value: Any
+
+
+def _item_count(cached: _Cached) -> int:
+    return min(1 + (len(cached.value) if isinstance(cached.value, list) else 0), MAX_CACHED_ITEMS)
 
 
 class ConditionalReader:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-        self._remembered: OrderedDict[str, tuple[str, Any, int]] = OrderedDict()
-        self._weight = 0
+    def __init__(self, session: GitHubSession) -> None:
+        self._session = session
+        self._cache: LRUCache[str, _Cached] = LRUCache(MAX_CACHED_ITEMS, _item_count)
 
     async def one(
         self, path: str, parse: Callable[[Any], T], needs: str, query: Json | None = None, pace: Pace | None = None
     ) -> T:
+        """Reads one object. `needs` names the permission to grant, for the error if GitHub refuses."""
         key = f"{path}?{query}"
-        etag, value, _ = self._remembered.get(key, (None, None, 0))
+        etag, value = self._cache.get(key, _Cached("", None))
         account = await pace() if pace else None
-        reply = await self._transport.call("GET", path, query=query, etag=etag)
+        reply = await self._session.call(rest("GET", path, query=query, etag=etag))
         if account:
             account(reply.status != 304)
         if reply.status == 200:
             try:
-                etag, value = reply.headers.get("etag"), parse(reply.data)
+                etag, value = reply.headers.get("etag", ""), parse(reply.data)
             except (KeyError, TypeError, ValueError, AttributeError) as error:
                 message = f"The answer to {path} is not GitHub's ({error!r}); check github.apiUrl."
                 raise GitHubError(Reason.GITHUB_UNAVAILABLE, message) from error
         elif reply.status != 304:
-            raise denied(reply, f"reading {path}", needs)
+            raise permission_error(reply, f"reading {path}", needs)
         if etag:
-            self._remember(key, etag, value)
-        known: T = value  # type: ignore[assignment]  # a 304 only follows a remembered answer
+            self._cache[key] = _Cached(etag, value)
+        known: T = value
         return known
 
     async def all(
@@ -60,6 +65,8 @@ class ConditionalReader:
         pace: Pace | None = None,
         max_pages: int = 1000,
     ) -> list[T]:
+        """Reads every page of a list. `field` is the key that holds the items, or None if the body is the list."""
+
         def parse_page(data: Any) -> list[T]:
             return [parse(item) for item in (data[field] if field else data)]
 
@@ -68,14 +75,7 @@ class ConditionalReader:
             paged = (query or {}) | {"per_page": PAGE_SIZE, "page": number}
             page = await self.one(path, parse_page, needs, paged, pace)
             items += page
-            # Not by the Link header: an unchanged page can have gained a successor.
+            # The Link header is no guide: a page can be unchanged (304) although a next page has appeared.
             if len(page) < PAGE_SIZE:
                 break
         return items
-
-    def _remember(self, key: str, etag: str, value: Any) -> None:
-        weight = 1 + (len(value) if isinstance(value, list) else 0)
-        self._weight += weight - self._remembered.pop(key, ("", None, 0))[2]
-        self._remembered[key] = (etag, value, weight)
-        while self._weight > MAX_REMEMBERED:
-            self._weight -= self._remembered.popitem(last=False)[1][2]

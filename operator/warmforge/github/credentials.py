@@ -38,22 +38,22 @@ def read_credentials(secret_name: str, data: Mapping[str, bytes]) -> Credentials
         if app_id and key:
             raise invalid("holds both github_token and a GitHub App; remove one of them")
         if not re.fullmatch(r"[!#-&(-~]+", token):
-            raise invalid("has a github_token with spaces, quotes or other odd characters; store the token alone")
+            raise invalid("has a github_token with spaces, quotes or other invalid characters; store the token alone")
         return Token(token)
     if not (app_id and key):
         present = ", ".join(sorted(name for name, value in values.items() if value)) or "no values"
         raise invalid(f"needs github_token, or github_app_id and github_app_private_key, but has {present}")
     if not re.fullmatch(r"[\w.]+", app_id, re.ASCII):
-        raise invalid("has a github_app_id with quotes or other odd characters; store the id alone, as UTF-8")
+        raise invalid("has a github_app_id with quotes or other invalid characters; store the id alone, as UTF-8")
     key = key.replace("\\n", "\n").replace("\r\n", "\n")
     if not _is_rsa_key(key):
         raise invalid(
-            "has a github_app_private_key that is no RSA key; store the App's whole .pem file with --from-file"
+            "has a github_app_private_key that is not an RSA key; store the App's whole .pem file with --from-file"
         )
     installation = values.get("github_app_installation_id")
     if installation and not re.fullmatch(r"[0-9]{1,18}", installation):
         raise invalid(
-            "has a github_app_installation_id that is no number; correct it, or remove it to have it looked up"
+            "has a github_app_installation_id that is not a number; correct it, or remove it to have it looked up"
         )
     return App(app_id, key, int(installation) if installation else None)
 

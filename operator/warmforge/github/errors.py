@@ -1,4 +1,4 @@
-"""What can go wrong with GitHub, each as a cause that says what to fix."""
+"""The error of a failed call to GitHub. Its cause appears in the pool's conditions, and says what to fix."""
 
 from warmforge.api.reasons import Cause, Reason
 
@@ -15,7 +15,7 @@ class GitHubError(Exception):
 
 
 def as_github_error(error: Exception) -> GitHubError:
-    """One pool's odd address, or one odd answer, must not stop the operator and with it every other pool."""
+    """Wraps any exception, so that one pool's malformed URL or unexpected answer cannot crash the operator."""
     if isinstance(error, GitHubError):
         return error
     message = f"Talking to GitHub failed with {type(error).__name__}: {error}. Check github.url and github.apiUrl."

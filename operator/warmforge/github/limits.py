@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 
+# Resources: GitHub keeps a separate hourly quota for each.
 CORE = "core"
 REGISTRATION = "actions_runner_registration"
 # GitHub allows 180 writes a minute on one route, and 10,000 registrations an hour.
 WRITES_PER_MINUTE = 150
 WRITE_BURST = 25
-_UNSPECIFIED_WAIT = 60.0
+_UNSPECIFIED_WAIT = 60.0  # after a refusal with no Retry-After; doubles with each further refusal
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,12 +22,13 @@ class Quota:
 
 @dataclass(slots=True)
 class TokenBucket:
-    """A token bucket that may go into debt, so that callers queue up in order."""
+    """A token bucket that may go into debt: each caller that must wait gets a later slot than the caller before."""
 
     _debt: float = 0.0
     _at: float = 0.0
 
     def wait(self, rate: float, burst: float, now: float) -> float:
+        """Seconds until a token is free, given `rate` tokens a second and room for `burst`."""
         self._debt, self._at = max(0.0, self._debt - (now - self._at) * rate), now
         return max(0.0, self._debt + 1 - burst) / rate
 
@@ -37,37 +39,39 @@ class TokenBucket:
 @dataclass(slots=True)
 class RateLimits:
     quotas: dict[str, Quota] = field(default_factory=dict)
-    _paused_until: float = 0.0  # by a secondary limit, which covers every bucket
+    _paused_until: float = 0.0  # by a secondary limit, which covers every resource
     _refusals: int = 0
     _writes: dict[str, TokenBucket] = field(default_factory=dict)
 
-    def wait(self, bucket: str, now: float) -> float:
-        quota = self.quotas.get(bucket)
+    def wait(self, resource: str, now: float) -> float:
+        """Seconds until GitHub takes requests for this resource again."""
+        quota = self.quotas.get(resource)
         refilled_at = quota.resets_at if quota and quota.remaining == 0 else 0.0
         return max(0.0, self._paused_until - now, refilled_at - now)
 
     def hourly(self, now: float) -> Quota | None:
-        """Full again once its hour is over, even if nothing was asked since."""
+        """The core quota. It counts as full after its reset time, even before a new answer confirms that."""
         quota = self.quotas.get(CORE)
         return replace(quota, remaining=quota.limit) if quota and now >= quota.resets_at else quota
 
     def reserve_write(self, route: str, now: float) -> float:
-        """Books a turn to create or delete a runner, and returns how long to wait for it."""
+        """Reserves a slot to create or delete a runner, and returns the seconds to wait for that slot."""
         if not self.quotas:
             return 0.0  # GitHub Enterprise Server has no limits unless its admin sets them
-        turns = self._writes.setdefault(route, TokenBucket())
-        wait = turns.wait(WRITES_PER_MINUTE / 60, WRITE_BURST, now)
-        turns.spend()
+        bucket = self._writes.setdefault(route, TokenBucket())
+        wait = bucket.wait(WRITES_PER_MINUTE / 60, WRITE_BURST, now)
+        bucket.spend()
         return wait
 
     def registrations_within(self, seconds: float, now: float) -> int | None:
+        """How many runners can register in the next `seconds`, or None if there is no limit."""
         if not self.quotas:
             return None
         paced, quota = int(WRITES_PER_MINUTE * seconds / 60), self.quotas.get(REGISTRATION)
         return min(paced, quota.remaining) if quota and quota.resets_at > now + seconds else paced
 
     def observe(self, status: int, headers: Mapping[str, str], message: str, now: float) -> bool:
-        """Notes an answer, and tells whether it was a refusal for going too fast."""
+        """Updates the limits from an answer. Returns whether the answer is a rate-limit refusal."""
         quota = _quota(headers, now)
         if quota:
             self.quotas[headers.get("x-ratelimit-resource", CORE)] = quota

@@ -7,7 +7,7 @@ from functools import lru_cache
 from warmforge.api.values import Json, parse_time
 from warmforge.model import Job
 
-# A run's status says nothing of its jobs': one can be queued while a sibling runs or waits for approval.
+# A run in any of these states can have a queued job, for example while another of its jobs waits for approval.
 UNFINISHED = ("queued", "in_progress", "waiting", "pending")
 
 
@@ -24,7 +24,7 @@ class RunnerGroup:
     id: int
     name: str
     allows_public_repositories: bool
-    is_unrestricted: bool  # to neither chosen repositories nor chosen workflows
+    is_unrestricted: bool  # not limited to selected repositories or workflows
     visibility: str = "all"  # or "selected" repositories, or "private" ones
 
 
@@ -45,9 +45,11 @@ class WorkflowRun:
 
 @dataclass(frozen=True, slots=True)
 class NewestRuns:
-    fingerprint: int  # changes when one of them does
+    """A summary of the first page of a repository's runs."""
+
+    fingerprint: int  # changes when a run appears, changes status or is re-run
     unfinished: frozenset[int]
-    whole: bool  # the repository has no older ones
+    whole: bool  # this page holds all of the repository's runs
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +104,7 @@ def _labels(labels: tuple[str, ...]) -> frozenset[str]:
 
 
 def parse_job(data: Json, api_url: str, repository: str) -> Job:
-    # A job that still waits can carry a runner's id, and one that never ran an id of 0.
+    # A queued job can already name a runner, and a job that never ran has runner_id 0. Neither has a runner.
     has_runner = data["status"] in ("in_progress", "completed") and bool(
         data.get("runner_id") and data.get("runner_name")
     )

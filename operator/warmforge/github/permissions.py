@@ -5,35 +5,38 @@ from dataclasses import dataclass
 
 from warmforge.github import models
 from warmforge.github.client import GitHubClient
-from warmforge.github.conditional import denied
 from warmforge.github.credentials import App
 from warmforge.github.limits import REGISTRATION
 from warmforge.github.models import RunnerGroup
+from warmforge.github.session import permission_error
 
 
 @dataclass(frozen=True, slots=True)
 class CredentialRights:
-    """A fine-grained token has neither, because GitHub does not tell its permissions."""
+    """Both fields are None for a fine-grained token, whose permissions GitHub does not reveal."""
 
-    permissions: Mapping[str, str] | None  # an App's
-    scopes: frozenset[str] | None  # a classic token's
+    permissions: Mapping[str, str] | None  # of an App
+    scopes: frozenset[str] | None  # of a classic token
 
 
 class PermissionChecker(GitHubClient):
     async def grants(self) -> CredentialRights:
-        """Raises if GitHub refuses the credential."""
-        reply = await self._transport.call("GET", "/rate_limit")  # free, and open to any credential
-        if isinstance(self._transport.credentials, App):
-            return CredentialRights(self._transport.app_permissions, None)
+        """What GitHub has granted to the credential. Raises GitHubError if GitHub refuses the credential."""
+        reply = await self._session.call(lambda api: api.requester.get_rate_limits())  # costs no quota
+        if isinstance(self._session.credentials, App):
+            return CredentialRights(self._session.app_permissions, None)
         scopes = reply.headers.get("x-oauth-scopes")
         return CredentialRights(None, None if scopes is None else frozenset(scopes.replace(",", " ").split()))
 
     async def try_registering(self) -> None:
-        """Asks for a runner with no name and no label. Only a caller with the right is told that this is invalid."""
-        path = f"{self._runners('')}/generate-jitconfig"
-        reply = await self._transport.call("POST", path, body={"labels": []}, bucket=REGISTRATION)
+        """Raises if the credential may not register runners.
+
+        The request is invalid on purpose. GitHub checks the permission first (403 or 404), and the body after (422).
+        """
+        operation = self._request_jit_config({"labels": []})
+        reply = await self._session.call(operation, idempotent=False, resource=REGISTRATION)
         if reply.status in (403, 404):
-            raise denied(reply, "registering a runner", self._runner_rights)
+            raise permission_error(reply, "registering a runner", self._runner_rights)
 
     async def selected_repositories(self, group: RunnerGroup) -> set[str]:
         path = f"{self.target.path}/actions/runner-groups/{group.id}/repositories"

@@ -1,36 +1,51 @@
-"""Authenticated REST calls through PyGithub, off the event loop.
-
-PyGithub's own throttle and retries are off: they sleep for up to an hour, and repeat POSTs.
-"""
+"""Sends one request through PyGithub, off the event loop, and accounts for it in the rate limits and the log."""
 
 import asyncio
 import json
+import logging
+import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-import tenacity
-from github import Auth, Github
+import structlog
+from github import Auth, Github, GithubIntegration
+from github.Requester import Requester
 
 from warmforge.api.reasons import Reason
-from warmforge.api.target import Target
 from warmforge.api.values import Json
 from warmforge.clock import Clock
-from warmforge.github.credentials import App, Credentials, Token
+from warmforge.github.credentials import App
 from warmforge.github.errors import GitHubError
 from warmforge.github.limits import CORE, RateLimits
 
 THREADS = 8
-TOKEN_LIFE = 50 * 60  # GitHub's last an hour
-_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+_CLIENT_OPTIONS: Json = {
+    "user_agent": "warmforge",
+    "api_version": "2022-11-28",
+    "lazy": True,  # otherwise get_repo() and the like each cost a request
+    # PyGithub's own retries and throttle are off: they sleep for up to an hour, and repeat POSTs.
+    "retry": None,
+    "seconds_between_requests": None,
+    "seconds_between_writes": None,
+}
+_MEDIA_TYPE = "application/vnd.github+json"
+_MANIFEST_CODE = re.compile(r"(?<=^/app-manifests/)[^/]+")  # a secret: it can be traded for the App's private key
+
+# Filtered by the standard library's level, or commands that never configure structlog would print every request.
+log = structlog.wrap_logger(logging.getLogger(__name__))
+
+# Makes exactly one request with PyGithub, such as `lambda api: api.get_user("acme")`.
+Operation = Callable[[Github], object]
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
     status: int
-    headers: Mapping[str, str]
+    headers: Mapping[str, str]  # names in lower case
     data: Any
 
     @property
@@ -38,131 +53,133 @@ class Reply:
         return str(self.data.get("message", "")) if isinstance(self.data, dict) else ""
 
 
-def _unavailable(error: BaseException) -> bool:
-    return isinstance(error, GitHubError) and error.cause.reason is Reason.GITHUB_UNAVAILABLE
+@dataclass(slots=True)
+class _Exchange:
+    method: str = ""
+    path: str = ""
+    response: tuple[int, Json, str] | None = None  # status, headers and body
+
+
+class _Recorder:
+    """Captures the raw response behind a PyGithub method.
+
+    What those methods return is not enough: a delete drops the rate-limit headers, and a re-run gives only a bool.
+    """
+
+    def __init__(self, requester: Requester) -> None:
+        self._send, self._exchange = requester.requestJson, _Exchange()
+        requester.requestJson = self._record  # type: ignore[method-assign]
+
+    def run(self, operation: Callable[[], object], exchange: _Exchange) -> None:
+        self._exchange = exchange
+        try:
+            operation()
+        except Exception:
+            if exchange.response is None:  # otherwise PyGithub only objects to an answer that the caller will judge
+                raise
+
+    def _record(
+        self,
+        verb: str,
+        url: str,
+        parameters: Json | None = None,
+        headers: Json | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> tuple[int, Json, str]:
+        self._exchange.method, self._exchange.path = verb, url
+        headers = (headers or {}) | {"Accept": _MEDIA_TYPE}  # some methods ask for a preview of the API
+        self._exchange.response = self._send(verb, url, parameters, headers, *args, **kwargs)
+        return self._exchange.response
+
+
+class _ThreadClient:
+    """PyGithub's clients are not thread-safe, so each thread has its own."""
+
+    def __init__(self, api_url: str, token: str | None) -> None:
+        self.token = token
+        self.api = Github(auth=Auth.Token(token) if token else None, base_url=api_url, **_CLIENT_OPTIONS)
+        self.recorder = _Recorder(self.api.requester)
 
 
 class Transport:
-    def __init__(self, target: Target, credentials: Credentials | None, clock: Clock) -> None:
-        self.target = target
-        self.credentials = credentials
-        self._clock = clock
+    """Raises GitHubError for a rate limit, a 5xx or no answer, and returns every other reply. It never retries."""
+
+    def __init__(self, api_url: str, clock: Clock) -> None:
         self.limits = RateLimits()
-        self.app_permissions: Mapping[str, str] = {}  # those of the latest installation token
+        self._api_url, self._clock = api_url, clock
         self._threads = ThreadPoolExecutor(THREADS, "github")
-        self._per_thread = threading.local()  # a PyGithub client is not thread-safe
-        self._token_lock = asyncio.Lock()
-        self._token = ""
-        self._token_expires = 0.0
+        self._per_thread = threading.local()
 
-    async def call(
-        self,
-        verb: str,
-        path: str,
-        *,
-        query: Json | None = None,
-        body: Json | None = None,
-        etag: str | None = None,
-        bucket: str = CORE,
-    ) -> Reply:
-        """Returns any answer but a refused credential, a 5xx or a rate limit, which it raises."""
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(_unavailable),
-            stop=tenacity.stop_after_attempt(1 if verb == "POST" else 3),
-            wait=tenacity.wait_random_exponential(0.2),
-            sleep=self._clock.sleep,
-            reraise=True,
-        )
+    async def send(self, token: str | None, operation: Operation, resource: str = CORE) -> Reply:
+        """`resource` names the quota that the request counts against."""
 
-        async def attempt() -> Reply:
-            return await self._send(verb, path, await self._bearer(), query, body, etag, bucket)
+        def request(exchange: _Exchange) -> None:
+            client = self._client_of_thread(token)
+            client.recorder.run(lambda: operation(client.api), exchange)
 
-        reply: Reply = await retrying(attempt)
-        if reply.status == 401 and isinstance(self.credentials, App):
-            self._token_expires = 0.0
-            reply = await retrying(attempt)
-        if reply.status == 401 and self.credentials:
-            raise self._refused(reply, "Store a token that has not expired or been revoked.")
-        return reply
+        return await self._send(request, resource)
 
-    async def _bearer(self) -> str:
-        if self.credentials is None:
-            return ""
-        if isinstance(self.credentials, Token):
-            return self.credentials.value
-        async with self._token_lock:
-            if self._clock.monotonic() >= self._token_expires:
-                self._token = await self._installation_token(self.credentials)
-                self._token_expires = self._clock.monotonic() + TOKEN_LIFE
-            return self._token
+    async def send_as_app(self, app: App, operation: Callable[[GithubIntegration], object]) -> Reply:
+        """Authenticates as the App itself, with a JWT that PyGithub signs."""
 
-    async def _installation_token(self, app: App) -> str:
-        jwt = await asyncio.to_thread(Auth.AppAuth(app.id, app.private_key).create_jwt)
+        def request(exchange: _Exchange) -> None:
+            auth = Auth.AppAuth(app.id, app.private_key)
+            with closing(GithubIntegration(auth=auth, base_url=self._api_url, **_CLIENT_OPTIONS)) as integration:
+                _Recorder(integration.requester).run(lambda: operation(integration), exchange)
 
-        async def as_app(verb: str, path: str, if_absent: str) -> Any:
-            reply = await self._send(verb, path, jwt)
-            if reply.status == 401:
-                raise self._refused(reply, "Check that github_app_private_key is a current key of github_app_id.")
-            if reply.status >= 300:
-                message = f"GitHub App {app.id} {if_absent} (GitHub answered {reply.status} {reply.message})."
-                raise GitHubError(Reason.APP_NOT_INSTALLED, message)
-            return reply.data
+        return await self._send(request, CORE)
 
-        installation = app.installation_id
-        if installation is None:
-            absent = f"is not installed on {self.target.scope}: install it there, or correct github.url"
-            installation = (await as_app("GET", f"{self.target.path}/installation", absent))["id"]
-        absent = f"cannot use installation {installation}: correct or remove github_app_installation_id"
-        issued = await as_app("POST", f"/app/installations/{installation}/access_tokens", absent)
-        self.app_permissions = issued.get("permissions") or {}
-        return str(issued["token"])
+    def _client_of_thread(self, token: str | None) -> _ThreadClient:
+        client: _ThreadClient | None = getattr(self._per_thread, "client", None)
+        if client is None or client.token != token:
+            if client:
+                client.api.close()
+            client = self._per_thread.client = _ThreadClient(self._api_url, token)
+        return client
 
-    def _refused(self, reply: Reply, fix: str) -> GitHubError:
-        message = f"GitHub refused the credential in Secret {self.target.secret_name} ({reply.message}). {fix}"
-        return GitHubError(Reason.CREDENTIAL_REFUSED, message, reply.status)
-
-    async def _send(
-        self,
-        verb: str,
-        path: str,
-        bearer: str,
-        query: Json | None = None,
-        body: Json | None = None,
-        etag: str | None = None,
-        bucket: str = CORE,
-    ) -> Reply:
+    async def _send(self, request: Callable[[_Exchange], None], resource: str) -> Reply:
         limited = GitHubError(Reason.RATE_LIMITED, "GitHub's rate limit is reached; calls resume when it allows them.")
-        if self.limits.wait(bucket, self._clock.monotonic()):
+        began, exchange = self._clock.monotonic(), _Exchange()
+        if self.limits.wait(resource, began):
             raise limited
-        headers = _HEADERS | ({"Authorization": f"Bearer {bearer}"} if bearer else {})
-        headers |= {"If-None-Match": etag} if etag else {}
-        loop = asyncio.get_running_loop()
-        reply = await loop.run_in_executor(self._threads, self._request, verb, path, query, headers, body)
+        try:
+            reply = await asyncio.get_running_loop().run_in_executor(self._threads, self._fetch, request, exchange)
+        except GitHubError:
+            self._log(exchange, began)
+            raise
+        self._log(exchange, began)
         if self.limits.observe(reply.status, reply.headers, reply.message, self._clock.monotonic()):
             raise limited
         if reply.status >= 500:
-            message = f"{self.target.api_url} answers {reply.status}; the operator keeps trying."
+            message = f"{self._api_url} answers {reply.status}; the operator keeps trying."
             raise GitHubError(Reason.GITHUB_UNAVAILABLE, message, reply.status)
         return reply
 
-    def _request(self, verb: str, path: str, query: Json | None, headers: Json, body: Json | None) -> Reply:
-        if not hasattr(self._per_thread, "client"):
-            self._per_thread.client = Github(
-                base_url=self.target.api_url,
-                user_agent="warmforge",
-                retry=None,
-                seconds_between_requests=None,
-                seconds_between_writes=None,
-            )
+    def _fetch(self, request: Callable[[_Exchange], None], exchange: _Exchange) -> Reply:
         try:
-            status, received, text = self._per_thread.client.requester.requestJson(verb, path, query, headers, body)
-        except (OSError, RuntimeError) as error:  # requests' errors, and PyGithub's for odd redirects
-            message = f"Cannot reach {self.target.api_url} ({type(error).__name__}); check github.url and the network."
+            request(exchange)
+        except (OSError, RuntimeError) as error:  # from the requests library, or from PyGithub for a bad redirect
+            message = f"Cannot reach {self._api_url} ({type(error).__name__}); check github.url and the network."
             raise GitHubError(Reason.GITHUB_UNAVAILABLE, message) from error
+        assert exchange.response is not None, "the operation made no request"
+        status, headers, text = exchange.response
         try:
-            return Reply(status, received, json.loads(text) if text else None)
+            return Reply(status, headers, json.loads(text) if text else None)
         except ValueError:
             if status < 400:
-                message = f"{self.target.api_url} does not answer in JSON; check github.url and github.apiUrl."
+                message = f"{self._api_url} does not answer in JSON; check github.url and github.apiUrl."
                 raise GitHubError(Reason.GITHUB_UNAVAILABLE, message) from None
-            return Reply(status, received, None)
+            return Reply(status, headers, None)
+
+    def _log(self, exchange: _Exchange, began: float) -> None:
+        status, headers, _ = exchange.response or (None, {}, "")
+        left = headers.get("x-ratelimit-remaining", "")
+        log.debug(
+            "called GitHub",
+            method=exchange.method,
+            path=_MANIFEST_CODE.sub("CODE", exchange.path),
+            status=status,
+            seconds=round(self._clock.monotonic() - began, 3),
+            quota_left=int(left) if left.isdecimal() else None,
+        )

@@ -1,1 +1,1 @@
-"""Logs."""
+"""Logs, metrics, and the formatting of text for people."""

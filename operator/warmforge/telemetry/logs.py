@@ -7,7 +7,9 @@ import structlog
 
 
 def configure(level: str = "info") -> None:
+    """`level` applies to Warmforge's own lines. Libraries stay at warning: PyGithub's debug lines hold tokens."""
     stamps: list[structlog.typing.Processor] = [
+        structlog.contextvars.merge_contextvars,  # such as the pool, pod and job that the current task works on
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),
     ]

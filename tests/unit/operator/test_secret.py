@@ -42,7 +42,7 @@ def test_an_installation_id_is_read():
         ({"token": b"s3cret"}, "but has token"),
         ({"github_token": b"\n"}, "needs github_token"),
         ({"github_token": b"Bearer s3cret"}, "token alone"),
-        ({"github_token": "s3cret".encode("utf-16")}, "odd characters"),
+        ({"github_token": "s3cret".encode("utf-16")}, "invalid characters"),
         ({"github_token": b'"s3cret"'}, "quotes"),
         (APP | {"github_app_id": b'"12"'}, "id alone"),
         ({"github_app_id": b"12"}, "github_app_private_key"),
