@@ -2,16 +2,18 @@
 
 import asyncio
 import contextlib
+from unittest.mock import AsyncMock
 
 import pytest
 from aiohttp import web
 
+from tests.support.manual_clock import ManualClock
 from tests.support.rig import free_port
 from warmforge.clock import Clock
 from warmforge.protocol.messages import HEARTBEAT_PATH, Instruction
 from warmforge.protocol.pod import TOKEN_AUDIENCE
 from warmforge.server.agents import agent_app
-from warmforge.server.authentication import REVIEWS_PER_ADDRESS, PodAuthenticator
+from warmforge.server.authentication import REVIEW_LIFE, REVIEWS_PER_ADDRESS, PodAuthenticator
 from warmforge.server.listener import PortLimits, serving
 
 pytestmark = pytest.mark.timeout(60)
@@ -131,6 +133,17 @@ async def test_made_up_tokens_take_one_callers_share_of_reviews_and_only_while_t
         for _, writer in flood:
             writer.close()
         await until(lambda: not parts.reviews)
+
+
+async def test_a_token_is_reviewed_again_only_when_its_review_has_expired():
+    clock, cluster = ManualClock(), SlowParts()
+    cluster.create = AsyncMock(wraps=cluster.create)
+    authenticator, reviews = PodAuthenticator(cluster, clock), []
+    for seconds in (0, REVIEW_LIFE - 1, 2):
+        await clock.advance(seconds)
+        assert (await authenticator.identify("pod", "127.0.0.1")).name == "pod"
+        reviews.append(cluster.create.await_count)
+    assert reviews == [1, 1, 2]
 
 
 async def test_a_pod_has_one_call_at_a_time_which_outlasts_a_flood_and_its_caller():
