@@ -1,7 +1,7 @@
 """Starts tasks and stream servers so that the garbage collector cannot end them.
 
-The event loop does not hold a waiting task, and asyncio's servers let go of a handler once its client has closed its
-input. Lint allows no other way to start either, apart from a TaskGroup.
+The event loop keeps only a weak reference to a task, and asyncio's servers drop their reference to a handler once the
+client has closed its side. So lint allows only these functions, or a TaskGroup, to start a task or a server.
 """
 
 import asyncio

@@ -23,7 +23,7 @@ _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 
 class ClusterError(Exception):
-    """A refusal by the API server, or with status 0 no answer from it."""
+    """An error status from the API server. Status 0 means that there was no HTTP answer, such as after a timeout."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -31,7 +31,7 @@ class ClusterError(Exception):
 
     @property
     def lacks_right(self) -> bool:
-        """Quotas and admission rules answer 403 too."""
+        """Whether RBAC refused the call. The status is not enough: quotas and admission rules answer 403 too."""
         return self.status == 403 and ' resource "' in str(self) and " cannot " in str(self)
 
 
@@ -88,11 +88,11 @@ class Cluster:
         return [item async for page in self.pages(kind, selector) for item in page["items"]]
 
     async def create(self, kind: ResourceKind, body: Json) -> Json:
-        # Strict, or a misspelt field in a podTemplate would be dropped in silence.
+        # Strict, or a misspelt field in a podTemplate would be silently dropped.
         return await self._call("POST", f"{self._path(kind)}?fieldValidation=Strict", body)
 
     async def dry_run_create(self, kind: ResourceKind, body: Json) -> Json:
-        """What `create` would store, after admission and quotas. Nothing is stored."""
+        """Returns what `create` would store, after admission and quotas. Nothing is stored."""
         return await self._call("POST", f"{self._path(kind)}?fieldValidation=Strict&dryRun=All", body)
 
     async def dry_run_patch(self, kind: ResourceKind, name: str, body: Json) -> Json | None:

@@ -8,16 +8,16 @@ from warmforge.clock import Clock
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster
 
-AFTERMATH = 60  # time for Helm to remove the operator; a pool that outlives it then serves the next one
+UNINSTALL_SECONDS = 60  # for Helm to remove the operator; then the drain expires, so a reinstall can use the pools
 POLL = 1.0
 
 
 async def drain(cluster: Cluster, timeout: float, say: Callable[[str], None], clock: Clock) -> None:  # noqa: ASYNC109
     deadline = clock.monotonic() + timeout
-    await _mark_pools(cluster, clock() + timeout + AFTERMATH)
+    await _mark_pools(cluster, clock() + timeout + UNINSTALL_SECONDS)
     waiting_for = None
     while True:
-        # The operator lets go of a draining pool once its pods, records and registrations are dealt with.
+        # The operator removes its finalizer once a pool's pods and runners are gone and its records are complete.
         held = [
             pool
             for pool in await cluster.items(kinds.POOLS)
@@ -31,8 +31,8 @@ async def drain(cluster: Cluster, timeout: float, say: Callable[[str], None], cl
             say(f"Waiting for {waiting_for} runner pods.")
         await clock.sleep(POLL)
     for pod in pods:
-        say(await _leave(cluster, pod))
-    await _mark_pools(cluster, clock() + AFTERMATH, release=True)
+        say(await _delete_or_orphan(cluster, pod))
+    await _mark_pools(cluster, clock() + UNINSTALL_SECONDS, release=True)
     say(f"Stopped waiting after {timeout:.0f} s." if pods else "No runner pod is left.")
 
 
@@ -46,11 +46,11 @@ async def _mark_pools(cluster: Cluster, until: float, *, release: bool = False) 
         await cluster.patch(kinds.POOLS, pool["metadata"]["name"], {"metadata": metadata})
 
 
-async def _leave(cluster: Cluster, pod: Json) -> str:
+async def _delete_or_orphan(cluster: Cluster, pod: Json) -> str:
     name, state = pod["metadata"]["name"], pod["metadata"]["labels"].get(names.STATE)
     if state == "starting":
         await cluster.delete(kinds.PODS, name)
         return f"Deleted pod {name}, which had not registered."
-    # Without an owner it outlives its pool, so a build that is under way can finish.
+    # A pod with no owner outlives its pool, so a build in progress can finish.
     await cluster.patch(kinds.PODS, name, {"metadata": {"ownerReferences": None}})
     return f"Left pod {name} ({state}). Once it has ended: kubectl -n {cluster.namespace} delete pod {name}"

@@ -1,4 +1,7 @@
-"""One active operator per namespace. The client library's own election loses its renewal after a disconnect."""
+"""Leader election: the operator that holds the namespace's Lease is active, and any other is a standby.
+
+The kubernetes client's own election is not used, because after a disconnect it stops renewing while the leader runs on.
+"""
 
 from typing import NoReturn
 
@@ -10,7 +13,7 @@ from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.cluster.kinds import LEASES
 
 NAME = "warmforge"
-DURATION = 15
+DURATION = 15  # a standby takes over once the Lease has not changed for this long
 RENEW_DEADLINE = 10  # the holder stops this long after its last renewal, well before anyone may take over
 RETRY = 1
 
@@ -29,14 +32,17 @@ class Lease:
         self._version = ""
 
     async def acquire(self) -> None:
+        """Returns once this operator holds the Lease."""
         seen_version, seen_at = "", 0.0
         while True:
             try:
                 lease = await self._cluster.get(LEASES, NAME)
                 if lease is None:
-                    self._keep(await self._cluster.create(LEASES, {"metadata": {"name": NAME}, "spec": self._held()}))
+                    self._note_version(
+                        await self._cluster.create(LEASES, {"metadata": {"name": NAME}, "spec": self._spec_as_holder()})
+                    )
                     return
-                # Expiry is timed here, from when the Lease last changed, so the two clocks need not agree.
+                # Expiry counts from when we saw the Lease change, so the holder's clock need not agree with ours.
                 if lease["metadata"]["resourceVersion"] != seen_version:
                     if not seen_version:
                         log.info("waiting for the lease", holder=lease["spec"].get("holderIdentity"))
@@ -46,7 +52,7 @@ class Lease:
                     or self._clock.monotonic() - seen_at > DURATION
                 ):
                     self._version = seen_version
-                    await self._write(self._held())
+                    await self._write(self._spec_as_holder())
                     return
             except ClusterError as error:
                 if error.status in (401, 403, 404):
@@ -54,6 +60,7 @@ class Lease:
             await self._clock.sleep(RETRY)
 
     async def hold(self) -> NoReturn:
+        """Keeps renewing the Lease. Raises LeaseLost when that fails, and the operator must then stop."""
         while True:
             try:
                 async with self._clock.timeout(RENEW_DEADLINE):
@@ -74,7 +81,7 @@ class Lease:
     async def _renew(self) -> bool:
         try:
             try:
-                await self._write(self._held())
+                await self._write(self._spec_as_holder())
             except ClusterError as error:
                 if error.status != 409:
                     raise
@@ -82,14 +89,14 @@ class Lease:
                 lease = await self._cluster.get(LEASES, NAME)
                 if lease is None or lease["spec"].get("holderIdentity") != self._holder:
                     raise LeaseLost(f"Another operator holds the Lease {NAME}.") from None
-                self._keep(lease)
-                await self._write(self._held())
+                self._note_version(lease)
+                await self._write(self._spec_as_holder())
         except ClusterError as error:
             log.warning("cannot renew the lease", error=str(error))
             return False
         return True
 
-    def _held(self) -> Json:
+    def _spec_as_holder(self) -> Json:
         now = precise_timestamp(self._clock())
         return {"holderIdentity": self._holder, "leaseDurationSeconds": DURATION, "renewTime": now}
 
@@ -97,7 +104,7 @@ class Lease:
         lease = await self._cluster.patch(LEASES, NAME, {"metadata": {"resourceVersion": self._version}, "spec": spec})
         if lease is None:
             raise LeaseLost(f"The Lease {NAME} was deleted.")
-        self._keep(lease)
+        self._note_version(lease)
 
-    def _keep(self, lease: Json) -> None:
+    def _note_version(self, lease: Json) -> None:
         self._version = lease["metadata"]["resourceVersion"]

@@ -1,4 +1,4 @@
-"""What the operator leaves in the cluster, as the commands read it."""
+"""The state that the operator stores in the cluster, for commands such as `status` and `why` to read."""
 
 import base64
 import gzip
@@ -15,11 +15,11 @@ from warmforge.clock import Clock
 from warmforge.cluster import kinds, lease
 from warmforge.cluster.client import Cluster, ClusterError
 
-_SILENCE = 4 * lease.DURATION  # leaves room for a laptop's clock
+_ACTIVE_AFTER_RENEWAL = 4 * lease.DURATION  # generous, because the clock of the user's machine may be off
 
 
 async def read_pools(cluster: Cluster) -> dict[str, tuple[PoolSpec | None, PoolStatus]]:
-    """By name. The spec is None if it cannot be read, and then the status says why."""
+    """Pools by name. The spec is None if it cannot be read, and then the status says why."""
     try:
         items = await cluster.items(kinds.POOLS)
     except ClusterError as error:
@@ -42,9 +42,9 @@ async def read_records(cluster: Cluster) -> list[tuple[JobSpec, JobStatus]]:
 
 
 async def read_usage(cluster: Cluster) -> dict[str, Month]:
-    """By month, such as 2026-12. The operator saves them every 30 seconds."""
+    """Usage totals by month, such as 2026-12. The operator saves them every 30 seconds."""
     months: dict[str, Month] = {}
-    # A month that is being archived stands twice, with the same totals.
+    # A month that is being archived is in two ConfigMaps, with the same totals.
     for item in await cluster.items(kinds.CONFIG_MAPS, usage.LABEL):
         try:
             months |= Ledger.load(item.get("data", {}).get(usage.KEY, "")).months
@@ -65,7 +65,7 @@ async def read_published_queue(cluster: Cluster) -> PublishedQueue:
         )
     except (KeyError, ValueError, OSError, EOFError):
         raise ClusterError(
-            0, f"ConfigMap {published_queue.NAME} cannot be read. Restart the operator, which writes it anew."
+            0, f"ConfigMap {published_queue.NAME} cannot be read. Restart the operator, which rewrites it."
         ) from None
 
 
@@ -78,4 +78,4 @@ async def publish_queue(cluster: Cluster, seen: PublishedQueue) -> None:
 
 async def operator_is_active(cluster: Cluster, clock: Clock) -> bool:
     held = (await cluster.get(kinds.LEASES, lease.NAME) or {}).get("spec", {})
-    return bool(held.get("holderIdentity")) and clock() - parse_time(held.get("renewTime")) < _SILENCE
+    return bool(held.get("holderIdentity")) and clock() - parse_time(held.get("renewTime")) < _ACTIVE_AFTER_RENEWAL

@@ -1,1 +1,1 @@
-"""The view of unfinished GitHub jobs, and when to poll what."""
+"""GitHub's queue of jobs as the operator knows it, from webhooks and from polling."""

@@ -1,4 +1,8 @@
-"""The link to one organization or repository: its Secret, its health, and the polling of its jobs."""
+"""The connection to one organization or repository, shared by all pools with the same URL and Secret.
+
+It rereads the Secret, checks that GitHub accepts the credential, lists runners, groups and repositories, and runs the
+poller.
+"""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -21,7 +25,7 @@ from warmforge.model import Job
 from warmforge.queue.poller import Poller
 from warmforge.queue.view import JobView
 
-SECRET_INTERVAL = 3  # read, not watched: a watch would need the right to list every Secret
+SECRET_INTERVAL = 3  # the Secret is polled, because a watch would need the right to list every Secret
 CHECK_INTERVAL = 60
 
 log = structlog.get_logger(__name__)
@@ -62,13 +66,13 @@ class GitHubConnection:
         return self._client
 
     def blocker(self, pool: GitHub) -> Cause | None:
-        """Why this pool could not register a runner."""
+        """Why this pool cannot register runners, or None if it can."""
         group = self._groups.get(pool.runner_group, Cause(Reason.CONNECTING, "Looking up the runner group."))
         return self._problem or (group if isinstance(group, Cause) else None)
 
     def polling_problem(self, pool: GitHub) -> Cause | None:
         if self._poller and self._poller.paused_until > self._clock.monotonic():
-            message = "Polling waits, to keep the rest of the hour's quota for running jobs. Webhooks still work."
+            message = "Polling is paused, to keep the rest of the hour's quota for running jobs. Webhooks still work."
             return Cause(Reason.RATE_LIMITED, message)
         for name, watched in self._poller.watched.items() if self._poller else ():
             if watched.problem and (not pool.only_repositories or name in pool.only_repositories):
@@ -77,6 +81,7 @@ class GitHubConnection:
         return None
 
     def complete(self, pool: GitHub) -> bool:
+        """Whether all of the pool's repositories were polled recently, so that a job not in the view is gone."""
         return self._repositories_known and self._poller is not None and self._poller.complete(pool.only_repositories)
 
     def group_id(self, pool: GitHub) -> int:
@@ -87,6 +92,7 @@ class GitHubConnection:
         return group
 
     def wants(self, repository: str) -> bool:
+        """Whether any pool on this connection serves the repository."""
         listed = any(not pool.only_repositories or repository in pool.only_repositories for pool in self._pools)
         return listed and self.target.covers(repository)
 
@@ -158,10 +164,10 @@ class GitHubConnection:
                 self._set_problem(None)
             except Exception as error:
                 self._set_problem(as_github_error(error).cause)
-            troubled = self._problem or any(isinstance(group, Cause) for group in self._groups.values())
+            has_problem = self._problem or any(isinstance(group, Cause) for group in self._groups.values())
             try:
-                async with self._clock.timeout(min(interval * (2 if troubled else 6), CHECK_INTERVAL)):
-                    await self._clock.sleep(0.5)  # many requests for a check become one
+                async with self._clock.timeout(min(interval * (2 if has_problem else 6), CHECK_INTERVAL)):
+                    await self._clock.sleep(0.5)  # so that a burst of check_soon() calls causes one check
                     await self._check_now.wait()
             except TimeoutError:
                 pass

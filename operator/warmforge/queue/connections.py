@@ -1,4 +1,4 @@
-"""All links to GitHub. Pools with the same target share one, and all links to a host share one view of its jobs."""
+"""All connections to GitHub, one for each target. Connections to the same host share one view of its jobs."""
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
@@ -20,12 +20,12 @@ class GitHubConnections:
         self.refused_webhook_at: float | None = None
 
     def __iter__(self) -> Iterator[GitHubConnection]:
-        return iter([source for source, _ in self._running.values()])
+        return iter([connection for connection, _ in self._running.values()])
 
     def __getitem__(self, target: Target) -> GitHubConnection:
         if target not in self._running:
-            source = GitHubConnection(target, self._cluster, self.view(target), self._changed, self._clock)
-            self._running[target] = source, self._tasks.create_task(source.run())
+            connection = GitHubConnection(target, self._cluster, self.view(target), self._changed, self._clock)
+            self._running[target] = connection, self._tasks.create_task(connection.run())
         return self._running[target][0]
 
     def view(self, target: Target) -> JobView:
@@ -34,7 +34,7 @@ class GitHubConnections:
         return self._views[target.api_url]
 
     def configure(self, pools: Iterable[GitHub], still_used: Iterable[Target]) -> None:
-        """`still_used` are targets that runners registered with before their pool was edited."""
+        """Opens and closes connections. `still_used` are the targets of existing runners, even of edited pools."""
         wanted: dict[Target, list[GitHub]] = {target: [] for target in still_used}
         for pool in pools:
             wanted.setdefault(pool.target, []).append(pool)
@@ -44,7 +44,7 @@ class GitHubConnections:
             self[target].configure(its_pools)
         for view in self._views.values():
             for repository in view.repositories():
-                if not any(source.view is view and source.target.covers(repository) for source in self):
+                if not any(connection.view is view and connection.target.covers(repository) for connection in self):
                     view.forget(repository)
 
     def queued(self) -> list[Job]:

@@ -1,4 +1,4 @@
-"""Finds queued jobs by polling alone. GitHub has no list of them: it takes repositories, then runs, then jobs."""
+"""Finds queued jobs by polling. GitHub cannot list them, so this lists each repository's runs, then each run's jobs."""
 
 import asyncio
 from collections.abc import Callable, Collection
@@ -17,8 +17,8 @@ from warmforge.queue.view import JobView
 
 CONCURRENT_REPOSITORIES = 4
 TICK = 0.25
-LONG_WAIT = 30
-UNREADABLE_GRACE = 600
+LONG_WAIT = 30  # a longer wait for quota shows in the pool's conditions
+UNREADABLE_GRACE = 600  # how long the jobs of a repository that answers 403 or 404 stay in the view
 
 log = structlog.get_logger(__name__)
 
@@ -46,7 +46,7 @@ class Poller:
         watched.webhook_at = watched.active_at = now
 
     def complete(self, repositories: Collection[str]) -> bool:
-        """Whether the view of these repositories (none means all) is fresh. An unreadable one has no jobs."""
+        """Whether these repositories (all, if empty) were polled recently. A 403 or 404 counts as a poll."""
         now, count = self._clock.monotonic(), len(self.watched)
         return all(
             watched.fresh(self.interval, count, now)
@@ -86,7 +86,7 @@ class Poller:
                 log.warning("cannot poll", repository=repository, error=str(error))
             watched.problem = error.cause
             if error.status in (403, 404):
-                # Not at once: the refusal may pass, and another pool's credential may still read the repository.
+                # Keep recent jobs: the refusal may be brief, or another pool's credential may still see them.
                 self._view.forget(repository, unheard_since=self._clock.monotonic() - UNREADABLE_GRACE)
                 watched.current_at = self._clock.monotonic()
         finally:
@@ -96,16 +96,16 @@ class Poller:
             self._changed()
 
     async def _refresh(self, repository: str, watched: WatchedRepository) -> None:
-        """One look at the newest runs is enough for a quiet or small repository. Otherwise each status is listed."""
+        """Reads the newest runs of a quiet or small repository, and lists the runs of any other by status."""
         now = self._clock.monotonic()
-        # Also the runs that we knew: one that changes status between two lists is in neither.
+        # Start with the known runs: a run that changes status between two lists appears in neither.
         runs = self._view.unfinished_runs(repository)
         if watched.quiet(now) or watched.small:
             newest = await self._client.newest_runs(repository, self._pace)
             runs |= newest.unfinished
-            if runs or watched.activity not in (None, newest.fingerprint):
+            if runs or watched.fingerprint not in (None, newest.fingerprint):
                 watched.active_at = now
-            watched.activity, watched.small = newest.fingerprint, newest.whole
+            watched.fingerprint, watched.small = newest.fingerprint, newest.whole
         overdue = now - watched.scanned_at > DEEP_SCAN_EVERY and self._pacer.has_slack(self._quota, now)
         if not watched.small and (overdue or not watched.quiet(now)):
             for status in UNFINISHED:
@@ -114,7 +114,7 @@ class Poller:
         for run_id in sorted(runs):
             await self._refresh_run(repository, run_id)
         if runs:
-            watched.active_at, watched.activity = self._clock.monotonic(), None
+            watched.active_at, watched.fingerprint = self._clock.monotonic(), None
 
     @property
     def _quota(self) -> Quota | None:

@@ -1,33 +1,33 @@
-"""When to poll a repository and how deeply, and how fast polling as a whole may go. Times are passed in."""
+"""When each repository is due for a poll, and how fast polling as a whole may go. Callers pass in monotonic time."""
 
 from dataclasses import dataclass
 
 from warmforge.api.reasons import Cause
 from warmforge.github.limits import Quota, TokenBucket
 
-QUIET_AFTER = 120.0
-QUIET_SPACING = 0.3  # between probes of quiet repositories: 200 of them take a minute
-DEEP_SCAN_EVERY = 600.0  # a probe cannot see the re-run of an old run
-WEBHOOK_MEMORY = 600.0
+QUIET_AFTER = 120.0  # a repository with no activity for this long is "quiet", and is polled less often
+QUIET_SPACING = 0.3  # seconds of interval for each watched repository: among 200, a quiet one is polled once a minute
+DEEP_SCAN_EVERY = 600.0  # lists runs by status, because the newest runs do not show the re-run of an old run
+WEBHOOK_MEMORY = 600.0  # for this long after a webhook, the interval is WEBHOOK_STRETCH times as long
 WEBHOOK_STRETCH = 6
 REQUESTS_PER_MINUTE = 360  # with the burst, under half of GitHub's secondary limit of 900
 REQUEST_BURST = 80
 QUOTA_SHARE = 0.4  # of the hourly quota; with the burst, under half
-QUOTA_BURST = 0.08
-QUOTA_RESERVE = 0.1  # kept for trust checks and removals, whoever else uses the credential
+QUOTA_BURST = 0.08  # of the hourly quota
+QUOTA_RESERVE = 0.1  # polling stops when less is left, so that trust checks and runner removals still work
 
 
 @dataclass(slots=True)
 class WatchedRepository:
-    """One repository."""
+    """The polling state of one repository."""
 
     added_at: float
-    tried_at: float | None = None
-    current_at: float | None = None  # when its jobs were last known to be whole
-    scanned_at: float = float("-inf")
+    tried_at: float | None = None  # when the latest poll began
+    current_at: float | None = None  # when the view last held all of its jobs
+    scanned_at: float = float("-inf")  # when its runs were last listed by status
     active_at: float = float("-inf")
     webhook_at: float = float("-inf")
-    activity: int | None = None
+    fingerprint: int | None = None  # of its newest runs, at the latest poll
     small: bool = False  # all its runs fit on one page
     problem: Cause | None = None
 
@@ -46,12 +46,14 @@ class WatchedRepository:
 
 
 class PollPacer:
+    """Keeps polling within a share of two limits: requests a minute, and the hourly quota."""
+
     def __init__(self) -> None:
         self._requests = TokenBucket()
         self._quota = TokenBucket()
 
     def reserve(self, quota: Quota | None, now: float) -> float:
-        """Books one request, and returns how long to wait before sending it."""
+        """Reserves a slot for one request, and returns the seconds to wait before sending it."""
         wait = self._requests.wait(REQUESTS_PER_MINUTE / 60, REQUEST_BURST, now)
         self._requests.spend()
         if quota is None or quota.limit == 0:
@@ -61,7 +63,7 @@ class PollPacer:
         return max(wait, self._quota.wait(quota.limit * QUOTA_SHARE / 3600, quota.limit * QUOTA_BURST, now))
 
     def has_slack(self, quota: Quota | None, now: float) -> bool:
-        """Whether half of each burst is unspent. What can wait does so, and leaves that half to new jobs."""
+        """Whether half of each burst is unspent. Deep scans wait for that, so they never delay finding new jobs."""
         if self._requests.wait(REQUESTS_PER_MINUTE / 60, REQUEST_BURST / 2, now):
             return False
         if quota is None or quota.limit == 0:

@@ -1,7 +1,7 @@
-"""The jobs of one GitHub host, as far as webhooks and polls have told.
+"""The jobs of one GitHub host, merged from webhooks and polls. Times are on the monotonic clock.
 
-Webhooks are lost, repeated and reordered, so they only ever move a job forward. A poll may move it back, but only if
-it began after the last news of that job. Only `completed` is final.
+Webhooks can be lost, repeated and reordered, so a webhook never moves a job from `in_progress` back to `queued`. A poll
+can, if its request was sent after the job's latest update. Only `completed` is final.
 """
 
 from collections import OrderedDict
@@ -41,19 +41,19 @@ class JobView:
         return set(self._runs.get(repository, ()))
 
     def announce(self, job: Job, now: float) -> None:
-        """Takes a webhook's word."""
+        """Records a job from a webhook."""
         known = self._entry(job)
         if not (known and known.job.status == "in_progress" and job.status not in ("in_progress", "completed")):
             self._put(job, now)
 
     def observe(self, job: Job, asked_at: float) -> None:
-        """Takes the REST API's word, as of when it was asked."""
+        """Records a job from the REST API. `asked_at` is when the request was sent."""
         known = self._entry(job)
         if not known or known.heard_at <= asked_at or job.status == "completed":
             self._put(job, asked_at)
 
     def observe_run(self, repository: str, run_id: int, jobs: Iterable[Job], asked_at: float) -> None:
-        """The same for all jobs of a run: those that it no longer lists are gone."""
+        """Records the listed jobs of a run, and drops those that GitHub no longer lists."""
         missing = dict(self._runs.get(repository, {}).get(run_id, {}))
         for job in jobs:
             missing.pop(job.id, None)
@@ -64,6 +64,7 @@ class JobView:
                 self._changed()
 
     def forget(self, repository: str, unheard_since: float = float("inf")) -> None:
+        """Drops the repository's unfinished jobs, except those confirmed at or after `unheard_since`."""
         entries = [entry for run in self._runs.get(repository, {}).values() for entry in run.values()]
         for entry in [entry for entry in entries if entry.heard_at < unheard_since]:
             self._drop(entry.job)
@@ -76,7 +77,7 @@ class JobView:
         done = self._completed.get(job.id)
         if done and (done.runner_name or not job.runner_name):
             return
-        if done:  # a `completed` webhook may name no runner, and later news can
+        if done:  # a `completed` webhook may name no runner, which a later update then supplies
             job = replace(done, runner_id=job.runner_id, runner_name=job.runner_name)
         if known := self._entry(job):
             known.heard_at = heard_at
@@ -88,7 +89,7 @@ class JobView:
         if job.status == "completed":
             self._completed[job.id] = job
             if len(self._completed) > REMEMBERED_COMPLETIONS:
-                self._unpair(self._completed.popitem(last=False)[1])
+                self._forget_runner(self._completed.popitem(last=False)[1])
         else:
             self._runs.setdefault(job.repository, {}).setdefault(job.run_id, {})[job.id] = _Entry(job, heard_at)
         if job.status == "queued":
@@ -103,8 +104,8 @@ class JobView:
         if not runs[job.run_id]:
             del runs[job.run_id]
         self.queued.pop(job.id, None)
-        self._unpair(job)
+        self._forget_runner(job)
 
-    def _unpair(self, job: Job) -> None:
+    def _forget_runner(self, job: Job) -> None:
         if job.runner_name and self._by_runner.get(job.runner_name) is job:
             del self._by_runner[job.runner_name]

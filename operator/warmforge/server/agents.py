@@ -16,20 +16,22 @@ from warmforge.server.listener import kept_open
 from warmforge.tasks import start_task
 
 MAX_BODY = 64 * 1024
-MAX_CALLS = 128  # under way on one route; each holds a TLS connection, which costs 256 kB
-_ANSWER_SECONDS = 60  # an agent waits as long
+MAX_CALLS = 128  # in progress on one route; each holds a TLS connection, which costs 256 kB
+_ANSWER_SECONDS = 60  # the agent's own timeout
 
 Request = TypeVar("Request", bound=BaseModel)
 
 
 class NotReadyYet(Exception):
+    """Answered with 503, so that the agent repeats the call `after` seconds later."""
+
     def __init__(self, message: str, after: int = 1) -> None:
         super().__init__(message)
         self.after = after
 
 
 class Dismissed(Exception):
-    """The pod will get no answer, however often it asks."""
+    """Answered with 410: the refusal is final, and the agent does not repeat the call."""
 
 
 class AgentService(Protocol):
@@ -65,7 +67,7 @@ def agent_app(service: AgentService, authenticator: PodAuthenticator) -> web.App
                     return _problem(401, "The token is not that of a runner pod's agent.")
                 call = start(pod, model.model_validate_json(await request.read()))
                 with kept_open(request, _ANSWER_SECONDS):
-                    # Once begun it outlasts its request, or it could leave a runner half registered.
+                    # The call goes on if the agent disconnects, or it could leave a runner half registered.
                     reply = await asyncio.shield(call)
             except ValidationError as error:
                 return _problem(400, f"The body is not a {model.__name__}: {error.errors()[0]['msg']}.")

@@ -1,4 +1,4 @@
-"""Tells which pod an agent is, from its pod-bound service-account token."""
+"""Finds out which pod an agent runs in, from its pod-bound service-account token."""
 
 import asyncio
 import hashlib
@@ -28,8 +28,8 @@ class PodAuthenticator:
     def __init__(self, cluster: Cluster, clock: Clock) -> None:
         self._cluster = cluster
         self._reviewed: TTLCache[bytes, PodIdentity] = TTLCache(math.inf, REVIEW_LIFE, clock.monotonic)
-        self._turns = asyncio.Semaphore(REVIEWS_AT_ONCE)
-        self._turns_of: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._slots = asyncio.Semaphore(REVIEWS_AT_ONCE)
+        self._slots_by_address: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def identify(self, token: str, address: str) -> PodIdentity | None:
         key = hashlib.sha256(token.encode(errors="replace")).digest()
@@ -37,7 +37,7 @@ class PodAuthenticator:
             return known
         if not token or not token.isascii():
             return None
-        async with self._turns_of.setdefault(address, asyncio.Semaphore(REVIEWS_PER_ADDRESS)), self._turns:
+        async with self._slots_by_address.setdefault(address, asyncio.Semaphore(REVIEWS_PER_ADDRESS)), self._slots:
             identity = await self._review(token)
         if identity:
             self._reviewed[key] = identity

@@ -1,7 +1,8 @@
 """Serves a port with a deadline for each connection, and bounds on their number and on the bytes that they hold.
 
-A connection carries one request. A full port never turns a newcomer away: it closes a connection of the address that
-holds most. So a flood hurts its sender, and a prompt request gets through even from behind the same proxy.
+A connection carries one request. A full port still accepts a new connection, and makes room by closing the oldest
+connection of the address that has the most. So a flood hurts its sender, and a quick request gets through even from
+behind the same proxy. Like other socket timeouts, the deadlines run on the event loop's timers.
 """
 
 import asyncio
@@ -26,7 +27,7 @@ _PAUSE_AFTER_ERROR = 0.05
 
 @dataclass(frozen=True, slots=True)
 class PortLimits:
-    seconds: float = 10  # GitHub gives a delivery as long
+    seconds: float = 10  # GitHub's own timeout for a webhook delivery
     connections: int = 256
     received_bytes: int = 16 << 20
 
@@ -47,8 +48,8 @@ class _CountedConnection(asyncio.Protocol):
             async with asyncio.timeout(self._port.limits.seconds) as self._deadline:
                 await asyncio.get_running_loop().connect_accepted_socket(lambda: self, client, ssl=tls)
                 await self._closed.wait()
-        except OSError as error:  # which a timeout and a failed handshake both are
-            error.__traceback__ = None  # or a cycle would keep the handshake's buffer
+        except OSError as error:  # includes timeouts and failed TLS handshakes
+            error.__traceback__ = None  # a reference cycle would keep the handshake's buffer alive
         finally:
             self._deadline = None
             self._port.forget(self)
@@ -56,7 +57,7 @@ class _CountedConnection(asyncio.Protocol):
                 self._transport.abort()
 
     def end_in(self, seconds: float) -> None:
-        """Takes it out of the port's count, and moves its deadline."""
+        """Exempts this connection from the port's limits, and closes it after `seconds`."""
         self._port.forget(self)
         if self._deadline and not self._deadline.expired():
             self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
@@ -104,7 +105,7 @@ class _Port:
             connection = _CountedConnection(self, address)
             self.add(connection)
             start_task(connection.serve(client, tls))
-            await asyncio.sleep(0)  # or a full backlog would keep those that are accepted from being served
+            await asyncio.sleep(0)  # lets accepted connections run, even while the backlog stays full
 
     def add(self, connection: _CountedConnection) -> None:
         if len(self._open) >= self.limits.connections:
@@ -113,7 +114,7 @@ class _Port:
         self._connections[connection.address] += 1
 
     def count(self, connection: _CountedConnection, size: int) -> bool:
-        """Whether the bytes may be kept. Those after the end of a connection, or of its request, may not."""
+        """Counts received bytes. Returns False if they must be dropped, as the connection or its request has ended."""
         if connection in self._open:
             connection.received += size
             self._bytes[connection.address] += size
@@ -137,7 +138,7 @@ class _Port:
 
 @contextlib.contextmanager
 def kept_open(request: web.Request, seconds: float) -> Iterator[None]:
-    """For a whole request of a known caller: no flood closes it meanwhile. The route must bound the number of these."""
+    """Protects an authenticated, fully read request from being closed by a flood. The route must limit their number."""
     connection = request.transport.get_protocol() if request.transport else None
     if not isinstance(connection, _CountedConnection):
         yield
@@ -184,7 +185,7 @@ def _listen(port: int) -> socket.socket:
 
 @web.middleware
 async def _release_refused(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A raised refusal would keep its request, body included, in a cycle until the next full garbage collection."""
+    """Returns HTTP errors instead of raising them: a traceback would keep the request's body in a reference cycle."""
     try:
         return await handler(request)
     except web.HTTPException as refusal:
@@ -198,7 +199,7 @@ async def _close_afterwards(_: web.Request, response: web.StreamResponse) -> Non
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """A stranger's malformed request must not fill the log."""
+    """Drops the log records of malformed requests, which anyone could send to fill the log."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError))
 
 

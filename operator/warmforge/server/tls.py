@@ -1,4 +1,4 @@
-"""The certificate of the agents' port. Each pod pins it, so it lives in a Secret and outlasts restarts and upgrades."""
+"""The certificate of the agents' port. Each pod pins it, so a Secret keeps it across restarts and upgrades."""
 
 import ssl
 import tempfile
@@ -52,13 +52,15 @@ def generate() -> ServerCertificate:
 async def load_or_create(cluster: Cluster) -> ServerCertificate:
     if stored := await cluster.secret(SECRET_NAME):
         if not {"tls.crt", "tls.key"} <= stored.keys():
-            raise ClusterError(0, f"Secret {SECRET_NAME} lacks tls.crt or tls.key. Delete it, and a new one is made.")
+            raise ClusterError(
+                0, f"Secret {SECRET_NAME} lacks tls.crt or tls.key. Delete it, and the operator creates another."
+            )
         return ServerCertificate(stored["tls.crt"].decode(), stored["tls.key"].decode())
-    identity = generate()
+    created = generate()
     secret = {
         "metadata": {"name": SECRET_NAME, "labels": {"app.kubernetes.io/managed-by": "warmforge"}},
         "type": "kubernetes.io/tls",
-        "stringData": {"tls.crt": identity.certificate, "tls.key": identity.key},
+        "stringData": {"tls.crt": created.certificate, "tls.key": created.key},
     }
     await cluster.create(SECRETS, secret)
-    return identity
+    return created

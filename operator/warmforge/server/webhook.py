@@ -13,28 +13,28 @@ from warmforge.github.models import parse_job
 from warmforge.protocol.repositories import is_full_name
 from warmforge.queue.connection import GitHubConnection
 
-MAX_BODY = 2 * 1024 * 1024  # a workflow_job delivery is some 20 kB
+MAX_BODY = 2 * 1024 * 1024  # a workflow_job delivery is about 20 kB
 
 
 def public_app(
-    sources: Callable[[], Iterable[GitHubConnection] | None], refused: Callable[[], None] = lambda: None
+    connections: Callable[[], Iterable[GitHubConnection] | None], refused: Callable[[], None] = lambda: None
 ) -> web.Application:
-    """`sources` gives None while this operator is a standby. `refused` hears of each wrong signature."""
+    """`connections` returns None while this operator is a standby. `refused` is called for each wrong signature."""
 
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def webhook(request: web.Request) -> web.Response:
-        active = sources()
+        active = connections()
         if active is None:
             raise web.HTTPServiceUnavailable(text="This operator is not the active one. Polling will find the job.\n")
         if (request.content_length or 0) > MAX_BODY:
             raise web.HTTPRequestEntityTooLarge(MAX_BODY, request.content_length or 0)
         signature = request.headers.get("X-Hub-Signature-256", "").encode(errors="replace")
         body = await request.read() if signature else b""
-        signers = [source for source in active if _signed(body, signature, source.webhook_secret)]
-        for source in signers:
-            source.note_webhook()
+        signers = [connection for connection in active if _signed(body, signature, connection.webhook_secret)]
+        for connection in signers:
+            connection.note_webhook()
         if not signers:
             if "X-GitHub-Event" in request.headers:
                 refused()
@@ -59,7 +59,7 @@ def _signed(body: bytes, signature: bytes, secret: bytes) -> bool:
 
 
 def _payload(body: bytes) -> Json:
-    # By the body, not by Content-Type, which is unsigned.
+    # JSON or a form. The body decides, because the signature does not cover Content-Type.
     is_json = body.lstrip().startswith(b"{")
     payload: Json = json.loads(body if is_json else parse_qs(body.decode())["payload"][0])
     return payload
@@ -72,8 +72,8 @@ def _announce(payload: Json, signers: list[GitHubConnection]) -> bool:
     job = payload["workflow_job"]
     if payload["action"] == "in_progress" and job["status"] == "queued":
         job = job | {"status": "in_progress"}  # the payload can lag behind its own action
-    # A secret speaks only for the repositories of its own pools.
-    concerned = [source for source in signers if source.wants(repository)]
-    for source in concerned:
-        source.announce(parse_job(job, source.target.api_url, repository))
+    # A webhook secret is trusted only for the repositories of the pools that use it.
+    concerned = [connection for connection in signers if connection.wants(repository)]
+    for connection in concerned:
+        connection.announce(parse_job(job, connection.target.api_url, repository))
     return bool(concerned)

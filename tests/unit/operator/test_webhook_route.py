@@ -35,14 +35,16 @@ def view():
 
 @pytest.fixture
 async def client(view):
-    sources = []
+    connections = []
     for owner, secret in {"acme": SECRET, "other": b"other's secret", "polled": b""}.items():
         github = spec(github={"url": f"https://github.com/{owner}"}).github
-        source = GitHubConnection(github.target, None, view, lambda: None, Clock())  # never run, so it needs no cluster
-        source.configure([github])
-        source.webhook_secret = secret
-        sources.append(source)
-    async with TestClient(TestServer(public_app(lambda: sources))) as client:
+        connection = GitHubConnection(
+            github.target, None, view, lambda: None, Clock()
+        )  # never run, so it needs no cluster
+        connection.configure([github])
+        connection.webhook_secret = secret
+        connections.append(connection)
+    async with TestClient(TestServer(public_app(lambda: connections))) as client:
         yield client
 
 

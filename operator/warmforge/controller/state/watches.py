@@ -29,7 +29,7 @@ async def watch(store: Store, cluster: Cluster, stop: asyncio.Event) -> None:
 
     @kopf.on.login(registry=registry)
     async def login(**_: Any) -> kopf.ConnectionInfo:
-        # kopf's own login mishandles relative paths in a kubeconfig, so it borrows the client's.
+        # kopf's own login mishandles relative paths in a kubeconfig, so reuse the kubernetes client's login.
         scheme, _space, token = (await cluster.authorization(renew=True) or "").partition(" ")
         known = cluster.configuration
         return kopf.ConnectionInfo(
