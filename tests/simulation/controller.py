@@ -11,7 +11,7 @@ from warmforge.model import Pool, State
 from warmforge.planning.actions import Create, DeleteVolume, Remove, Retire
 from warmforge.planning.history import History
 from warmforge.planning.snapshot import Snapshot
-from warmforge.planning.unserved import Unserved
+from warmforge.planning.unserved import UnservedJobs
 
 _UNREACHABLE = Cause(Reason.CONNECTING, "GitHub does not answer.")
 _REFUSED = Cause(Reason.POD_REFUSED, "Over quota.")
@@ -24,7 +24,7 @@ class Controller:
         self._clock, self._faults, self._pools, self._github, self._cluster = clock, faults, pools, github, cluster
         self._plan = plan
         self.histories = defaultdict(History)
-        self._unserved = Unserved()
+        self._unserved = UnservedJobs()
         self._confirmed_idle = set()
 
     def answer_agents(self):

@@ -24,7 +24,7 @@ from warmforge.model import Pool, State
 from warmforge.planning.deadlines import REGISTRATION_DEADLINE
 from warmforge.planning.plan import plan
 from warmforge.planning.snapshot import Snapshot
-from warmforge.planning.unserved import Unserved
+from warmforge.planning.unserved import UnservedJobs
 from warmforge.planning.warnings import warnings_for
 
 TICK = 1.0
@@ -40,7 +40,7 @@ class Loop:
         self._keeper = PoolKeeper(context)
         self._sweeper = Sweeper(context)
         self._reruns = Reruns(context)
-        self._unserved = Unserved()
+        self._unserved = UnservedJobs()
         self._board = BoardKeeper(context)
         self._counted_at = self._saved_at = 0.0
         self._faulty_since: dict[str, float] = {}

@@ -10,7 +10,7 @@ from warmforge.api.values import timestamp
 from warmforge.model import Job, Pool
 from warmforge.planning.actions import AdmittedJobs
 from warmforge.planning.deadlines import has_job, is_claiming, repository_of
-from warmforge.planning.matching import Room, candidates_by_job
+from warmforge.planning.matching import Capacity, candidates_by_job
 from warmforge.planning.snapshot import Snapshot
 from warmforge.policy.spending import overrun
 
@@ -23,7 +23,7 @@ def pool_overrun(pool: Pool, snapshot: Snapshot) -> Cause | None:
     return _spent(f"Pool {pool.name}", spent, "budget", snapshot.now) if spent else None
 
 
-def admit(queued: Sequence[Job], snapshot: Snapshot, room: Mapping[str, Room]) -> AdmittedJobs:
+def admit(queued: Sequence[Job], snapshot: Snapshot, capacity: Mapping[str, Capacity]) -> AdmittedJobs:
     """Applies `budget.perRepository`, to the oldest jobs first."""
     admission = AdmittedJobs()
     limits = {pool.name: limit for pool in snapshot.pools if (limit := pool.spec.budget.per_repository)}
@@ -58,7 +58,8 @@ def admit(queued: Sequence[Job], snapshot: Snapshot, room: Mapping[str, Room]) -
         if allowed:
             # It is charged to one pool, so it may spill only to those that have no limit.
             chosen = max(
-                allowed, key=lambda pool: (charged[pool] < room[pool].soon, charged[pool] < room[pool].eventually)
+                allowed,
+                key=lambda pool: (charged[pool] < capacity[pool].soon, charged[pool] < capacity[pool].eventually),
             )
             admission.pools[job.id] = tuple(pool for pool in allowed if pool == chosen or pool not in limits)
             taken[chosen, job.repository] += 1

@@ -9,13 +9,13 @@ from warmforge.model import Job, Pool
 
 
 @dataclass(frozen=True, slots=True)
-class Room:
+class Capacity:
     """How many queued jobs a pool can take."""
 
     soon: int
     eventually: int  # also counting pods that its troubles may hold up
     underway: int = 0  # of `soon`, those for which it has a pod already
-    on_trial: bool = False  # it let jobs down lately
+    failed_lately: bool = False  # it let jobs down lately
 
 
 def serves(pool: Pool, job: Job) -> bool:
@@ -61,7 +61,7 @@ def oldest_by_pool(jobs: Iterable[Job], pools: Sequence[Pool]) -> dict[str, floa
 def assign(
     jobs: Sequence[Job],
     pools: Sequence[Pool],
-    room: Mapping[str, Room],
+    capacity: Mapping[str, Capacity],
     pools_to_try: Mapping[int, tuple[str, ...]] | None = None,
 ) -> Counter[str]:
     """Each job counts for the smallest pool that can serve it soon; failing that eventually; failing that at all."""
@@ -73,10 +73,10 @@ def assign(
     for candidates in sorted(wishes, key=lambda names: (len(names), names)):
         left = wishes[candidates]
         # A pool on trial must not take a job back from a pod that is still waiting for its node or image.
-        on_trial = any(room[name].on_trial for name in candidates)
-        limits = [(name, room[name].underway) for name in candidates if on_trial]
-        limits += [(name, room[name].soon) for name in candidates]
-        limits += [(name, room[name].eventually) for name in candidates]
+        failed_lately = any(capacity[name].failed_lately for name in candidates)
+        limits = [(name, capacity[name].underway) for name in candidates if failed_lately]
+        limits += [(name, capacity[name].soon) for name in candidates]
+        limits += [(name, capacity[name].eventually) for name in candidates]
         for name, limit in limits:
             taken = max(0, min(left, limit - demand[name]))
             demand[name] += taken

@@ -43,9 +43,9 @@ class Placements:
     def is_spot(self, runner: Runner) -> bool:
         return any(placement.spot and placement.name == runner.placement for placement in self._all)
 
-    def choose_steady(self) -> Placement | None:
-        steady = (placement for placement in self._all if not placement.spot)
-        return next((placement for placement in steady if placement.name not in self._stocked_out), self.choose())
+    def choose_non_spot(self) -> Placement | None:
+        non_spot = (placement for placement in self._all if not placement.spot)
+        return next((placement for placement in non_spot if placement.name not in self._stocked_out), self.choose())
 
     def choose(self) -> Placement | None:
         """The first that is not known to be out of stock, or else the last, where a pod waits longest."""

@@ -10,7 +10,7 @@ from warmforge.planning.matching import candidates_by_job
 from warmforge.planning.snapshot import Snapshot
 
 
-def in_turn(
+def repositories_by_priority(
     pool: Pool,
     snapshot: Snapshot,
     admission: AdmittedJobs,

@@ -27,7 +27,7 @@ _NO_PAUSE = _Pause()
 
 
 @dataclass(slots=True)
-class Unserved:
+class UnservedJobs:
     _beside_idle_since: dict[tuple[int, str], float] = field(default_factory=dict)
     _pauses: dict[int, dict[str, _Pause]] = field(default_factory=dict)  # by job and pool
     _starved: set[str] = field(default_factory=set)

@@ -7,7 +7,7 @@ from warmforge.api.usage import NO_JOB, Ledger, Meter, Totals, month_of, next_mo
 
 
 @dataclass(frozen=True, slots=True)
-class Tenancy:
+class PodTime:
     """A pod's time on a node, so far."""
 
     pod: str
@@ -20,24 +20,24 @@ class Tenancy:
     repository: str = NO_JOB
 
 
-def count(ledger: Ledger, tenancy: Tenancy) -> None:
+def count(ledger: Ledger, pod_time: PodTime) -> None:
     """Adds what the pod's meter has not counted yet. So calling it again, or with an earlier time, adds nothing."""
-    meter = ledger.meters.setdefault(tenancy.pod, Meter(tenancy.since))
-    busy_since = tenancy.busy_since if tenancy.busy_since is not None and tenancy.repository else float("inf")
+    meter = ledger.meters.setdefault(pod_time.pod, Meter(pod_time.since))
+    busy_since = pod_time.busy_since if pod_time.busy_since is not None and pod_time.repository else float("inf")
 
     def totals_at(moment: float) -> Totals:
-        rows = ledger.months.setdefault(month_of(moment), {}).setdefault(tenancy.pool, {})
-        return rows.setdefault(tenancy.repository if moment >= busy_since else NO_JOB, Totals())
+        rows = ledger.months.setdefault(month_of(moment), {}).setdefault(pod_time.pool, {})
+        return rows.setdefault(pod_time.repository if moment >= busy_since else NO_JOB, Totals())
 
     if busy_since != float("inf") and not meter.job_counted:
         totals_at(busy_since).jobs += 1
         meter.job_counted = True
-    while (start := meter.until) < tenancy.until:
-        meter.until = min(tenancy.until, next_month(start), busy_since if busy_since > start else float("inf"))
+    while (start := meter.until) < pod_time.until:
+        meter.until = min(pod_time.until, next_month(start), busy_since if busy_since > start else float("inf"))
         totals, seconds = totals_at(start), meter.until - start
         totals.runner_seconds += seconds
-        totals.gpu_seconds += seconds * tenancy.gpus
-        totals.cost += seconds * tenancy.price_per_hour / 3600
+        totals.gpu_seconds += seconds * pod_time.gpus
+        totals.cost += seconds * pod_time.price_per_hour / 3600
 
 
 def overrun(limits: MonthlyLimits, used: Totals) -> tuple[str, str] | None:

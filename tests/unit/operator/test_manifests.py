@@ -6,9 +6,9 @@ import pytest
 
 from tests.unit.operator.builders import GIB, INSTALLATION, OWNER, manifest, spec
 from warmforge.api.pool import MAX_NAME_LENGTH, CacheVolume, Placement
-from warmforge.manifests.companions import disruption_budget, volume_claim
 from warmforge.manifests.merge import merge, template_problem
 from warmforge.manifests.pod import Claim, revision
+from warmforge.manifests.pool_objects import disruption_budget, volume_claim
 
 CLAIM = Claim("gpu-cache-1", GIB)
 

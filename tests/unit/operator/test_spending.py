@@ -25,14 +25,14 @@ from warmforge.api.usage import Ledger, Totals, UnknownFormat
 from warmforge.api.values import parse_time
 from warmforge.planning.actions import Create, Remove, Retire
 from warmforge.planning.plan import plan
-from warmforge.planning.sharing import in_turn
+from warmforge.planning.sharing import repositories_by_priority
 from warmforge.planning.snapshot import Snapshot
 from warmforge.planning.warnings import warnings_for
 from warmforge.policy.schedule import idle_runners_wanted, schedule_problem
-from warmforge.policy.spending import Tenancy, count
+from warmforge.policy.spending import PodTime, count
 
 NEW_YEAR = parse_time("2027-01-01T00:00:00Z")
-POD = Tenancy("pod", "gpu", NEW_YEAR - 3600, NEW_YEAR + 7200, 2, 3.0, NEW_YEAR - 1200, "acme/app")
+POD = PodTime("pod", "gpu", NEW_YEAR - 3600, NEW_YEAR + 7200, 2, 3.0, NEW_YEAR - 1200, "acme/app")
 COUNTED = {
     "2026-12": {"gpu": {"": Totals(0, 2400, 4800, 2), "acme/app": Totals(1, 1200, 2400, 1)}},
     "2027-01": {"gpu": {"acme/app": Totals(0, 7200, 14400, 6)}},
@@ -123,7 +123,7 @@ MATRIX, DOCS = jobs(256), job(999, repository="acme/docs")
 
 def first_in_turn(of, queued, runners, registering):
     snapshot = Snapshot(NOW, [of], queued, runners, usage=USED)
-    line = in_turn(of, snapshot, plan(snapshot, {}).admission, runners, registering, {})
+    line = repositories_by_priority(of, snapshot, plan(snapshot, {}).admission, runners, registering, {})
     return line and line[0]
 
 

@@ -9,7 +9,7 @@ from warmforge.api.reasons import Cause, Reason
 from warmforge.planning.actions import Create
 from warmforge.planning.history import History
 from warmforge.planning.snapshot import Snapshot
-from warmforge.planning.unserved import Unserved
+from warmforge.planning.unserved import UnservedJobs
 
 SMALL = pool("small", labels=["gpu"], resources={"gpu": 1})
 LARGE = pool("large", labels=["gpu"], resources={"gpu": 8}, placements=[{"name": "spot"}, {"name": "last"}])
@@ -43,7 +43,7 @@ def test_a_pool_spills_when_its_last_placement_gives_up_though_the_first_is_forg
 
 
 def watched(pools, runner, queued, unserved=None, start=NOW):
-    unserved = unserved or Unserved()
+    unserved = unserved or UnservedJobs()
     return [unserved.mark(Snapshot(start + later, pools, queued, [runner])) for later in (0, 61)][-1]
 
 
@@ -64,7 +64,7 @@ def test_a_job_is_set_aside_after_waiting_beside_an_idle_runner(its_pool, runner
 
 
 def test_the_pause_doubles_up_to_half_an_hour():
-    unserved, now = Unserved(), NOW
+    unserved, now = UnservedJobs(), NOW
     for pause in (60, 120, 240, 480, 960, 1800, 1800):
         now = watched([pool()], idle(), jobs(1), unserved, now).now + pause
         assert [unserved.mark(Snapshot(at, [pool()], jobs(1))).set_aside for at in (now - 1, now)] == [{1}, set()]
@@ -72,7 +72,7 @@ def test_the_pause_doubles_up_to_half_an_hour():
 
 @pytest.mark.parametrize(("later", "order"), [(62, ("large",)), (900, ("large", "small"))])
 def test_a_job_that_one_pool_did_not_get_goes_to_the_next(later, order):
-    unserved = Unserved()
+    unserved = UnservedJobs()
     watched([SMALL, LARGE], idle(pool="small"), jobs(1), unserved)
     marked = unserved.mark(Snapshot(NOW + later, [SMALL, LARGE], jobs(1)))
     assert (marked.set_aside, marked.pools_to_try) == (set(), {1: order})

@@ -12,7 +12,7 @@ from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.cluster.kinds import CONFIG_MAPS
 from warmforge.controller.state.pods import RunnerPod
 from warmforge.model import State
-from warmforge.policy.spending import Tenancy, count
+from warmforge.policy.spending import PodTime, count
 
 SAVE_INTERVAL = 30
 ARCHIVE_AFTER = 10 * 86400  # longer than any pod lives
@@ -42,7 +42,7 @@ class Usage:
     def count(self, pod: RunnerPod, now: float) -> None:
         runner = pod.runner
         if runner.scheduled_at is not None:
-            tenancy = Tenancy(
+            pod_time = PodTime(
                 pod=runner.name,
                 pool=runner.pool,
                 since=runner.scheduled_at,
@@ -52,7 +52,7 @@ class Usage:
                 busy_since=runner.state_since if runner.state is State.BUSY else None,
                 repository=runner.repository,
             )
-            count(self._ledger, tenancy)
+            count(self._ledger, pod_time)
 
     def forget(self, pod: RunnerPod) -> None:
         self._ledger.meters.pop(pod.runner.name, None)

@@ -16,9 +16,9 @@ from warmforge.controller.context import Context
 from warmforge.controller.runners.cleanup import Endings
 from warmforge.controller.state.pods import RunnerPod
 from warmforge.github.errors import GitHubError
-from warmforge.manifests.companions import volume_claim
 from warmforge.manifests.owner import SUFFIX_LENGTH
 from warmforge.manifests.pod import Claim, runner_pod
+from warmforge.manifests.pool_objects import volume_claim
 from warmforge.model import State
 from warmforge.planning.actions import Action, Create, DeleteVolume, Remove, Retire
 from warmforge.planning.deadlines import RESERVATION

@@ -11,7 +11,7 @@ from warmforge.controller.context import Context
 from warmforge.controller.state.pods import RunnerPod
 from warmforge.github.errors import GitHubError
 from warmforge.manifests.owner import Owner
-from warmforge.planning.sharing import in_turn
+from warmforge.planning.sharing import repositories_by_priority
 from warmforge.queue.connection import GitHubConnection
 from warmforge.server.agents import NotReadyYet
 
@@ -56,7 +56,7 @@ class Turns:
         context, now = self._context, self._context.clock()
         pool = next((pool for pool in context.snapshot.pools if pool.name == owner.name), None)
         runners, admission = [other.runner for other in context.store.pods], context.plan.admission
-        line = pool and in_turn(
+        line = pool and repositories_by_priority(
             pool, context.snapshot, admission, runners, self._registering.values(), self._last_served
         )
         if line is None:

@@ -9,7 +9,7 @@ from warmforge.cluster.kinds import BUDGETS
 from warmforge.controller.context import Context
 from warmforge.controller.state.objects import PoolObject
 from warmforge.controller.status.conditions import condition
-from warmforge.manifests.companions import disruption_budget
+from warmforge.manifests.pool_objects import disruption_budget
 from warmforge.planning.actions import PoolReport
 
 STATUS_REST = 0.5

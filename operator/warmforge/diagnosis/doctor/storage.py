@@ -6,7 +6,7 @@ from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.controller.state.objects import PoolObject
 from warmforge.diagnosis.doctor.findings import Result, Verdict, list_names
-from warmforge.manifests.companions import volume_claim
+from warmforge.manifests.pool_objects import volume_claim
 
 _DEFAULT_ANNOTATIONS = (
     "storageclass.kubernetes.io/is-default-class",
