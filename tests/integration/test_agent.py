@@ -171,6 +171,14 @@ def test_what_the_image_sets_wins_and_signals_reach_the_runner(new_pod):
     assert f"--remote_cache=http://127.0.0.1:{pod.port}/bazel" in pod.step(BASH, "-c", "cat ~/.bazelrc")
 
 
+def test_a_pools_own_ccache_nodirect_is_kept_and_still_turns_direct_mode_off(new_pod):
+    pod = new_pod().start()
+    environment = pod.register(CCACHE_NODIRECT="")
+    assert environment["CCACHE_NODIRECT"] == ""
+    assert environment["CCACHE_PREFIX_CPP"] == f"{pod.tools_dir}/ccache-preprocessor"
+    assert pod.step(BASH, "-c", "ccache --get-config direct_mode") == "false\n"
+
+
 def test_sccache_reaches_the_agent_past_a_proxy(new_pod):
     environment = new_pod(WARMFORGE_COMPILER_CACHE="sccache").start().register(NO_PROXY=".corp")
     assert environment["no_proxy"] == environment["NO_PROXY"] == ".corp,127.0.0.1"

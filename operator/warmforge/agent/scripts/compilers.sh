@@ -14,7 +14,7 @@ configure_ccache() {
   export CCACHE_REMOTE_STORAGE=$1/ccache
   export CCACHE_SECONDARY_STORAGE=$1/ccache # its name before ccache 4.7
   export CCACHE_PREFIX_CPP=$tools_dir/ccache-preprocessor
-  export CCACHE_NODIRECT=1 # a direct hit would not pass that guard
+  preset CCACHE_NODIRECT 1 # a direct hit would not pass that guard
   share_with_containers CCACHE_{REMOTE_STORAGE,SECONDARY_STORAGE,PREFIX_CPP,NODIRECT}
 }
 
