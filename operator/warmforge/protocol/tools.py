@@ -7,6 +7,7 @@ In a variable's value or an option, `{url}` stands for the tool's cache URL, suc
 and `{tools_dir}` for the folder that holds Warmforge's scripts.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -28,7 +29,10 @@ class VariableGroup:
 
 @dataclass(frozen=True, slots=True)
 class RcFile:
-    """A configuration file, for a tool that takes its cache from no variable."""
+    """A configuration file, for a tool that has no variable for its cache.
+
+    `cache connect` and `repro` need no more than this. In a job, a script has to write the line, as bazel.sh does.
+    """
 
     path: str
     command: str  # the word that starts each line
@@ -36,6 +40,9 @@ class RcFile:
     # `cache connect` prints these too, and this note above them.
     contributor_options: tuple[str, ...] = ()
     contributor_note: str = ""
+
+    def line(self, url: str) -> str:
+        return " ".join([self.command, *self.options]).format(url=url)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,8 +77,8 @@ class CacheTool:
     scripts: tuple[str, ...] = ()
     # The tool sends cache requests through `http_proxy`, so `no_proxy` must name the agent.
     uses_http_proxy: bool = False
-    # Each of these gives the tool a storage other than Warmforge. The tool's script in bin/ then steps aside.
-    storage_variables: tuple[str, ...] = ()
+    # The tool's keys omit the compiler, so its results are kept per image, and a contributor must name the image.
+    needs_image_digest: bool = False
     server: LocalServer | None = None
     lint: LintHints = LintHints()
 
@@ -97,6 +104,7 @@ BAZEL = CacheTool(
         contributor_options=("--incompatible_strict_action_env",),
         contributor_note="Before Bazel 9, CI too must use the last line, or PATH makes every key differ.",
     ),
+    needs_image_digest=True,
     lint=LintHints(
         bypass_flags=("--remote_cache", "--nohome_rc", "--ignore_all_rc_files", "--noremote_accept_cached"),
         cached_paths=r"bazel[-_](disk|cache|repo)|\.cache/bazel\b",
@@ -135,10 +143,12 @@ CCACHE = CacheTool(
 )
 
 # sccache uses a single storage, and prefers each of these to WebDAV, which is how it reaches Warmforge.
+# agent/scripts/bin/sccache checks for them too; compile/front.sh says why that script is not rendered from here.
 _PREFERRED_TO_WEBDAV = (
     "SCCACHE_BUCKET",
     "SCCACHE_GCS_BUCKET",
     "SCCACHE_AZURE_CONNECTION_STRING",
+    "SCCACHE_GHA_ENABLED",
     "SCCACHE_GHA_VERSION",
     "SCCACHE_MEMCACHED",
     "SCCACHE_MEMCACHED_ENDPOINT",
@@ -162,11 +172,10 @@ SCCACHE = CacheTool(
         ),
     ),
     uses_http_proxy=True,
-    storage_variables=(*_PREFERRED_TO_WEBDAV, "SCCACHE_OSS_BUCKET", "SCCACHE_CONF"),
     # The ports lie below PyTorch's 29500 and the kernel's ephemeral range.
     server=LocalServer("SCCACHE_SERVER_PORT", "SCCACHE_SERVER_UDS", range(20000, 29000)),
     lint=LintHints(
-        bypass_variables=(*_PREFERRED_TO_WEBDAV, "SCCACHE_GHA_ENABLED", "SCCACHE_RECACHE"),
+        bypass_variables=(*_PREFERRED_TO_WEBDAV, "SCCACHE_RECACHE"),
         cached_paths=r"(?<![a-z])sccache",
     ),
 )
@@ -180,11 +189,11 @@ def enabled_tools(compiler_setting: str) -> list[CacheTool]:
     return [tool for tool in TOOLS if tool.compiler_settings is None or compiler_setting in tool.compiler_settings]
 
 
-def contributor_variables(compiler_setting: str, cache_url: str, tools_dir: str) -> dict[str, str]:
+def contributor_variables(tools: Iterable[CacheTool], cache_url: str, tools_dir: str) -> dict[str, str]:
     """The variables that a build outside a job needs to find the jobs' results."""
     return {
         variable.name: tool.expand(variable.value, cache_url, tools_dir)
-        for tool in enabled_tools(compiler_setting)
+        for tool in tools
         for variable in tool.variables
         if not variable.jobs_only
     }

@@ -1,4 +1,4 @@
-"""The compiler launcher on a contributor's machine. It is the one that jobs have, so it finds their results."""
+"""Installs the compiler launcher on a contributor's machine. Jobs run the same launcher, so the cache keys agree."""
 
 import hashlib
 import os
@@ -6,6 +6,8 @@ import shutil
 import tempfile
 from enum import StrEnum
 from pathlib import Path
+
+from warmforge.protocol.tools import enabled_tools
 
 
 class CompilerCache(StrEnum):
@@ -21,20 +23,8 @@ def tools_folder_name(port: int) -> str:
     return f"tools-{port}"
 
 
-def variables(tools: str, proxy: str, compiler: CompilerCache) -> dict[str, str]:
-    """What the shell that builds needs, besides `bin` in `tools` at the front of its PATH."""
-    sccache = {"SCCACHE_WEBDAV_ENDPOINT": f"{proxy}/sccache"} if compiler is CompilerCache.SCCACHE else {}
-    return {
-        **{f"CMAKE_{language}_COMPILER_LAUNCHER": f"{tools}/compiler-launcher" for language in ("C", "CXX", "CUDA")},
-        "CCACHE_REMOTE_STORAGE": f"{proxy}/ccache",
-        "CCACHE_PREFIX_CPP": f"{tools}/ccache-preprocessor",
-        "CCACHE_NODIRECT": "1",
-        **sccache,
-    }
-
-
 def find_programs() -> Path:
-    """Those of Warmforge's image, or else a copy that is downloaded once."""
+    """The folder with ccache, xxhsum and zstd: the one in Warmforge's image, or else a copy that is downloaded once."""
     import asyncio
 
     from warmforge.agent import programs
@@ -51,13 +41,14 @@ def find_programs() -> Path:
 
 
 def install(tools: Path, programs: Path, proxy: str, compiler: CompilerCache, relocatable: bool) -> None:
-    from warmforge.agent.install import install_compilers, write_settings
+    from warmforge.agent.install import install_programs, install_tool_scripts, write_settings
 
     sccache = find_sccache(tools) if compiler is CompilerCache.SCCACHE else None
     # The folder itself stays, because a container may have it mounted.
     for old in [path for path in tools.rglob("*") if path.is_file()]:
         old.unlink()
-    install_compilers(tools, programs, sccache)
+    install_tool_scripts(tools, enabled_tools(compiler))
+    install_programs(tools, programs, sccache)
     write_settings(tools, {"cache_url": proxy, "compiler_cache": compiler, "relocatable": int(relocatable)})
 
 

@@ -58,7 +58,7 @@ def run_proxy(options: ConnectOptions, show: Callable[[str], None], warn: Callab
             else:
                 paths = instructions.path_advice(options.checkout, settings.url, tools, options.image_digest)
             show(f"{instructions.compiler_settings(tools, address, options.compiler)}\n{paths}\n")
-        show(instructions.bazel_settings(address, bool(options.image_digest)))
+        show(instructions.other_tool_settings(tools, address, bool(options.image_digest)))
 
     try:
         proxy.run(settings, announce)

@@ -4,16 +4,16 @@ import shlex
 from pathlib import Path
 
 from warmforge.protocol.pod import workspace_of
-from warmforge.workstation import compilers
+from warmforge.protocol.tools import CacheTool, contributor_variables, enabled_tools
 from warmforge.workstation.compilers import CompilerCache
 
 
 def compiler_settings(tools: Path, proxy: str, compiler: CompilerCache) -> str:
-    variables = compilers.variables(str(tools), proxy, compiler)
+    compiler_caches = [tool for tool in enabled_tools(compiler) if tool.compiler_settings]
     return "\n".join(
         [
             '# C, C++ and CUDA: in the shell that builds. CMake and Meson need no more; give Make CXX="ccache g++".',
-            *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
+            *_exports(compiler_caches, proxy, tools),
             f'export PATH={shlex.quote(f"{tools}/bin")}:"$PATH"',
         ]
     )
@@ -39,12 +39,25 @@ def path_advice(checkout: Path, url: str, tools: Path, image: str | None) -> str
 #   {in_place} && cd {workspace}"""
 
 
-def bazel_settings(proxy: str, has_digest: bool) -> str:
-    no_digest = "" if has_digest else "# Without --image-digest, Bazel finds none of CI's results.\n"
-    return f"""\
-# Bazel: in ~/.bazelrc. Before Bazel 9, CI too must use the last line, or PATH makes every key differ.
-{no_digest}build --remote_cache={proxy}/bazel
-build --remote_download_outputs=all
-build --incompatible_strict_action_env
+def other_tool_settings(tools: Path, proxy: str, has_digest: bool) -> str:
+    """A paragraph for each tool that is on whatever the compiler cache, such as Bazel, and then the closing line."""
+    paragraphs = [_paragraph(tool, tools, proxy, has_digest) for tool in enabled_tools("none")]
+    closing = "# A hit needs CI's compiler and flags. Leave this running while you build; Ctrl-C stops it."
+    return "\n\n".join([*paragraphs, closing])
 
-# A hit needs CI's compiler and flags. Leave this running while you build; Ctrl-C stops it."""
+
+def _paragraph(tool: CacheTool, tools: Path, proxy: str, has_digest: bool) -> str:
+    rc_file = tool.rc_file
+    place = f"{rc_file.path}. {rc_file.contributor_note}".rstrip() if rc_file else "the shell that builds."
+    lines = [f"# {tool.title}: in {place}"]
+    if tool.needs_image_digest and not has_digest:
+        lines.append(f"# Without --image-digest, {tool.title} finds none of CI's results.")
+    if rc_file:
+        options = (*rc_file.options, *rc_file.contributor_options)
+        lines += [f"{rc_file.command} {tool.expand(option, proxy, str(tools))}" for option in options]
+    return "\n".join([*lines, *_exports([tool], proxy, tools)])
+
+
+def _exports(cache_tools: list[CacheTool], proxy: str, tools: Path) -> list[str]:
+    variables = contributor_variables(cache_tools, proxy, str(tools))
+    return [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]

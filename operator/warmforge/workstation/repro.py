@@ -10,6 +10,7 @@ from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.errors import UserError
 from warmforge.protocol.pod import TOOLS_DIR, workspace_of
+from warmforge.protocol.tools import contributor_variables, enabled_tools
 from warmforge.workstation import compilers
 from warmforge.workstation.addresses import PROXY_PORT
 
@@ -75,16 +76,19 @@ def _docker_run(spec: JobSpec, status: JobStatus, cache: Cache) -> list[str]:
     machine = [f"--gpus={size.gpu}"] if size.has_nvidia_gpus else []
     if size.memory:
         machine += [f"--{flag}={int(amount(size.memory))}" for flag in ("memory", "shm-size")]
-    variables = {variable.name: None if variable.value_from else variable.value or "" for variable in status.env or ()}
+    cache_tools = enabled_tools(cache.compiler)
+    variables: dict[str, str | None] = dict(contributor_variables(cache_tools, _PROXY, TOOLS_DIR))
     if cache.compiler != "none":
-        launcher = compilers.variables(TOOLS_DIR, _PROXY, compilers.CompilerCache(cache.compiler))
-        variables = {**launcher, "WARMFORGE_CHECKOUT": workspace, **variables}
+        variables["WARMFORGE_CHECKOUT"] = workspace
         tools = f'"${{XDG_CACHE_HOME:-$HOME/.cache}}"/warmforge/{compilers.tools_folder_name(PROXY_PORT)}'
         machine.append(f"--volume={tools}:{TOOLS_DIR}:ro")
-    start = (
-        f'printf "\\nbuild --remote_cache={_PROXY}/bazel --remote_download_outputs=all\\n" >>~/.bazelrc; '
-        f"export PATH={TOOLS_DIR}/bin:$PATH; exec bash"
-    )
+    variables |= {variable.name: None if variable.value_from else variable.value or "" for variable in status.env or ()}
+    rc_commands = [
+        f'printf "\\n{tool.rc_file.line(tool.url(_PROXY))}\\n" >>{tool.rc_file.path}'
+        for tool in cache_tools
+        if tool.rc_file
+    ]
+    start = "; ".join([*rc_commands, f"export PATH={TOOLS_DIR}/bin:$PATH", "exec bash"])
     return [
         " ".join(["docker run --rm -it --network=host", *machine]),
         f'--volume="$PWD":{shlex.quote(workspace)} --workdir={shlex.quote(workspace)}',

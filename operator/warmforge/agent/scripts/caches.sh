@@ -1,18 +1,36 @@
 # shellcheck shell=bash
-# Points Bazel, sccache and ccache at the agent. Whatever the pool or the image set stays, even if it is empty.
+# Points the build tools at the agent's cache.
+#
+# Sourced by: entrypoint.sh, once, before the runner starts.
+# Reads: settings.sh, and tool-variables.sh, which the agent renders from the table in protocol/tools.py.
 
+# preset NAME VALUE exports the variable, unless the pool or the image has set it, even to an empty value.
 preset() {
   [[ -n ${!1+set} ]] || export "$1=$2"
 }
 
-# share_with_containers VARIABLE... has a Docker pool's proxy pass these on to each new container.
+# share_with_containers NAME... has a Docker pool's proxy pass these variables on to each new container.
 container_variables=()
 share_with_containers() {
   container_variables+=("$@")
 }
 
+# tool-variables.sh calls these two functions.
+preset_and_share() {
+  preset "$1" "$2"
+  share_with_containers "$1"
+}
+
+none_is_set() {
+  local name
+  for name; do
+    [[ -z ${!name+set} ]] || return 1
+  done
+}
+
+# bypass_proxy_for HOST adds the host to no_proxy and NO_PROXY.
 bypass_proxy_for() {
-  # Tools differ in which spelling they read, so one that is missing starts as a copy of the other.
+  # Tools differ in which spelling they read, so a missing variable starts as a copy of the other.
   local lower=${no_proxy-${NO_PROXY-}} upper=${NO_PROXY-${no_proxy-}}
   [[ $lower == '*' || ,$lower, == *",$1,"* ]] || lower=${lower:+$lower,}$1
   [[ $upper == '*' || ,$upper, == *",$1,"* ]] || upper=${upper:+$upper,}$1
@@ -20,10 +38,9 @@ bypass_proxy_for() {
 }
 
 configure_caches() {
-  # In a Docker pool, an address that also holds in a container that is handed these variables.
-  local host=${docker_bridge:-127.0.0.1}
-  agent_url=http://$host:$agent_port
-  configure_bazel "$agent_url"
-  configure_compilers "$agent_url"
-  [[ $compiler_cache != sccache ]] || bypass_proxy_for "$host" # ccache and Bazel use no proxy for their caches
+  configure_bazel "$cache_url"
+  ((!tools_on_path)) || [[ :$PATH == ":$tools_dir/bin:"* ]] || export PATH=$tools_dir/bin:$PATH
+  # shellcheck source=/dev/null
+  source "$tools_dir/tool-variables.sh"
+  ((!needs_no_proxy)) || bypass_proxy_for "${docker_bridge:-127.0.0.1}"
 }

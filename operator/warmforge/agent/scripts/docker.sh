@@ -46,7 +46,7 @@ describe_containers() {
     [[ -z ${!name+set} ]] || printf '%s=%s\0' "$name" "${!name}"
   done >"$docker_dir/container.env"
   describe_bazel_for_containers
-  { [[ $compiler_cache != sccache ]] || printf '%s' "$docker_bridge"; } >"$docker_dir/container.unproxied"
+  { ((!needs_no_proxy)) || printf '%s' "$docker_bridge"; } >"$docker_dir/container.unproxied"
   chmod a+r "$docker_dir"/container.{env,path,unproxied}
 }
 

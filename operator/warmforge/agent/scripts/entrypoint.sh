@@ -11,8 +11,6 @@ source "$tools_dir/image.sh"
 source "$tools_dir/caches.sh"
 # shellcheck source=bazel.sh
 source "$tools_dir/bazel.sh"
-# shellcheck source=compilers.sh
-source "$tools_dir/compilers.sh"
 # shellcheck source=downloads.sh
 source "$tools_dir/downloads.sh"
 # shellcheck source=wrapper.sh

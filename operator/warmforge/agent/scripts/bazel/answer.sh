@@ -103,6 +103,6 @@ installed=$(installed_key) && machine=$(machine_key) || conclude failed
 
 find_readers # one answer cannot serve two
 ((${#readers[@]} <= 1)) || conclude together
-# With every output on disk, as without a cache, an entry that goes missing mid-build cannot fail the build.
-printf 'build --remote_cache=%s --remote_download_outputs=all\n%s\n' "$cache_url/bazel/$installed/$machine" "$lines"
+# shellcheck disable=SC2059 # the format comes from the table in protocol/tools.py
+printf "$bazel_rc_format\n%s\n" "$cache_url/bazel/$installed/$machine" "$lines"
 conclude used "$installed"
