@@ -2,7 +2,7 @@
 
 import re
 
-from warmforge.cache.tools.bazel_keys import IMAGE
+from warmforge.cache.tools.bazel.keys import IMAGE
 
 _MAX_SENTENCES = 10
 _WITHOUT = "A Bazel build ran without Warmforge's cache"

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 
-from warmforge.cache.http.admission import ONE_BUILD
+from warmforge.cache.client.builds import ONE_BUILD
 from warmforge.cache.http.listener import http_server
 from warmforge.cache.http.rsgi import Application
 

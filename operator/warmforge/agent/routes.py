@@ -17,9 +17,9 @@ from warmforge.agent.settings import AgentSettings
 from warmforge.agent.shared_cache import SharedCacheLink
 from warmforge.agent.uncached import explain_uncached
 from warmforge.agent.volume import MountedVolume
+from warmforge.cache.client.builds import BuildRoutes
 from warmforge.cache.http.body import BadBody, Body, content_length
 from warmforge.cache.http.rsgi import Reply, Request
-from warmforge.cache.tools.bazel_keys import CompleteKeys
 from warmforge.cache.tools.routes import ToolRoutes
 from warmforge.protocol.messages import JobReport, RegisterRequest
 from warmforge.tasks import start_task
@@ -54,7 +54,9 @@ class AgentRoutes:
         self._job = job
         self._volume = volume
         self._wire = wire
-        self._cache = CompleteKeys(wire, "unknown")  # a URL that was written by hand says nothing about the tools
+        self._cache = BuildRoutes(
+            wire, assume_image=False
+        )  # a URL that was written by hand says nothing about the tools
         self._bazel = BazelNotes()
         self._calls: Counter[str] = Counter()
 

@@ -19,9 +19,9 @@ from warmforge.agent.settings import AgentSettings
 from warmforge.agent.shared_cache import SharedCacheLink
 from warmforge.agent.state import StateFolder
 from warmforge.agent.volume import MountedVolume
+from warmforge.cache.client.builds import ONE_BUILD
 from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.client.tiered import TieredCache
-from warmforge.cache.http.admission import ONE_BUILD
 from warmforge.cache.http.listener import http_server
 from warmforge.cache.tools.routes import ToolRoutes
 from warmforge.tasks import start_task

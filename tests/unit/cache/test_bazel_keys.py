@@ -4,13 +4,13 @@ import hashlib
 import pytest
 
 from tests.unit.cache.test_tool_routes import MAIN, ask, blob_path, digest, field, status
-from warmforge.cache.client.remote import chunks_of
+from warmforge.cache.backend import chunks_of
+from warmforge.cache.client.builds import BuildRoutes
 from warmforge.cache.counts import HitCounts
 from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
-from warmforge.cache.tools.bazel_commands import Reach, reach
-from warmforge.cache.tools.bazel_keys import IMAGE, CompleteKeys
+from warmforge.cache.tools.bazel.commands import Reuse, allowed_reuse
 from warmforge.cache.tools.routes import ToolRoutes
 
 HERE, THERE, TOOLS = "a" * 32, "b" * 32, "c" * 32
@@ -26,26 +26,26 @@ def command(*arguments, output="bazel-out/a.o", **variables):
 @pytest.mark.parametrize(
     ("message", "usually", "if_native_may_hide"),
     [
-        (command(*COMPILE), Reach.ANY_MACHINE, Reach.ANY_MACHINE),
-        (command(*COMPILE, "native/a.c", "-Ia=native/", "-DA=native_b"), Reach.ANY_MACHINE, Reach.ANY_MACHINE),
+        (command(*COMPILE), Reuse.ANY_MACHINE, Reuse.ANY_MACHINE),
+        (command(*COMPILE, "native/a.c", "-Ia=native/", "-DA=native_b"), Reuse.ANY_MACHINE, Reuse.ANY_MACHINE),
         *(
-            (command(*COMPILE, *flag.split("|")), Reach.THIS_MACHINE, Reach.THIS_MACHINE)
+            (command(*COMPILE, *flag.split("|")), Reuse.THIS_MACHINE, Reuse.THIS_MACHINE)
             for flag in ("-march=native", "-mcpu=native+sve", "-arch|native", "-Ctarget-cpu=native", "-xHost")
         ),
-        (command("/bin/bash", "-c", "nvcc -arch native a.cu"), Reach.THIS_MACHINE, Reach.THIS_MACHINE),
-        (command(*COMPILE, CUDAARCHS="native"), Reach.THIS_MACHINE, Reach.THIS_MACHINE),
-        (command("test-setup.sh", TEST_SRCDIR="runfiles"), Reach.THIS_MACHINE, Reach.THIS_MACHINE),
-        (command("/usr/bin/gcc", "@a.params"), Reach.ANY_MACHINE, Reach.THIS_MACHINE),
-        (command("/usr/bin/gcc", "@a.params", output="bin/external/a.o"), Reach.THIS_MACHINE, Reach.THIS_MACHINE),
-        (command("tools/wrapper", *COMPILE[1:]), Reach.ANY_MACHINE, Reach.THIS_MACHINE),
-        (command("/bin/bash", "-c", "./make.sh"), Reach.ANY_MACHINE, Reach.THIS_MACHINE),
-        (command("/bin/bash", "-c", "ln -sf a.so.1 $OUT"), Reach.ANY_MACHINE, Reach.THIS_MACHINE),
-        (command("/bin/bash", "-c", 'ln -f -s "$PWD/a" b'), Reach.NOWHERE, Reach.NOWHERE),
+        (command("/bin/bash", "-c", "nvcc -arch native a.cu"), Reuse.THIS_MACHINE, Reuse.THIS_MACHINE),
+        (command(*COMPILE, CUDAARCHS="native"), Reuse.THIS_MACHINE, Reuse.THIS_MACHINE),
+        (command("test-setup.sh", TEST_SRCDIR="runfiles"), Reuse.THIS_MACHINE, Reuse.THIS_MACHINE),
+        (command("/usr/bin/gcc", "@a.params"), Reuse.ANY_MACHINE, Reuse.THIS_MACHINE),
+        (command("/usr/bin/gcc", "@a.params", output="bin/external/a.o"), Reuse.THIS_MACHINE, Reuse.THIS_MACHINE),
+        (command("tools/wrapper", *COMPILE[1:]), Reuse.ANY_MACHINE, Reuse.THIS_MACHINE),
+        (command("/bin/bash", "-c", "./make.sh"), Reuse.ANY_MACHINE, Reuse.THIS_MACHINE),
+        (command("/bin/bash", "-c", "ln -sf a.so.1 $OUT"), Reuse.ANY_MACHINE, Reuse.THIS_MACHINE),
+        (command("/bin/bash", "-c", 'ln -f -s "$PWD/a" b'), Reuse.NOWHERE, Reuse.NOWHERE),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
 def test_where_a_result_holds(message, usually, if_native_may_hide):
-    assert (reach(message, False), reach(message, True)) == (usually, if_native_may_hide)
+    assert (allowed_reuse(message, False), allowed_reuse(message, True)) == (usually, if_native_may_hide)
 
 
 @pytest.fixture
@@ -69,11 +69,11 @@ async def finders(cache, name):
 
 
 async def test_who_finds_a_result(wire):
-    cache, here = CompleteKeys(wire, IMAGE), f"image/{HERE}/"
+    cache, here = BuildRoutes(wire, assume_image=True), f"image/{HERE}/"
     shared = await upload(cache, here, command(*COMPILE))
     assert await finders(cache, shared) == {"", here, f"image/{THERE}/native/"}
     assert await status(wire, "GET", f"bazel/{shared}") == 200
-    assert await status(CompleteKeys(wire, "unknown"), "GET", f"bazel/{shared}") == 404
+    assert await status(BuildRoutes(wire, assume_image=False), "GET", f"bazel/{shared}") == 404
     assert await finders(cache, await upload(cache, here, command(*COMPILE, "-march=native"))) == {here}
     installed = await upload(cache, f"{TOOLS}/{THERE}/", command(*COMPILE, "-g"))
     assert await finders(cache, installed) == {f"{TOOLS}/", f"{TOOLS}/{HERE}/"}
@@ -83,7 +83,7 @@ async def test_who_finds_a_result(wire):
 async def test_clients_that_name_no_image_and_no_tools_share_results(wire):
     path, access = f"bazel/ac/{'1' * 64}", MAIN.model_copy(update={"toolchain": ""})
     await ask(wire, "PUT", path, RESULT, access)
-    assert await status(CompleteKeys(wire, "unknown"), "GET", path, access=access) == 200
+    assert await status(BuildRoutes(wire, assume_image=False), "GET", path, access=access) == 200
 
 
 async def test_a_command_need_not_be_read_back(wire):
@@ -92,11 +92,11 @@ async def test_a_command_need_not_be_read_back(wire):
             return None if "/cas/" in key else await super().get(access, key)
 
     wire.backend.__class__ = WriteOnlyBlobs
-    cache = CompleteKeys(wire, IMAGE)
+    cache = BuildRoutes(wire, assume_image=True)
     assert "" in await finders(cache, await upload(cache, f"image/{HERE}/", command(*COMPILE)))
 
 
 async def test_a_result_under_the_first_version_of_the_keys_is_not_found(wire):
     name = f"ac/{'1' * 64}"
     await wire.backend.put(MAIN, f"bazel/{name}/{MAIN.toolchain}", len(RESULT), chunks_of(RESULT))
-    assert await finders(CompleteKeys(wire, IMAGE), name) == set()
+    assert await finders(BuildRoutes(wire, assume_image=True), name) == set()

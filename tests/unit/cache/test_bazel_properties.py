@@ -10,9 +10,12 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from tests.support.loads import blobs, digest, field, result_of_tree, tree_of, varint
-from warmforge.cache import bundle
-from warmforge.cache.tools import bazel, bazel_commands
-from warmforge.cache.tools.bazel_commands import Reach
+from tests.unit.cache.test_tool_routes import ACTION_RESULT
+from warmforge.cache.tools import bundles
+from warmforge.cache.tools.bazel import commands
+from warmforge.cache.tools.bazel import results as bazel
+from warmforge.cache.tools.bazel.commands import Reuse
+from warmforge.cache.tools.bazel.protobuf import MalformedMessage
 
 pytestmark = pytest.mark.timeout(60)
 
@@ -114,16 +117,18 @@ def test_a_result_that_names_too_much_is_a_miss(monkeypatch):
 @holds_for(results())
 def test_a_bundle_gives_back_its_result_and_files(example):
     result, needed = example
-    unpacked, files = bundle.unpack(asyncio.run(bundle.pack(Blobs(needed), None, result)))
+    unpacked, files = bundles.unpack(
+        ACTION_RESULT, asyncio.run(bundles.pack(Blobs(needed), None, ACTION_RESULT, result))
+    )
     assert unpacked == result
     assert files == {name: blob for name, blob in needed.items() if name in files}
-    assert set(needed) - set(files) == set(map(bazel.BLOB_PREFIX.__add__, bazel_commands.tree_hashes(result)))
+    assert set(needed) - set(files) == set(map(bazel.BLOB_PREFIX.__add__, commands.tree_hashes(result)))
 
 
 @holds_for(st.binary() | damaged(CONTENTS.map(lambda parts: b"".join(len(p).to_bytes(4) + p for p in parts))))
 def test_any_bytes_are_a_bundle_or_an_error_and_no_blob_gets_a_wrong_name(packed):
     try:
-        result, files = bundle.unpack(packed)
+        result, files = bundles.unpack(ACTION_RESULT, packed)
     except ValueError:
         return
     assert packed.startswith(len(result).to_bytes(4) + result)
@@ -139,22 +144,22 @@ def command(arguments, rest=b""):
 
 @holds_for(WORDS, UNKNOWN, st.randoms())
 def test_one_argument_anywhere_narrows_a_commands_reach(arguments, unknown, chance):
-    assert bazel_commands.reach(command(arguments, unknown), False) is Reach.ANY_MACHINE
-    for added, reach in ((b"-march=native", Reach.THIS_MACHINE), (b"ln -f -sn /opt/a b", Reach.NOWHERE)):
+    assert commands.allowed_reuse(command(arguments, unknown), False) is Reuse.ANY_MACHINE
+    for added, allowed_reuse in ((b"-march=native", Reuse.THIS_MACHINE), (b"ln -f -sn /opt/a b", Reuse.NOWHERE)):
         arguments.insert(chance.randrange(len(arguments) + 1), added)
-        assert bazel_commands.reach(unknown + command(arguments), False) is reach
+        assert commands.allowed_reuse(unknown + command(arguments), False) is allowed_reuse
 
 
 @holds_for(st.binary() | damaged(WORDS.map(command)), st.booleans())
 def test_any_bytes_are_a_command_or_malformed(message, may_hide_native):
-    with contextlib.suppress(bazel.MalformedMessage):
-        assert bazel_commands.reach(message, may_hide_native) in Reach
-    with contextlib.suppress(bazel.MalformedMessage):
-        assert all(len(name) == 64 for name in bazel_commands.tree_hashes(message))
-    with contextlib.suppress(bazel.MalformedMessage):
-        assert bazel_commands.command_hash(message).encode() in message
+    with contextlib.suppress(MalformedMessage):
+        assert commands.allowed_reuse(message, may_hide_native) in Reuse
+    with contextlib.suppress(MalformedMessage):
+        assert all(len(name) == 64 for name in commands.tree_hashes(message))
+    with contextlib.suppress(MalformedMessage):
+        assert commands.command_hash(message).encode() in message
 
 
 @pytest.mark.parametrize("piece", [b" -s", b" -ln", b"s", b" "])
 def test_a_long_command_does_not_stall_the_search_for_links(piece):
-    assert bazel_commands.reach(command([b"ln -s" + piece * 300_000 + b" a b"]), False) is Reach.ANY_MACHINE
+    assert commands.allowed_reuse(command([b"ln -s" + piece * 300_000 + b" a b"]), False) is Reuse.ANY_MACHINE

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from tests.unit.cache.test_store import FILE_BYTES, MAIN, OTHER, PR_1, PR_2, disk, files, get, put
-from warmforge.cache.client.remote import chunks_of
+from warmforge.cache.backend import chunks_of
 from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.eviction import IDLE_SECONDS
 from warmforge.cache.store.index import Index

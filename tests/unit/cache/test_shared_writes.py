@@ -8,8 +8,7 @@ import pytest
 from obstore.store import MemoryStore
 
 from tests.support.loads import RESULT, blobs, result_of_tree, tree_of
-from warmforge.cache.backend import NotStored
-from warmforge.cache.client.remote import chunks_of
+from warmforge.cache.backend import NotStored, chunks_of
 from warmforge.cache.http.shares import CALLER
 from warmforge.cache.server import bucket as buckets
 from warmforge.cache.server.replica import Replica

@@ -7,9 +7,9 @@ import sqlite3
 
 import pytest
 
-from warmforge.cache.backend import LargeEntry, read_start
+from warmforge.cache.backend import SMALL_BYTES, LargeEntry, read_start
 from warmforge.cache.store.directory import StoreUnavailable
-from warmforge.cache.store.disk import SMALL_BYTES, USE_RESOLUTION_SECONDS, DiskStore
+from warmforge.cache.store.disk import USE_RESOLUTION_SECONDS, DiskStore
 from warmforge.cache.store.index import TINY_BYTES, Index
 from warmforge.cache.store.limits import BLOCK_BYTES, StorageUsage, StoreLimits, charge
 from warmforge.protocol.scopes import CacheAccess

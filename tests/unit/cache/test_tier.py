@@ -9,15 +9,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from warmforge.cache import bundle
+from warmforge.cache.backend import chunks_of
+from warmforge.cache.blob_buffer import BlobBuffer
 from warmforge.cache.client.breaker import LONGEST_PAUSE_SECONDS, STRIKES, CircuitBreaker
-from warmforge.cache.client.remote import SharedCacheClient, chunks_of
+from warmforge.cache.client.remote import SharedCacheClient
 from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.client.tiered import TieredCache, may_keep
 from warmforge.cache.client.uploads import UploadQueue
 from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
+from warmforge.cache.tools import bundles
 from warmforge.protocol.scopes import CacheAccess
 
 MAIN = CacheAccess(repository="acme/app", read=("trusted",), write="trusted")
@@ -39,7 +41,7 @@ def naming(content, *route):
 
 
 def bundled(content):
-    head = f"HTTP/1.1 200 OK\r\nContent-Type: {bundle.MEDIA_TYPE}\r\nContent-Length: {len(content)}\r\n\r\n"
+    head = f"HTTP/1.1 200 OK\r\nContent-Type: {bundles.MEDIA_TYPE}\r\nContent-Length: {len(content)}\r\n\r\n"
     return head.encode() + content
 
 
@@ -240,7 +242,7 @@ async def test_a_bundled_blob_needs_no_request_and_is_known_by_its_hash_alone(ri
 
 
 def test_blobs_that_nobody_claims_make_room_for_newer_ones():
-    unclaimed = bundle.BlobBuffer(max_bytes=25_000)
+    unclaimed = BlobBuffer(max_bytes=25_000)
     for key in "aabcd":
         unclaimed.add({key: bytes(10_000)})
     assert [unclaimed.take(key) is not None for key in "abcdd"] == [False, False, True, True, False]

@@ -5,19 +5,23 @@ from types import SimpleNamespace
 
 import pytest
 
-from warmforge.cache import bundle
-from warmforge.cache.client.remote import chunks_of
+from warmforge.cache.backend import SMALL_BYTES, chunks_of
+from warmforge.cache.client.scratch import ScratchFiles
+from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.counts import HitCounts
-from warmforge.cache.store.disk import SMALL_BYTES, DiskStore
+from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
+from warmforge.cache.tools import bundles
+from warmforge.cache.tools.registry import result_kind
 from warmforge.cache.tools.routes import ToolRoutes
 from warmforge.protocol.scopes import CacheAccess
 
 MAIN = CacheAccess(repository="acme/app", read=("trusted",), write="trusted", toolchain="aa")
 PULL_REQUEST = MAIN.model_copy(update={"read": ("pr-1", "trusted"), "write": "pr-1"})
 ACTION = f"bazel/ac/{'1' * 64}"
-BUNDLED = {"accept": bundle.MEDIA_TYPE}
+ACTION_RESULT = result_kind(ACTION)
+BUNDLED = {"accept": bundles.MEDIA_TYPE}
 OBJECT = f"sccache/2/2/2/{'2' * 64}"
 
 
@@ -93,19 +97,21 @@ async def test_an_action_result_needs_every_blob_in_the_readers_scopes(wire, cou
     assert (await status(wire, "GET", ACTION), await status(wire, "HEAD", ACTION)) == (404, 404)
     assert (await ask(wire, "GET", ACTION, access=PULL_REQUEST)).content == RESULT
     assert await status(wire, "GET", ACTION, headers=BUNDLED) == 404
-    result, blobs = bundle.unpack((await ask(wire, "GET", ACTION, access=PULL_REQUEST, headers=BUNDLED)).content)
+    result, blobs = bundles.unpack(
+        ACTION_RESULT, (await ask(wire, "GET", ACTION, access=PULL_REQUEST, headers=BUNDLED)).content
+    )
     assert (result, blobs) == (RESULT, {blob_path(blob): blob for blob in BLOBS if blob != TREE})
     assert (counts.hits, counts.misses) == ({"bazel": 2}, {"bazel": 2})
 
 
-@pytest.mark.parametrize("size", [bundle.MAX_BYTES, SMALL_BYTES + 1])
+@pytest.mark.parametrize("size", [bundles.MAX_BYTES, SMALL_BYTES + 1])
 async def test_a_bundle_ends_before_a_large_blob_and_still_needs_the_rest(wire, counts, size):
     roomy, blobs = ToolRoutes(wire.backend, counts, bundles=True), [b"first", bytes(size), b"last"]
     await ask(roomy, "PUT", ACTION, b"".join(field(2, field(2, digest(blob))) for blob in blobs))
     for blob in blobs:
         assert await status(roomy, "GET", ACTION, headers=BUNDLED) == 404
         await wire.backend.put(MAIN, blob_path(blob), len(blob), chunks_of(blob))
-    _, bundled = bundle.unpack((await ask(roomy, "GET", ACTION, headers=BUNDLED)).content)
+    _, bundled = bundles.unpack(ACTION_RESULT, (await ask(roomy, "GET", ACTION, headers=BUNDLED)).content)
     assert list(bundled.values()) == [b"first"]
 
 
@@ -190,8 +196,9 @@ class BrokenBackend:
 
 
 @pytest.mark.parametrize(("backend", "access"), [(None, MAIN), (BrokenBackend(), None), (BrokenBackend(), MAIN)])
-async def test_without_a_working_cache_probes_pass_and_writes_are_dropped(counts, backend, access):
-    wire = ToolRoutes(backend, counts)
+async def test_without_a_working_cache_probes_pass_and_writes_are_dropped(tmp_path, counts, backend, access):
+    without_tiers = TieredCache(ScratchFiles(tmp_path / "scratch"))
+    wire = ToolRoutes(backend or without_tiers, counts)
     assert await status(wire, "PROPFIND", "sccache/", access=access) == 207
     for path in ("sccache/.sccache_check", OBJECT, ACTION, blob_path(b"content")):
         written = await ask(wire, "PUT", path, b"content", access)

@@ -7,9 +7,11 @@ import asyncio
 import functools
 import re
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
+
+from warmforge.cache.backend import Chunks
 
 _CHUNK_BYTES = 128 << 10
 _MAX_IDLE = 40
@@ -17,7 +19,6 @@ _STATUS_LINE = re.compile(r"http/1\.[01] [2-5][0-9][0-9]( .*)?")
 _INTERIM = re.compile(rb"HTTP/1\.1 10[023][ \r]")  # such as Early Hints: the real answer follows
 _CHUNK_LINE = re.compile(rb"([0-9A-Fa-f]{1,16})[ \t]*(;.*)?\r\n")
 
-Chunks = AsyncIterator[bytes]
 _Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 

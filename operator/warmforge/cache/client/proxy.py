@@ -16,21 +16,21 @@ from typing import NoReturn
 import structlog
 import uvloop
 
+from warmforge.cache.client.builds import ONE_BUILD, BuildRoutes
 from warmforge.cache.client.connections import Tunnel
 from warmforge.cache.client.remote import SharedCacheClient, Unavailable
 from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.counts import HitCounts
-from warmforge.cache.http.admission import ONE_BUILD
 from warmforge.cache.http.listener import http_server
 from warmforge.cache.http.rsgi import Reply, Request
 from warmforge.cache.store.directory import StoreUnavailable
 from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.limits import UNTRUSTED_SHARE, StoreLimits
 from warmforge.cache.store.local import LocalBackend
-from warmforge.cache.tools.bazel_keys import IMAGE, CompleteKeys
 from warmforge.cache.tools.routes import ToolRoutes
 from warmforge.protocol.scopes import TRUSTED, CacheAccess
+from warmforge.protocol.tools import TOOL_NAMES
 from warmforge.tasks import start_task
 
 HOST = "127.0.0.1"
@@ -80,8 +80,8 @@ async def _serve(settings: ConnectSettings, on_ready: Callable[[], None]) -> NoR
     tiers.local = local = LocalBackend(store)
     tiers.attach(remote)
     counts = HitCounts()
-    wire = ToolRoutes(tiers, counts)
-    cache = CompleteKeys(wire, IMAGE)
+    tools = ToolRoutes(tiers, counts)
+    cache = BuildRoutes(tools, assume_image=True)
     access = CacheAccess(repository=settings.repository, read=(TRUSTED,), write=TRUSTED, toolchain=settings.salt)
     tiers.follow_purges(access, as_one_scope=True)
 
@@ -96,7 +96,7 @@ async def _serve(settings: ConnectSettings, on_ready: Callable[[], None]) -> NoR
         while not _is_listening(settings.port):  # noqa: ASYNC110 - Granian does not say when it is ready
             await asyncio.sleep(0.02)
         on_ready()
-        await _report_faults(remote, wire)
+        await _report_faults(remote, tools)
 
     duties = (http_server(handle, HOST, settings.port, ONE_BUILD).serve(), local.maintain_forever(), announce())
     tasks = [start_task(duty) for duty in duties]
@@ -118,17 +118,17 @@ async def _serve(settings: ConnectSettings, on_ready: Callable[[], None]) -> NoR
         os._exit(1 if ended else 0)  # a normal exit would wait for idle connections
 
 
-async def _report_faults(remote: SharedCacheClient, wire: ToolRoutes) -> None:
+async def _report_faults(remote: SharedCacheClient, tools: ToolRoutes) -> None:
     with contextlib.suppress(Unavailable):  # so that a wrong address or token shows before the first build
-        await remote.has(f"ccache/00/{'0' * 38}")
+        await remote.has(f"{TOOL_NAMES[0]}/{'0' * 64}")
     seen_remote = seen_local = 0
     while True:
         before = (seen_remote, seen_local)
         if remote.faults.count > seen_remote:
             _say(f"warning: Cannot read the shared cache: {remote.faults.latest}. Builds go on with the local folder.")
-        if wire.faults.count > seen_local:
-            _say(f"warning: Cannot use the local folder: {wire.faults.latest}. Builds go on.")
-        seen_remote, seen_local = remote.faults.count, wire.faults.count
+        if tools.faults.count > seen_local:
+            _say(f"warning: Cannot use the local folder: {tools.faults.latest}. Builds go on.")
+        seen_remote, seen_local = remote.faults.count, tools.faults.count
         await asyncio.sleep(1 if before == (seen_remote, seen_local) else _REPEAT_SECONDS)
 
 

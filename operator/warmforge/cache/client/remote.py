@@ -11,22 +11,22 @@ from typing import NamedTuple, TypeVar
 
 from pydantic import TypeAdapter
 
-from warmforge.cache import bundle, generations
-from warmforge.cache.backend import Entry
+from warmforge.cache import generations
+from warmforge.cache.backend import SMALL_BYTES, Chunks, Entry, chunks_of
+from warmforge.cache.blob_buffer import BlobBuffer
 from warmforge.cache.client.breaker import CircuitBreaker
-from warmforge.cache.client.connections import BadAnswer, Chunks, ConnectionPool, Response, Tunnel
+from warmforge.cache.client.connections import BadAnswer, ConnectionPool, Response, Tunnel
 from warmforge.cache.faults import FaultLog
-from warmforge.cache.store.disk import SMALL_BYTES
-from warmforge.cache.tools.bazel import ACTION_PREFIX, BLOB_PREFIX
-from warmforge.cache.tools.routes import ASK_AGAIN
+from warmforge.cache.http.responses import ASK_AGAIN
+from warmforge.cache.tools import bundles, registry
+from warmforge.cache.tools.interface import ResultKind
 
 ANSWER_SECONDS = 3.0
 
 _MAX_READS = 32  # at once, which bounds their buffers
-_FILE_CHUNK_BYTES = 512 << 10
 _SLOWEST_BYTES_PER_SECOND = 256 << 10
 _UPLOAD_PATIENCE = 10  # times the deadline of a read: no build waits for an upload
-_MAX_ASKED_AGAIN = 20  # while the server is fetching from its bucket; Bazel waits for 60 seconds
+_MAX_ASKED_AGAIN = 20  # repeats of a lookup while the server reads its bucket; a tool may give up after 60 seconds
 _FINAL_STATUSES = (400, 403, 405, 413)
 _CAUSES = {
     401: "the token is missing, wrong or expired",
@@ -83,11 +83,11 @@ class SharedCacheClient:
         self.lost_lookups = 0
         self.mark: str | None = None  # this and the next are set by whoever follows the purges
         self.on_outdated: Callable[[], Awaitable[None]] | None = None
-        self._salt = f"{salt}/" if salt else ""
+        self._salt = salt
         self._seconds = answer_seconds
         self._connections = ConnectionPool(url, tls, tunnel)
         self._reading = asyncio.Semaphore(_MAX_READS)
-        self._unclaimed = bundle.BlobBuffer()
+        self._bundled_blobs = BlobBuffer()
 
     def renew(self, url: str, token: str, tls: ssl.SSLContext | None = None) -> None:
         self._token = token
@@ -97,7 +97,7 @@ class SharedCacheClient:
 
     async def get(self, key: str, receive: Callable[[int | None, Chunks, HitOrigin], Awaitable[T]]) -> T | None:
         """Gives `receive` the size, if known, and chunks that raise unless they are whole. None is a miss."""
-        if (held := self._unclaimed.take(f"{self.mark} {key}")) is not None:
+        if (held := self._bundled_blobs.take(f"{self.mark} {key}")) is not None:
             scope, _, content = held.partition(b"\n")
             source = HitOrigin(scope.decode(), self.mark)
         else:
@@ -105,9 +105,10 @@ class SharedCacheClient:
                 if response.status != 200:
                     return None
                 source = HitOrigin(response.headers.get(generations.SCOPE_HEADER, "").partition("\n")[0], mark)
-                if response.media_type != bundle.MEDIA_TYPE:
+                kind = registry.result_kind(key)
+                if kind is None or response.media_type != bundles.MEDIA_TYPE:
                     return await receive(response.size, self._download(key, response), source)
-                content = await self._unbundle(key, response, source)
+                content = await self._unbundle(kind, key, response, source)
         return await receive(len(content), chunks_of(content), source)
 
     async def has(self, key: str) -> bool:
@@ -158,7 +159,7 @@ class SharedCacheClient:
                     if response.status != 202:
                         break
                     response.close()
-                    if key.startswith(ACTION_PREFIX):  # the check of a result with many files is no sign of trouble
+                    if registry.result_kind(key):  # the check of a result with many files is no sign of trouble
                         began = float("inf")
                     response, mark = await self._ask_past_purge(method, key)
                 with contextlib.closing(response):
@@ -183,7 +184,7 @@ class SharedCacheClient:
         return await self._ask(method, key, mark), mark
 
     async def _ask(self, method: str, key: str, mark: str | None) -> Response:
-        headers = self._headers(mark) + (f"Accept: {bundle.MEDIA_TYPE}\r\n" if key.startswith(ACTION_PREFIX) else "")
+        headers = self._headers(mark) + (f"Accept: {bundles.MEDIA_TYPE}\r\n" if registry.result_kind(key) else "")
         headers += f"Prefer: {ASK_AGAIN}\r\n"
         try:
             async with asyncio.timeout(self._seconds):
@@ -204,7 +205,8 @@ class SharedCacheClient:
             raise Outdated(_CAUSES[status])
 
     async def _download(self, key: str, response: Response) -> Chunks:
-        digest = hashlib.sha256() if key.startswith(BLOB_PREFIX) else None
+        expected_hash = registry.blob_sha256(key)
+        digest = hashlib.sha256() if expected_hash else None
         chunks = response.chunks()
         patience = self._seconds  # spent while waiting and earned by bytes, so a trickle runs out of it too
         try:
@@ -221,21 +223,21 @@ class SharedCacheClient:
                 yield chunk
         except OSError as error:
             raise Unavailable(_describe(error)) from None
-        if digest is not None and BLOB_PREFIX + digest.hexdigest() != key:
+        if digest is not None and digest.hexdigest() != expected_hash:
             raise Unavailable("a blob did not match its hash")
 
-    async def _unbundle(self, key: str, response: Response, source: HitOrigin) -> bytes:
+    async def _unbundle(self, kind: ResultKind, key: str, response: Response, source: HitOrigin) -> bytes:
         packed = bytearray()
         async for chunk in self._download(key, response):
             packed += chunk
-            if len(packed) > SMALL_BYTES + bundle.MAX_BYTES:
+            if len(packed) > SMALL_BYTES + bundles.MAX_BYTES:
                 raise Unavailable("a bundle is too large")
         try:
-            result, blobs = bundle.unpack(bytes(packed))
+            result, blobs = bundles.unpack(kind, bytes(packed))
         except ValueError:
             raise Unavailable("a bundle is damaged") from None
         scope = f"{source.scope}\n".encode()  # what a result names is as trusted as the result
-        self._unclaimed.add({f"{source.mark} {name}": scope + blob for name, blob in blobs.items()})
+        self._bundled_blobs.add({f"{source.mark} {name}": scope + blob for name, blob in blobs.items()})
         return result
 
     async def _background(self, method: str, key: str, entry: Entry | None, mark: str | None) -> tuple[int, bytes]:
@@ -275,22 +277,12 @@ class SharedCacheClient:
         raise problem
 
     def _path(self, key: str) -> str:
-        if key.startswith(ACTION_PREFIX):  # a local key ends in the toolchain, which the server adds for itself
-            return f"bazel/{self._salt}ac/{key.split('/')[2]}"
-        return key
+        kind = registry.result_kind(key)
+        return kind.path(key, self._salt) if kind else key
 
     def _headers(self, mark: str | None) -> str:
         authorization = f"Authorization: Bearer {self._token}\r\n" if self._token else ""
         return authorization if mark is None else f"{authorization}{generations.MARK_HEADER}: {mark}\r\n"
-
-
-async def chunks_of(entry: Entry) -> Chunks:
-    if isinstance(entry, bytes):
-        yield entry
-        return
-    with await asyncio.to_thread(open, entry.path, "rb", 0) as file:
-        while chunk := await asyncio.to_thread(file.read, _FILE_CHUNK_BYTES):
-            yield chunk
 
 
 async def _short_body(response: Response) -> bytes:

@@ -8,8 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from warmforge.cache.backend import LargeEntry
-from warmforge.cache.client.connections import Chunks
+from warmforge.cache.backend import Chunks, LargeEntry
 from warmforge.cache.store.limits import size_on_disk
 
 MAX_BYTES = 4 << 30

@@ -5,17 +5,15 @@ import contextlib
 import errno
 import time
 
-from warmforge.cache.backend import Entry, LargeEntry
-from warmforge.cache.client.connections import Chunks
+from warmforge.cache.backend import SMALL_BYTES, Chunks, Entry, LargeEntry, chunks_of
 from warmforge.cache.client.purges import PurgeFollower
-from warmforge.cache.client.remote import HitOrigin, SharedCacheClient, Unavailable, chunks_of
+from warmforge.cache.client.remote import HitOrigin, SharedCacheClient, Unavailable
 from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.client.unsent import UnsentUploads
 from warmforge.cache.client.uploads import UploadQueue
-from warmforge.cache.store.disk import SMALL_BYTES
 from warmforge.cache.store.index import TINY_BYTES
 from warmforge.cache.store.local import LocalBackend
-from warmforge.cache.tools import bazel
+from warmforge.cache.tools import registry
 from warmforge.protocol.scopes import TRUSTED, CacheAccess
 from warmforge.tasks import start_task
 
@@ -83,8 +81,8 @@ class TieredCache:
         await self.catch_up(access)
         if self.local is not None and await self.local.has(access, key):
             return True
-        # Bazel itself never asks for a blob. That is the check before each upload, which must stay cheap.
-        if self.remote is None or not access.read or key.startswith(bazel.BLOB_PREFIX):
+        # For a blob, the caller is not the tool but the routes' check before each upload, which must stay cheap.
+        if self.remote is None or not access.read or registry.is_blob(key):
             return False
         try:
             return await self.remote.has(key)
@@ -135,7 +133,7 @@ class TieredCache:
             entry = None
         if entry is None:
             return await self._fetch(remote, access, key) if remote else None
-        if self.uploads is not None and not key.startswith(bazel.BLOB_PREFIX):  # blobs travel with their result
+        if self.uploads is not None and not registry.is_blob(key):  # blobs travel with their result
             self.uploads.offer(key)
         return entry
 
@@ -189,9 +187,10 @@ class TieredCache:
             try:
                 return await remote.get(key, receive)
             except OSError as error:
-                # Bazel needs each blob of a hit, and the job's own scope can make room where a copy cannot.
+                # The tool needs every blob of a result that was a hit. A copy from another scope may not evict
+                # anything, so fetch the blob again into the job's own scope, which may.
                 has_own_room = self.local is not None and len(access.read) > 1
-                if not (error.errno == errno.ENOSPC and has_own_room and key.startswith(bazel.BLOB_PREFIX)):
+                if not (error.errno == errno.ENOSPC and has_own_room and registry.is_blob(key)):
                     raise
             return await remote.get(key, receive_as_own)
         return None

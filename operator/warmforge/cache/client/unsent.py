@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from warmforge.cache.client.remote import Full, Rejected, SharedCacheClient, Unavailable
 from warmforge.cache.client.uploads import UploadQueue
 from warmforge.cache.store.local import LocalBackend
-from warmforge.cache.tools.bazel import ACTION_PREFIX
+from warmforge.cache.tools import registry
 from warmforge.protocol.scopes import CacheAccess
 
 _WORKERS = 4
@@ -78,7 +78,8 @@ class UnsentUploads:
             await asyncio.sleep(_POLL_SECONDS)
 
     def _is_for_this_job(self, key: str) -> bool:
-        """The server files a Bazel result under the grant's image, so one waits for a job with its own image."""
+        """The server stores a result under the image that the token names, so only a job on that image sends it."""
         if self._refusals[hash(key)] >= _ATTEMPTS_WHEN_FULL:
             return False
-        return not key.startswith(ACTION_PREFIX) or [*key.split("/"), ""][3] == self._access.toolchain
+        kind = registry.result_kind(key)
+        return kind is None or kind.toolchain_of(key) == self._access.toolchain

@@ -12,12 +12,12 @@ from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from warmforge.cache.backend import Entry, LargeEntry
+from warmforge.cache.backend import SMALL_BYTES, Entry, LargeEntry
 from warmforge.cache.client.keys import RecentKeys
 from warmforge.cache.client.remote import Full, Outdated, Rejected, SharedCacheClient, Unavailable
 from warmforge.cache.client.scratch import ScratchFiles
-from warmforge.cache.store.disk import SMALL_BYTES
-from warmforge.cache.tools.bazel import ACTION_PREFIX, BLOB_PREFIX, visit_blobs
+from warmforge.cache.tools import registry
+from warmforge.cache.tools.interface import ResultKind
 from warmforge.protocol.scopes import CacheAccess
 from warmforge.tasks import start_task
 
@@ -244,14 +244,16 @@ class UploadQueue:
         entry = spooled.file if spooled else await self._load(self._own, key)
         if entry is None:
             raise Rejected("an entry was evicted or purged before its upload")
-        if key.startswith(ACTION_PREFIX) and not await self._send_blobs(entry, earlier, mark):
-            raise Rejected("a Bazel result lacked one of its blobs")
-        worth_asking = key.startswith(BLOB_PREFIX) and not isinstance(entry, bytes) and entry.size > SMALL_BYTES
+        if (kind := registry.result_kind(key)) and not await self._send_blobs(kind, entry, earlier, mark):
+            raise Rejected("a result lacked one of its blobs")
+        worth_asking = registry.is_blob(key) and not isinstance(entry, bytes) and entry.size > SMALL_BYTES
         if not worth_asking or await self._remote.lacks(key):
             await self._remote.put(key, entry, mark)
         self.note_shared(key, mark)
 
-    async def _send_blobs(self, result: Entry, earlier: dict[str, asyncio.Event], mark: str | None) -> bool:
+    async def _send_blobs(
+        self, kind: ResultKind, result: Entry, earlier: dict[str, asyncio.Event], mark: str | None
+    ) -> bool:
         """A blob that the volume already had was never queued, and the shared cache may lack it."""
 
         async def ensure(key: str) -> bool:
@@ -265,16 +267,16 @@ class UploadQueue:
             self.note_shared(key, mark)
             return True
 
-        async def load_tree(key: str) -> Entry | None:
+        async def load_listing(key: str) -> Entry | None:
             if not await ensure(key):
                 return None
-            tree = await self._load(self._readable, key)
-            if tree is None:  # with no volume its files are unknown, but each was queued before this result
+            listing = await self._load(self._readable, key)
+            if listing is None:  # with no volume its files are unknown, but each was queued before this result
                 for upload in earlier.values():
                     await upload.wait()
-            return tree or b""
+            return listing or b""
 
-        return await visit_blobs(result, ensure, load_tree)
+        return await kind.visit_blobs(result, ensure, load_listing)
 
     def _release(self, spooled: _ScratchEntry | None) -> None:
         if spooled is not None:

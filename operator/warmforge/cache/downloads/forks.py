@@ -9,8 +9,7 @@ import asyncio
 import time
 from collections import defaultdict
 
-from warmforge.cache.backend import Backend, read_start
-from warmforge.cache.client.remote import chunks_of
+from warmforge.cache.backend import Backend, chunks_of, read_start
 from warmforge.cache.downloads.manifest import PACKED_BYTES, PIECE_BYTES, Manifest, encode, piece_key, pruned
 from warmforge.cache.downloads.merging import read_manifest
 from warmforge.protocol.scopes import FORKS, CacheAccess

@@ -7,8 +7,7 @@ import asyncio
 import contextlib
 import time
 
-from warmforge.cache.backend import Backend, Entry, read_start
-from warmforge.cache.client.remote import chunks_of
+from warmforge.cache.backend import Backend, Entry, chunks_of, read_start
 from warmforge.cache.downloads.manifest import MAX_TEXT_BYTES, BadManifest, Manifest, decode, encode, merge, pruned
 from warmforge.protocol.scopes import CacheAccess
 

@@ -3,14 +3,14 @@
 import asyncio
 import re
 
-from warmforge.cache import sources
 from warmforge.cache.backend import Backend, Entry
 from warmforge.cache.downloads import forks, manifest
 from warmforge.cache.downloads.merging import add_to_manifest
 from warmforge.cache.faults import FaultLog
+from warmforge.cache.http import hit_scope
 from warmforge.cache.http.body import BadBody, Body, content_length
+from warmforge.cache.http.responses import send_entry, status_of_drop
 from warmforge.cache.http.rsgi import Reply, Request
-from warmforge.cache.tools.routes import send_entry, status_of_drop
 from warmforge.protocol.scopes import CacheAccess
 
 _KEY = re.compile(
@@ -30,8 +30,8 @@ class DownloadRoutes:
         try:
             if match is None:
                 reply.response_empty(404, [])
-            elif match["piece"] and sources.is_wanted(request):
-                narrowed, naming = await sources.from_one_scope(self._backend, forks.for_pieces(access), key, reply)
+            elif match["piece"] and hit_scope.is_wanted(request):
+                narrowed, naming = await hit_scope.from_one_scope(self._backend, forks.for_pieces(access), key, reply)
                 send_entry(naming, await self._backend.get(narrowed, key))
             elif request.method == "GET":
                 send_entry(reply, await self._get(access, key, match["piece"]))

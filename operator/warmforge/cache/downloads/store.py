@@ -10,9 +10,8 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator
 
-from warmforge.cache.backend import read_start
-from warmforge.cache.client.connections import Chunks
-from warmforge.cache.client.remote import HitOrigin, Unavailable, chunks_of
+from warmforge.cache.backend import Chunks, chunks_of, read_start
+from warmforge.cache.client.remote import HitOrigin, Unavailable
 from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.downloads import forks, manifest
 from warmforge.cache.downloads.manifest import BadManifest, Manifest, manifest_key, piece_key

@@ -1,16 +1,15 @@
 """Gives each request a part of its caller's share of memory, and ends a lookup that nobody waits for any more."""
 
 import asyncio
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from warmforge.cache.backend import SMALL_BYTES
 from warmforge.cache.http.body import content_length
 from warmforge.cache.http.rsgi import Application, Reply, Request
 from warmforge.cache.http.shares import CALLER, FairShares
 from warmforge.cache.http.sockets import ConnectionLimiter
-from warmforge.cache.store.disk import SMALL_BYTES
 from warmforge.tasks import start_task
 
 HEALTH_PATH = "/healthz"
@@ -19,7 +18,6 @@ _MAX_LOOKUPS = 512
 _UPLOAD_BYTES = 256 << 20
 _BUFFER_BYTES = 128 << 10
 _STREAMED_BYTES = 192 << 10  # on their way to the disk
-_READ_WHOLE = re.compile("/ac/|/manifests/")  # any other upload over SMALL_BYTES is streamed
 _MAX_WHOLE_BYTES = 32 << 20
 _BUSY = "The cache is busy with this client's other requests. Send fewer at once.\n"
 
@@ -29,12 +27,10 @@ class AdmissionRules:
     caller_of: Callable[[Request], str] = lambda _: "the job"  # empty for a request without a valid token
     lookup_methods: tuple[str, ...] = ("GET", "HEAD")  # they change nothing, so they may end at any point
     lookup_seconds: float | None = None
+    # Whether a large upload to this URL path is held in memory. Any other upload over SMALL_BYTES is streamed.
+    is_read_whole: Callable[[str], bool] = lambda _: False
     wait_seconds: float = 20  # for a share
     pause_seconds: float = 0  # for which a client may stop reading before it counts as having stopped
-
-
-# With one caller there is nobody to be fair to, and a busy build tool stops reading now and then.
-ONE_BUILD = AdmissionRules(wait_seconds=60, pause_seconds=10)
 
 
 class AdmissionControl:
@@ -58,7 +54,7 @@ class AdmissionControl:
             CALLER.set(caller)
             self._sockets.note(client, caller)
         is_upload = method == "PUT" or (not caller and content_length(request))
-        shares, amount = (self._uploads, _memory_for(request)) if is_upload else (self._lookups, 1)
+        shares, amount = (self._uploads, self._memory_for(request)) if is_upload else (self._lookups, 1)
         if method in self._rules.lookup_methods:
             self._unwatched[task] = reply
         try:
@@ -107,9 +103,8 @@ class AdmissionControl:
         watcher = start_task(end_in_time())
         task.add_done_callback(lambda _: watcher.cancel())
 
-
-def _memory_for(request: Request) -> int:
-    size = content_length(request) or 0
-    if size > SMALL_BYTES and not _READ_WHOLE.search(request.path):
-        return _BUFFER_BYTES + _STREAMED_BYTES
-    return _BUFFER_BYTES + min(size, _MAX_WHOLE_BYTES)
+    def _memory_for(self, upload: Request) -> int:
+        size = content_length(upload) or 0
+        if size > SMALL_BYTES and not self._rules.is_read_whole(upload.path):
+            return _BUFFER_BYTES + _STREAMED_BYTES
+        return _BUFFER_BYTES + min(size, _MAX_WHOLE_BYTES)

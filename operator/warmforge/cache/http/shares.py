@@ -2,18 +2,12 @@
 
 import asyncio
 import contextlib
-import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 from contextvars import ContextVar
 
 # Whose request the running task works on. Empty if it has no valid token, or if it is the server's own work.
 CALLER: ContextVar[str] = ContextVar("caller", default="")
-
-_LONGEST_SLICE_SECONDS = 0.005  # any more was spent waiting, not working
-_LOOP_SHARE = 0.4
-
-_next_turns: dict[str, float] = {}
 
 
 class FairShares:
@@ -80,14 +74,3 @@ class FairShares:
                         break
                     granted.set_result(None)
                 del queue[granted]
-
-
-async def next_turn(seconds_worked: float) -> None:
-    """For long work on the event loop, between its slices. All of it together leaves most of the loop's time free."""
-    now, caller = time.monotonic(), CALLER.get()
-    worked = min(seconds_worked, _LONGEST_SLICE_SECONDS)
-    for gone in [name for name, turn in _next_turns.items() if turn < now - worked]:
-        del _next_turns[gone]
-    began = _next_turns.setdefault(caller, now - worked)
-    turn = _next_turns[caller] = began + worked * len(_next_turns) / _LOOP_SHARE
-    await asyncio.sleep(turn - now)

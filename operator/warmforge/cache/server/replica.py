@@ -9,7 +9,7 @@ from collections import Counter, OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import NamedTuple
 
-from warmforge.cache.backend import Entry, NotStored
+from warmforge.cache.backend import SMALL_BYTES, Entry, NotStored, chunks_of
 from warmforge.cache.downloads.manifest import MANIFEST_PREFIX, PIECE_PREFIX
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.http.shares import CALLER, FairShares
@@ -17,9 +17,9 @@ from warmforge.cache.server.bucket import BUCKET_ERRORS, BucketGenerations, Cach
 from warmforge.cache.server.bucket_uploads import BucketUploads, PendingUpload
 from warmforge.cache.server.untrusted_quota import UntrustedQuota
 from warmforge.cache.server.writes import Delayed
-from warmforge.cache.store.disk import SMALL_BYTES, DiskStore
+from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.local import LocalBackend
-from warmforge.cache.tools import bazel
+from warmforge.cache.tools import registry
 from warmforge.protocol.scopes import CacheAccess
 from warmforge.tasks import start_task
 
@@ -112,9 +112,11 @@ class Replica:
         return await second(access, key) if entry is None else entry
 
     async def get_result(self, access: CacheAccess, key: str) -> Entry | None:
-        result = await self.get(access, key)
+        result, kind = await self.get(access, key), registry.result_kind(key)
+        if result is None or kind is None:
+            return result
         has, get = functools.partial(self._can_serve, access), functools.partial(self.get, access)
-        return result if result is not None and await bazel.visit_blobs(result, has, get, _CHECKS_AT_ONCE) else None
+        return result if await kind.visit_blobs(result, has, get, _CHECKS_AT_ONCE) else None
 
     async def has(self, access: CacheAccess, key: str) -> bool:
         """A client takes this to mean that it need not upload, so an entry that the bucket lacks does not count."""
@@ -137,7 +139,7 @@ class Replica:
         async def load() -> Entry | None:
             return at_hand[0] if at_hand else await self._local.get(place.access, place.key)
 
-        parcel = PendingUpload(access.repository, load, key.startswith((bazel.BLOB_PREFIX, PIECE_PREFIX)))
+        parcel = PendingUpload(access.repository, load, registry.is_blob(key) or key.startswith(PIECE_PREFIX))
         if not self._outbox.add(path, parcel):
             raise NotStored("too many entries wait for the bucket")
         try:
@@ -197,7 +199,7 @@ class Replica:
             return await self._local.get(place.access, place.key)
         content = b"".join([chunk async for chunk in chunks])
         try:
-            await self._local.put(place.access, place.key, size, _once(content))
+            await self._local.put(place.access, place.key, size, chunks_of(content))
         except (OSError, sqlite3.Error) as error:
             self.faults.note(error)
         return content
@@ -256,7 +258,3 @@ class Replica:
 def _only(repository: str, scope: str) -> CacheAccess:
     """The local tier only mirrors the bucket, so any reader may fill it and keep it fresh."""
     return CacheAccess(repository=repository, read=(scope,), write=scope)
-
-
-async def _once(content: bytes) -> AsyncIterator[bytes]:
-    yield content

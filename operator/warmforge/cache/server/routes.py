@@ -1,4 +1,4 @@
-"""The shared cache's URLs: who is asking and for which repository. The rest is the wire's."""
+"""The shared cache's URLs: who is asking and for which repository. The rest is the tools's."""
 
 import asyncio
 import functools
@@ -7,25 +7,26 @@ import re
 import time
 
 from warmforge.cache import generations
-from warmforge.cache.downloads.manifest import KEY_PREFIX
+from warmforge.cache.downloads.manifest import KEY_PREFIX, MANIFEST_PREFIX
 from warmforge.cache.downloads.routes import DownloadRoutes
 from warmforge.cache.http.admission import HEALTH_PATH
 from warmforge.cache.http.body import BadBody, Body, content_length, discard
+from warmforge.cache.http.pacing import pause_between_slices
+from warmforge.cache.http.responses import ASK_AGAIN
 from warmforge.cache.http.rsgi import Application, Reply, Request
-from warmforge.cache.http.shares import next_turn
 from warmforge.cache.server.authentication import Authenticator, Denial
 from warmforge.cache.server.metrics import PATH as METRICS_PATH
 from warmforge.cache.server.purges import ServerPurges
 from warmforge.cache.server.writes import WAS_PURGED
-from warmforge.cache.tools.routes import ASK_AGAIN, ToolRoutes
-from warmforge.protocol.repositories import FULL_NAME
+from warmforge.cache.tools import registry
+from warmforge.cache.tools.routes import ToolRoutes
 from warmforge.protocol.scopes import CacheAccess
+from warmforge.protocol.tools import TOOL_NAMES
 
-_ROUTE = re.compile(
-    rf"/v1/({FULL_NAME})/"
-    r"(?:bazel/([0-9a-f]{64})/(.{1,80})|((?:bazel|sccache|ccache|directories|missing|purges)\b.{0,512}))",
-    re.ASCII,
-)
+_MISSING_PATH = "missing"
+_FIRST_SEGMENTS = "|".join((*TOOL_NAMES, KEY_PREFIX.partition("/")[0], _MISSING_PATH, generations.PATH))
+_ROUTE = re.compile(rf"/v1/([\w-]{{1,100}}/[\w.-]{{1,100}})/((?:{_FIRST_SEGMENTS})\b.{{0,512}})", re.ASCII)
+_NO_ROUTE = f"The cache is under /v1/OWNER/REPO/, then one of: {', '.join(TOOL_NAMES)}.\n"
 _READ_ONLY = Denial(403, "This client may read the cache, but not write it.")
 _WRITERS_ONLY = Denial(403, "Download caches can hold private packages, so a read-only client may not read them.")
 _OUTDATED = Denial(generations.OUTDATED_STATUS, "There has been a purge. Ask for /purges, and follow it.")
@@ -34,7 +35,7 @@ _JSON = [("content-type", "application/json"), ("cache-control", "no-store")]
 _MAX_ASKED_BYTES = 128 << 10
 _TOO_MANY = Denial(413, f"Send a Content-Length of at most {_MAX_ASKED_BYTES} bytes, and the rest in another request.")
 _CHECKS_AT_ONCE = 16  # for a bucket's sake
-_CHECKS_PER_TURN = 32
+_CHECKS_PER_SLICE = 32
 _PATIENT_SECONDS = 2  # under an agent's deadline
 _TEXT = [("content-type", "text/plain; charset=utf-8")]
 _CHALLENGE = [*_TEXT, ("www-authenticate", 'Basic realm="warmforge"')]
@@ -43,8 +44,8 @@ _CHALLENGE = [*_TEXT, ("www-authenticate", 'Basic realm="warmforge"')]
 class SharedCacheRoutes:
     def __init__(
         self,
-        gate: Authenticator,
-        wire: ToolRoutes,
+        authenticator: Authenticator,
+        tools: ToolRoutes,
         purges: ServerPurges,
         *,
         metrics: Application | None = None,
@@ -53,15 +54,15 @@ class SharedCacheRoutes:
         """`resumes` says that a lookup which is asked again goes on where the last one stopped."""
         self._metrics = metrics
         self._resumes = resumes
-        self._gate = gate
+        self._authenticator = authenticator
         self._purges = purges
-        self._wire = wire
-        self._downloads = DownloadRoutes(wire.backend, wire.faults) if wire.backend else None
+        self._tools = tools
+        self._downloads = DownloadRoutes(tools.backend, tools.faults)
 
     def caller_of(self, request: Request) -> str:
         """Jobs that write the same scope of a repository are one caller. So are all clients without a valid token."""
         authorization = request.headers.get("authorization")
-        return self._gate.holder(authorization) if authorization else ""
+        return self._authenticator.holder(authorization) if authorization else ""
 
     async def handle(self, request: Request, reply: Reply) -> None:
         if not (self._resumes and request.method in ("GET", "HEAD") and request.headers.get("prefer") == ASK_AGAIN):
@@ -81,13 +82,13 @@ class SharedCacheRoutes:
             elif request.path == METRICS_PATH and self._metrics:
                 await self._metrics(request, reply)
             else:
-                reply.response_str(404, _TEXT, "The cache is under /v1/OWNER/REPO/, then bazel, sccache or ccache.\n")
+                reply.response_str(404, _TEXT, _NO_ROUTE)
             return
-        repository, salt, salted_path, path = route.groups()
-        access = self._gate.admit(repository.lower(), request.headers.get("authorization"))
+        repository, path = route.groups()
+        access = self._authenticator.admit(repository.lower(), request.headers.get("authorization"))
         if isinstance(access, Denial):
-            if request.method == "GET" and path and path.endswith("/.sccache_check"):
-                reply.response_empty(404, [])  # sccache fails the compile if this probe is refused
+            if request.method == "GET" and registry.protocol_of(path).is_probe(path):
+                reply.response_empty(404, [])
             else:
                 await _refuse(request, reply, access)
         elif access.repository_id and not await self._purges.claim(access):
@@ -98,9 +99,9 @@ class SharedCacheRoutes:
             await _refuse(request, reply, _OUTDATED)
         elif access.write is None and request.method in ("PUT", "POST"):
             await _refuse(request, reply, _READ_ONLY)
-        elif path == "missing" and request.method == "POST":
+        elif path == _MISSING_PATH and request.method == "POST":
             await self._send_missing(request, reply, access)
-        elif self._downloads and path and path.startswith(KEY_PREFIX):
+        elif path.startswith(KEY_PREFIX):
             if access.write is None:  # every job writes some scope
                 await _refuse(request, reply, _WRITERS_ONLY)
             else:
@@ -108,9 +109,10 @@ class SharedCacheRoutes:
                 await self._downloads.handle(request, reply, path, access)
         else:
             self._watch_for_purge(request, access)
-            if salt:
-                path, access = f"bazel/{salted_path}", _salted(access, salt)
-            await self._wire.handle(request, reply, path, access)
+            toolchain, path = registry.protocol_of(path).split_toolchain(path)
+            if toolchain and not access.toolchain:  # a job's token names its image, and the job cannot choose another
+                access = _with_toolchain(access, toolchain)
+            await self._tools.handle(request, reply, path, access)
 
     def _watch_for_purge(self, request: Request, access: CacheAccess) -> None:
         if request.method == "PUT":
@@ -133,18 +135,18 @@ class SharedCacheRoutes:
             return
         missing, began = [], time.monotonic()
         for start in range(0, len(paths), _CHECKS_AT_ONCE):
-            if start and start % _CHECKS_PER_TURN == 0:
-                await next_turn(time.monotonic() - began)
+            if start and start % _CHECKS_PER_SLICE == 0:
+                await pause_between_slices(time.monotonic() - began)
                 began = time.monotonic()
             batch = paths[start : start + _CHECKS_AT_ONCE]
-            found = await asyncio.gather(*(self._wire.has(access, path) for path in batch))
+            found = await asyncio.gather(*(self._tools.has(access, path) for path in batch))
             missing += [f"{path}\n" for path, is_there in zip(batch, found, strict=True) if not is_there]
         reply.response_str(200, _TEXT, "".join(missing))
 
 
-def _salted(access: CacheAccess, salt: str) -> CacheAccess:
-    """A job's grant names its image, and the job cannot choose another."""
-    return access if access.toolchain else _with_toolchain(access, salt)
+def is_read_whole(url_path: str) -> bool:
+    """Whether even a large upload to this URL is held in memory."""
+    return MANIFEST_PREFIX in url_path or registry.is_read_whole(url_path)
 
 
 @functools.lru_cache(1024)

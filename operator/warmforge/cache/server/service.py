@@ -26,7 +26,7 @@ from warmforge.cache.server.metrics import CacheMetrics
 from warmforge.cache.server.problems import CacheProblem
 from warmforge.cache.server.purges import BucketPurges, VolumePurges
 from warmforge.cache.server.replica import Replica
-from warmforge.cache.server.routes import SharedCacheRoutes
+from warmforge.cache.server.routes import SharedCacheRoutes, is_read_whole
 from warmforge.cache.server.writes import CheckedWrites
 from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
@@ -78,31 +78,31 @@ async def _serve(settings: CacheServerSettings) -> NoReturn:
     if replica:
         await replica.start()
         # A blob in the local tier may have expired in the bucket, so every upload goes through.
-        wire = ToolRoutes(backend, counts, skips_known_blobs=False, reports_drops=True)
-        wire.faults = replica.faults
+        tools = ToolRoutes(backend, counts, skips_known_blobs=False, reports_drops=True)
+        tools.faults = replica.faults
     else:
         # No bundles from a bucket, where a large blob would hold its result up.
-        wire = ToolRoutes(backend, counts, bundles=True, reports_drops=True)
+        tools = ToolRoutes(backend, counts, bundles=True, reports_drops=True)
     remember_bucket(settings.directory, settings.bucket)
 
-    wire.names_scopes = True
+    tools.names_scopes = True
     purges = BucketPurges(replica, bucket) if replica and bucket else VolumePurges(store)
     servers: list[HttpServer] = []
-    metrics = CacheMetrics(store, counts, writes, wire.faults, replica, servers)
+    metrics = CacheMetrics(store, counts, writes, tools.faults, replica, servers)
     private = SharedCacheRoutes(
-        Authenticator(key, settings.public), wire, purges, metrics=metrics.handle, resumes=bool(replica)
+        Authenticator(key, settings.public), tools, purges, metrics=metrics.handle, resumes=bool(replica)
     )
     servers.append(_server(private, settings.host, settings.port))
     if settings.tls_port:
         servers.append(_server(private, settings.host, settings.tls_port, _write_pem(settings.directory, key)))
     if settings.public_port:
-        public = SharedCacheRoutes(Authenticator(None, settings.public), wire, purges, resumes=bool(replica))
+        public = SharedCacheRoutes(Authenticator(None, settings.public), tools, purges, resumes=bool(replica))
         servers.append(_server(public, settings.host, settings.public_port))
     if settings.metrics_port:
         servers.append(http_server(metrics.handle, settings.host, settings.metrics_port))
 
     duties = [
-        control.listen_forever(settings.directory, CacheAdmin(store, bucket, counts, wire.faults, replica, writes))
+        control.listen_forever(settings.directory, CacheAdmin(store, bucket, counts, tools.faults, replica, writes))
     ]
     duties += [server.serve() for server in servers]
     if replica:
@@ -129,7 +129,12 @@ async def _serve(settings: CacheServerSettings) -> NoReturn:
 
 
 def _server(routes: SharedCacheRoutes, host: str, port: int, pem: Path | None = None) -> HttpServer:
-    rules = AdmissionRules(routes.caller_of, lookup_methods=("GET", "HEAD", "POST"), lookup_seconds=_LOOKUP_SECONDS)
+    rules = AdmissionRules(
+        routes.caller_of,
+        lookup_methods=("GET", "HEAD", "POST"),
+        lookup_seconds=_LOOKUP_SECONDS,
+        is_read_whole=is_read_whole,
+    )
     return http_server(routes.handle, host, port, rules, pem)
 
 

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import xxhash
 
-from warmforge.cache.backend import Entry, LargeEntry
+from warmforge.cache.backend import SMALL_BYTES, Entry, LargeEntry
 from warmforge.cache.generations import ALL_SCOPES, Generations
 from warmforge.cache.store.directory import StoreDirectory, StoreUnavailable
 from warmforge.cache.store.eviction import NEVER_USED
@@ -30,7 +30,6 @@ from warmforge.cache.store.purge_log import Purge, PurgeLog
 from warmforge.cache.store.upload import FileUpload, TinyUpload, Upload
 from warmforge.protocol.scopes import CacheAccess, filled_by_trusted_jobs
 
-SMALL_BYTES = 512 << 10  # part of the format: it says which entries were synced
 USE_RESOLUTION_SECONDS = 60
 _MAX_NOTED_USES = 100_000
 _CHEAP_TO_COPY = 32 << 10

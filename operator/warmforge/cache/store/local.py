@@ -13,11 +13,11 @@ from warmforge.cache.backend import Entry
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.upload import TinyUpload, Upload
-from warmforge.cache.tools import bazel
+from warmforge.cache.tools import registry
 from warmforge.protocol.scopes import CacheAccess
 
 _MAINTENANCE_SECONDS = 0.2
-_WRITE_BYTES = 48 << 10  # small, because Bazel uploads over 100 connections at once
+_WRITE_BYTES = 48 << 10  # small, because a build tool may upload over 100 connections at once
 _ONLY_IF_IN_MEMORY: int = getattr(os, "RWF_NOWAIT", 0)
 _UNKNOWN_FLAG = (errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL)
 
@@ -44,7 +44,7 @@ class LocalBackend:
         return await self._in_thread(self.store.read, record)
 
     async def get_result(self, access: CacheAccess, key: str) -> Entry | None:
-        return await bazel.whole_result(self, access, key)
+        return await registry.get_whole_result(self, access, key)
 
     async def has(self, access: CacheAccess, key: str) -> bool:
         record = self.store.find(access, key)

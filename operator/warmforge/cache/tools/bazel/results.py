@@ -7,11 +7,11 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from functools import partial
 
-from warmforge.cache.backend import Backend, Entry, LargeEntry, read_start
-from warmforge.cache.http.shares import FairShares, next_turn
-from warmforge.protocol.scopes import CacheAccess
+from warmforge.cache.backend import Entry, LargeEntry, read_start
+from warmforge.cache.http.pacing import pause_between_slices
+from warmforge.cache.http.shares import FairShares
+from warmforge.cache.tools.bazel.protobuf import MalformedMessage, read_field
 
 ACTION_PREFIX = "bazel/ac/"
 BLOB_PREFIX = "bazel/cas/"
@@ -28,21 +28,15 @@ _MAX_TREES = 10_000
 _MAX_WALKED_BYTES = 4 * MAX_MESSAGE_BYTES  # of a result and its trees together
 _MAX_REMEMBERED = 8192
 # About a millisecond of work. Reading a field is one step.
-_STEPS_PER_TURN = 1500
+_STEPS_PER_SLICE = 1500
 _STEPS_PER_CHECK = 20
 _STEPS_PER_REPORT = 100
 
 _large_walks = FairShares(8)  # each holds up to two messages in memory
 
 
-class MalformedMessage(ValueError):
-    pass
-
-
-async def whole_result(backend: Backend, access: CacheAccess, key: str) -> Entry | None:
-    result = await backend.get(access, key)
-    has, get = partial(backend.has, access), partial(backend.get, access)
-    return result if result is not None and await visit_blobs(result, has, get) else None
+def action_hash(key: str) -> str:
+    return key.split("/")[2]
 
 
 async def visit_blobs(
@@ -58,12 +52,12 @@ async def visit_blobs(
     """
     async with contextlib.AsyncExitStack() as held:
         try:
-            return await _Walk(visit, load_tree, at_once, held).finds_all(result, _RESULT)
+            return await _BlobWalk(visit, load_tree, at_once, held).finds_all(result, _RESULT)
         except MalformedMessage:
             return False
 
 
-class _Walk:
+class _BlobWalk:
     def __init__(
         self,
         visit: Callable[[str], Awaitable[bool]],
@@ -80,15 +74,15 @@ class _Walk:
         self._trees: set[str] = set()
         self._blobs: set[str] = set()
         self._steps = 0
-        self._turn_began = time.monotonic()
+        self._slice_began = time.monotonic()
 
     async def finds_all(self, entry: Entry, shape: _Shape) -> bool:
         batch: list[str] = []
         for steps, key, is_tree in _digests(await self._read(entry), shape):
             self._steps += steps
-            if self._steps >= _STEPS_PER_TURN:
-                await next_turn(time.monotonic() - self._turn_began)
-                self._steps, self._turn_began = 0, time.monotonic()
+            if self._steps >= _STEPS_PER_SLICE:
+                await pause_between_slices(time.monotonic() - self._slice_began)
+                self._steps, self._slice_began = 0, time.monotonic()
             if not (key and self._is_new(key, is_tree)):
                 continue
             self._steps += _STEPS_PER_CHECK
@@ -136,15 +130,6 @@ async def load(entry: LargeEntry) -> bytes:
     return await asyncio.to_thread(read_start, entry, entry.size)
 
 
-def fields(message: bytes, number: int) -> Iterator[bytes]:
-    """The values of a field that holds text or messages."""
-    end = 0
-    while end < len(message):
-        found, start, end = _field(message, end, len(message))
-        if found == number:
-            yield message[start:end]
-
-
 def _digests(message: bytes, shape: _Shape) -> Iterator[tuple[int, str, bool]]:
     """The steps taken since the last item, a blob's key, and whether it is a tree. Long stretches give an empty key."""
     outer: list[tuple[int, _Shape]] = []
@@ -157,7 +142,7 @@ def _digests(message: bytes, shape: _Shape) -> Iterator[tuple[int, str, bool]]:
         if steps >= _STEPS_PER_REPORT:
             yield steps, "", False
             steps = 0
-        number, start, position = _field(message, position, limit)
+        number, start, position = read_field(message, position, limit)
         inner = shape.get(number)
         if inner is None:
             continue
@@ -171,35 +156,3 @@ def _digests(message: bytes, shape: _Shape) -> Iterator[tuple[int, str, bool]]:
             steps = 0
     if steps >= _STEPS_PER_CHECK:
         yield steps, "", False
-
-
-def _field(message: bytes, position: int, limit: int) -> tuple[int, int, int]:
-    """Its number, and the start and end of its value. The number is 0 unless it has a length."""
-    tag, start = _varint(message, position, limit)
-    number = 0
-    match tag & 7:
-        case 2:
-            length, start = _varint(message, start, limit)
-            number, end = tag >> 3, start + length
-        case 0:
-            _, end = _varint(message, start, limit)
-        case 1:
-            end = start + 8
-        case 5:
-            end = start + 4
-        case _:
-            raise MalformedMessage("unknown wire type")
-    if end > limit:
-        raise MalformedMessage("cut short")
-    return number, start, end
-
-
-def _varint(message: bytes, start: int, end: int) -> tuple[int, int]:
-    if start < end and message[start] < 0x80:
-        return message[start], start + 1
-    value = 0
-    for index, byte in enumerate(message[start : min(start + 10, end)]):
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return value, start + index + 1
-    raise MalformedMessage("unfinished number")

@@ -3,7 +3,7 @@
 import re
 from enum import Enum, auto
 
-from warmforge.cache.tools.bazel import MalformedMessage, fields
+from warmforge.cache.tools.bazel.protobuf import MalformedMessage, fields
 
 _ARGUMENTS, _VARIABLES, _OUTPUT_FILES, _OUTPUT_PATHS = 1, 2, 3, 7
 _ASKS_THE_MACHINE = re.compile(
@@ -18,7 +18,7 @@ _SYMBOLIC = re.compile(rb" (?:--symbolic|-[a-rt-zA-Z]*+s[a-zA-Z]*+)(?![\w-])")
 _OBJECTS = (b".o", b".rlib")
 
 
-class Reach(Enum):
+class Reuse(Enum):
     ANY_MACHINE = auto()
     THIS_MACHINE = auto()
     NOWHERE = auto()
@@ -37,12 +37,12 @@ def has_empty_folder(tree: bytes) -> bool:
     return any(not child for child in fields(tree, 2))
 
 
-def reach(command: bytes, may_hide_native: bool) -> Reach:
+def allowed_reuse(command: bytes, may_hide_native: bool) -> Reuse:
     """`may_hide_native` says that `native` is written somewhere in the workspace or the build's options."""
     arguments = list(fields(command, _ARGUMENTS))
     if any(_may_link_absolutely(argument) for argument in arguments):
-        return Reach.NOWHERE
-    return Reach.THIS_MACHINE if _depends_on_machine(command, arguments, may_hide_native) else Reach.ANY_MACHINE
+        return Reuse.NOWHERE
+    return Reuse.THIS_MACHINE if _depends_on_machine(command, arguments, may_hide_native) else Reuse.ANY_MACHINE
 
 
 def _may_link_absolutely(argument: bytes) -> bool:

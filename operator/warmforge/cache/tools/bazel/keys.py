@@ -6,7 +6,6 @@ An upload does, because Bazel sends an action's command just before its result.
 """
 
 import asyncio
-import copy
 import hashlib
 import re
 from collections.abc import AsyncIterator, Callable
@@ -14,14 +13,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from warmforge.cache.backend import Backend, Entry
-from warmforge.cache.bundle import BlobBuffer
-from warmforge.cache.client.remote import chunks_of
-from warmforge.cache.http.rsgi import Reply, Request
+from warmforge.cache.backend import Backend, Entry, chunks_of
+from warmforge.cache.blob_buffer import BlobBuffer
 from warmforge.cache.http.shares import FairShares
-from warmforge.cache.tools import bazel, bazel_commands
-from warmforge.cache.tools.bazel_commands import Reach
-from warmforge.cache.tools.routes import ToolRoutes
+from warmforge.cache.tools.bazel.commands import Reuse, allowed_reuse, command_hash, has_empty_folder, tree_hashes
+from warmforge.cache.tools.bazel.protobuf import MalformedMessage
+from warmforge.cache.tools.bazel.results import ACTION_PREFIX, BLOB_PREFIX, action_hash, load
 from warmforge.protocol.scopes import CacheAccess
 
 IMAGE = "image"  # in place of INSTALLED: nothing but what the image has
@@ -33,38 +30,37 @@ _QUICK_BYTES = 64 << 10
 
 T = TypeVar("T")
 
-_judging = FairShares(16)  # results at once, each with one more message in memory
+_reuse_checks = FairShares(16)  # results at once, each with one more message in memory
 
 
 @dataclass(frozen=True)
-class Build:
+class _BuildEnvironment:
     installed: str
     machine: str | None  # None: it finds no machine's results, and its own stay on one machine
     may_hide_native: bool
 
 
-class CompleteKeys:
-    """In front of a `ToolRoutes`. `usual` stands for INSTALLED in a URL that has none."""
+class KeyCompleter:
+    """`default_installed` stands for INSTALLED in a URL that has none."""
 
-    def __init__(self, wire: ToolRoutes, usual: str) -> None:
-        self._wire = wire
-        self._usual = usual
+    def __init__(self, default_installed: str) -> None:
+        self._default_installed = default_installed
         self._messages = BlobBuffer()  # a pod with no volume cannot read back what it has just uploaded
 
-    async def handle(self, request: Request, reply: Reply, path: str, access: CacheAccess | None) -> None:
-        wire = self._wire
-        if wire.backend and (match := _PATH.fullmatch(path)):
-            installed, machine, native, entry = match.groups()
-            # With no image to tell tools apart by, a plain URL means what it does in the shared cache.
-            usual = self._usual if access and access.toolchain else IMAGE
-            build = Build(installed or usual, machine, bool(native))
-            path, backend, wire = f"bazel/{entry}", wire.backend, copy.copy(wire)
-            wire.backend = _BuildBackend(backend, build, self._messages)
-        await wire.handle(request, reply, path, access)
+    def adapt(self, backend: Backend, path: str, access: CacheAccess | None) -> tuple[Backend, str]:
+        """A `BuildAdapter`: takes INSTALLED and MACHINE out of the path, and returns a backend that keys on them."""
+        match = _PATH.fullmatch(path)
+        if match is None:
+            return backend, path
+        installed, machine, native, entry = match.groups()
+        # A client whose image is unknown uses the plain keys, as it would when it calls the shared cache directly.
+        default = self._default_installed if access and access.toolchain else IMAGE
+        build = _BuildEnvironment(installed or default, machine, bool(native))
+        return _BuildBackend(backend, build, self._messages), f"bazel/{entry}"
 
 
 class _BuildBackend:
-    def __init__(self, backend: Backend, build: Build, messages: BlobBuffer) -> None:
+    def __init__(self, backend: Backend, build: _BuildEnvironment, messages: BlobBuffer) -> None:
         self._backend = backend
         self._build = build
         self._messages = messages
@@ -83,24 +79,24 @@ class _BuildBackend:
 
     async def put(self, access: CacheAccess, key: str, size: int, chunks: AsyncIterator[bytes]) -> None:
         machine = self._build.machine
-        if not key.startswith(bazel.ACTION_PREFIX):
+        if not key.startswith(ACTION_PREFIX):
             is_held = machine and size <= _MAX_HELD_BYTES
             await self._backend.put(access, key, size, self._holding_message(key, chunks) if is_held else chunks)
         elif machine is None:
             await self._backend.put(access, self._complete(key, None), size, chunks)
         else:
             result = b"".join([chunk async for chunk in chunks])
-            async with _judging.hold():
-                reach = await self._reach(access, _action_hash(key), result)
-            if reach is not Reach.NOWHERE:
-                key = self._complete(key, machine if reach is Reach.THIS_MACHINE else None)
+            async with _reuse_checks.hold():
+                reuse = await self._reuse(access, action_hash(key), result)
+            if reuse is not Reuse.NOWHERE:
+                key = self._complete(key, machine if reuse is Reuse.THIS_MACHINE else None)
                 await self._backend.put(access, key, size, chunks_of(result))
 
     def _complete(self, key: str, machine: str | None) -> str:
         """The image's own keys stay as they are, so that a client without this code finds them."""
         if self._build.installed == IMAGE and machine is None:
             return key
-        action = _action_hash(key)
+        action = action_hash(key)
         return key.replace(
             action, hashlib.sha256(f"{action} {self._build.installed} {machine}".encode()).hexdigest(), 1
         )
@@ -116,30 +112,26 @@ class _BuildBackend:
         if held:
             self._messages.add({key: b"".join(held)})
 
-    async def _reach(self, access: CacheAccess, action: str, result: bytes) -> Reach:
+    async def _reuse(self, access: CacheAccess, action: str, result: bytes) -> Reuse:
         try:
-            for name in await _parse(bazel_commands.tree_hashes, result):
-                if await _parse(bazel_commands.has_empty_folder, await self._message(access, name)):
-                    return Reach.NOWHERE
-            name = await _parse(bazel_commands.command_hash, await self._message(access, action))
-            reach = partial(bazel_commands.reach, may_hide_native=self._build.may_hide_native)
-            return await _parse(reach, await self._message(access, name))
-        except bazel.MalformedMessage:
-            return Reach.NOWHERE
+            for name in await _parse(tree_hashes, result):
+                if await _parse(has_empty_folder, await self._message(access, name)):
+                    return Reuse.NOWHERE
+            name = await _parse(command_hash, await self._message(access, action))
+            judge = partial(allowed_reuse, may_hide_native=self._build.may_hide_native)
+            return await _parse(judge, await self._message(access, name))
+        except MalformedMessage:
+            return Reuse.NOWHERE
 
     async def _message(self, access: CacheAccess, name: str) -> bytes:
-        key = bazel.BLOB_PREFIX + name
+        key = BLOB_PREFIX + name
         own = access.model_copy(update={"read": (access.write,)})
         entry = self._messages.take(key) or await self._backend.get(own, key)
         if entry is None:
-            raise bazel.MalformedMessage("not uploaded")
-        return entry if isinstance(entry, bytes) else await bazel.load(entry)
+            raise MalformedMessage("not uploaded")
+        return entry if isinstance(entry, bytes) else await load(entry)
 
 
 async def _parse(parser: Callable[[bytes], T], message: bytes) -> T:
     """A large message must not hold up the agent's other requests and its heartbeat."""
     return parser(message) if len(message) <= _QUICK_BYTES else await asyncio.to_thread(parser, message)
-
-
-def _action_hash(key: str) -> str:
-    return key.split("/")[2]

@@ -6,7 +6,6 @@ from typing import cast
 from warmforge.cache.backend import Backend
 from warmforge.cache.generations import MARK_HEADER, SCOPE_HEADER
 from warmforge.cache.http.rsgi import Reply, Request
-from warmforge.cache.tools.bazel import ACTION_PREFIX
 from warmforge.protocol.scopes import CacheAccess
 
 _Headers = list[tuple[str, str]]
@@ -17,7 +16,9 @@ def is_wanted(request: Request) -> bool:
     return request.method == "GET" and MARK_HEADER in request.headers
 
 
-async def from_one_scope(backend: Backend, access: CacheAccess, key: str, reply: Reply) -> tuple[CacheAccess, Reply]:
+async def from_one_scope(
+    backend: Backend, access: CacheAccess, key: str, reply: Reply, *, has_blobs: bool = False
+) -> tuple[CacheAccess, Reply]:
     """An access that reads only the first scope that has `key`, and a reply that names that scope.
 
     The name is true whatever is written meanwhile, because the scopes before it are no longer read.
@@ -31,9 +32,9 @@ async def from_one_scope(backend: Backend, access: CacheAccess, key: str, reply:
         except Exception:  # the read that follows meets the same fault, and reports it
             is_there = False
         if is_there:  # a result's blobs may be in the scopes after its own
-            narrowed = _reading(access, access.read[index:]) if key.startswith(ACTION_PREFIX) else alone
-            return narrowed, _naming(reply, scope)
-    return _reading(access, access.read[-1:]), _naming(reply, access.read[-1])
+            narrowed = _reading(access, access.read[index:]) if has_blobs else alone
+            return narrowed, _with_scope(reply, scope)
+    return _reading(access, access.read[-1:]), _with_scope(reply, access.read[-1])
 
 
 @functools.lru_cache(4096)
@@ -41,11 +42,11 @@ def _reading(access: CacheAccess, scopes: tuple[str, ...]) -> CacheAccess:
     return access.model_copy(update={"read": scopes})
 
 
-def _naming(reply: Reply, scope: str) -> Reply:
-    return cast(Reply, _Naming(reply, scope))
+def _with_scope(reply: Reply, scope: str) -> Reply:
+    return cast(Reply, _ReplyWithScope(reply, scope))
 
 
-class _Naming:
+class _ReplyWithScope:
     def __init__(self, reply: Reply, scope: str) -> None:
         self._reply = reply
         self._header = (SCOPE_HEADER, scope)
