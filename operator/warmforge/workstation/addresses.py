@@ -12,7 +12,7 @@ _PATH = re.compile(rf"(?:/[\w.~-]+)*/v1/({FULL_NAME})", re.ASCII | re.I)
 
 
 def parse_url(written: str) -> tuple[str, str]:
-    """The URL in its plain form, and its repository."""
+    """Returns the URL without a trailing slash, and its OWNER/REPO in lower case."""
     form = "Write https://HOST/v1/OWNER/REPO, such as https://cache.example.com/v1/acme/app."
     try:
         parts = urlsplit(written)

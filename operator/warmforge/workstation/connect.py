@@ -113,13 +113,13 @@ def _tunnel(url: str) -> Tunnel | None:
 
 
 def _programs(warn: Callable[[str], None]) -> Path | None:
-    """Bazel needs none of them, so the proxy runs without."""
+    """The folder with ccache, or None if there is none. The proxy still runs then, because Bazel needs no ccache."""
     if sys.platform != "linux":
         return None  # CI's objects are for Linux
     try:
         return compilers.find_programs()
     except Exception as error:  # rattler's errors have no common class
-        fix = "To build with CI's compiles, try again online or pass --programs."
+        fix = "To reuse CI's compiles, try again online or pass --programs."
         warn(f"Could not download ccache from conda-forge: {error}\n{fix}")
         return None
 

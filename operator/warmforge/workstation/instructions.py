@@ -12,7 +12,8 @@ def compiler_settings(tools: Path, proxy: str, compiler: CompilerCache) -> str:
     compiler_caches = [tool for tool in enabled_tools(compiler) if tool.compiler_settings]
     return "\n".join(
         [
-            '# C, C++ and CUDA: in the shell that builds. CMake and Meson need no more; give Make CXX="ccache g++".',
+            "# C, C++ and CUDA: run these in the shell that builds. That is enough for CMake and Meson.",
+            '# For Make, also pass CXX="ccache g++".',
             *_exports(compiler_caches, proxy, tools),
             f'export PATH={shlex.quote(f"{tools}/bin")}:"$PATH"',
         ]
@@ -24,7 +25,7 @@ def relocatable_advice(checkout: Path) -> str:
 
 
 def path_advice(checkout: Path, url: str, tools: Path, image: str | None) -> str:
-    """An object holds the paths that it was compiled at, so only a build at the same paths may have it."""
+    """An object file contains the paths that it was compiled at, so only a build at CI's paths can reuse it."""
     workspace = workspace_of(url.rpartition("/")[2])
     volumes = [f"--volume={checkout}:{workspace}", f"--volume={tools}:{tools}:ro", f"--workdir={workspace}"]
     commands = [
@@ -33,14 +34,14 @@ def path_advice(checkout: Path, url: str, tools: Path, image: str | None) -> str
     ]
     in_docker, in_place = (shlex.join(command).replace("\n", "?") for command in commands)
     return f"""
-# These compiles hit only at CI's path, {workspace}. Start that shell in CI's image:
+# Compiles hit the cache only at CI's path, {workspace}. Start the build's shell in CI's image:
 #   {in_docker} bash
 # Or, if you are in that image already:
 #   {in_place} && cd {workspace}"""
 
 
 def other_tool_settings(tools: Path, proxy: str, has_digest: bool) -> str:
-    """A paragraph for each tool that is on whatever the compiler cache, such as Bazel, and then the closing line."""
+    """A paragraph for each tool that does not depend on cache.compiler, such as Bazel, then the closing line."""
     paragraphs = [_paragraph(tool, tools, proxy, has_digest) for tool in enabled_tools("none")]
     closing = "# A hit needs CI's compiler and flags. Leave this running while you build; Ctrl-C stops it."
     return "\n\n".join([*paragraphs, closing])

@@ -14,7 +14,7 @@ from warmforge.protocol.tools import contributor_variables, enabled_tools
 from warmforge.workstation import compilers
 from warmforge.workstation.addresses import PROXY_PORT
 
-_CACHE = "app.kubernetes.io/name=warmforge"
+_CHART_LABEL = "app.kubernetes.io/name=warmforge"
 _PROXY = f"http://127.0.0.1:{PROXY_PORT}"
 
 
@@ -27,7 +27,7 @@ async def repro_script(cluster: Cluster, spec: JobSpec, status: JobStatus, publi
 
 
 async def _cache_of(cluster: Cluster, pool: str) -> Cache:
-    """The pool's settings today, or the defaults if it is gone or the user may not see it."""
+    """The pool's current cache settings, or the defaults if the pool is gone or the user may not read it."""
     try:
         found = await cluster.get(kinds.POOLS, pool) or {}
     except ClusterError as error:
@@ -42,14 +42,14 @@ def script(spec: JobSpec, status: JobStatus, cache: Cache, connection: list[str]
     notes = [
         f"Job {spec.job_name} of {spec.repository}. Run this in a checkout of commit {spec.sha}.",
         *(
-            [f"It had {status.resources.cpu} CPU; add --cpus to match."]
+            [f"The job had {status.resources.cpu} CPU; add --cpus to match."]
             if status.resources and status.resources.cpu
             else []
         ),
-        *([f"It ran on {status.gpus}."] if status.gpus else []),
-        *(["It had Docker, and the containers that it started are not a part of this."] if status.docker else []),
+        *([f"The job ran on {status.gpus}."] if status.gpus else []),
+        *(["The job had Docker. The containers that it started are not recreated."] if status.docker else []),
         *([f"Export your own values of: {', '.join(secret)}."] if secret else []),
-        "For the cache, which is never written, leave this running in another terminal first:",
+        "For read-only access to the cache, first leave this running in another terminal:",
         *(f"  {line}" for line in connection),
     ]
     comments = "".join(f"# {re.sub(r'[^ -~]', '?', note)}\n" for note in notes)
@@ -63,7 +63,7 @@ def _connection(spec: JobSpec, image: str, cache: Cache, public: str | None, kub
         return [f"{connect} {shlex.quote(public)}"]
     repository = shlex.quote(spec.repository)
     return [
-        f"pod=$({kubectl} get pods -l {_CACHE},app.kubernetes.io/component=cache -o name | head -1)",
+        f"pod=$({kubectl} get pods -l {_CHART_LABEL},app.kubernetes.io/component=cache -o name | head -1)",
         f"export WARMFORGE_CACHE_TOKEN=$({kubectl} exec $pod -- warmforge cache token --repository={repository})",
         f"{kubectl} port-forward $pod 8090 &",
         f"{connect} http://127.0.0.1:8090/v1/{repository}",

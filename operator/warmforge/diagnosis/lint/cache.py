@@ -42,7 +42,7 @@ def cache_problems(
             )
             yield from (_bypass(line, f"{_TOOL_OF_FLAG[flag].title}'s `{flag}`") for flag in _FLAG.findall(text))
         if _is_redundant(step):
-            message = f"`{step.action}` moves files that Warmforge caches anyway, which costs time."
+            message = f"`{step.action}` uploads or downloads files that Warmforge already caches, which costs time."
             fix = "Remove the step, or that path from it. If it installs a tool, put that in the pool's image."
             yield Violation(step.written.lines["uses"], Rule.REDUNDANT_CACHE, "warning", message, fix)
 
@@ -66,7 +66,7 @@ def _hidden_rc_files(line: int, steps: Sequence[WorkflowStep]) -> Iterator[Viola
 
 
 def _bypass(line: int, setting: str) -> Violation:
-    fix = "Remove it. A pod's build tools are set up already."
+    fix = "Remove it. Warmforge already points a pod's build tools at its cache."
     return Violation(line, Rule.CACHE_BYPASSED, "warning", f"{setting} makes the build bypass Warmforge's cache.", fix)
 
 
