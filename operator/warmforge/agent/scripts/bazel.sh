@@ -1,15 +1,21 @@
 # shellcheck shell=bash
-# Points Bazel at the agent. The right settings depend on each build's options and on what steps have installed, so
-# ~/.bazelrc imports a pipe. Every version of Bazel reads it, however it is started, and bazel/answer.sh replies.
+# Points Bazel at the agent's cache.
+#
+# The right options depend on each build's own options, and on the tools that earlier steps installed. So ~/.bazelrc
+# gets a `try-import` of a named pipe, which every Bazel version reads however it is started. A background server,
+# started here, runs bazel/answer.sh for each Bazel that opens the pipe, and writes the output into the pipe.
+#
+# Sourced by: entrypoint.sh, once, before the runner starts. For a job's containers, see agent/docker/bazel.py.
+# Reads: settings.sh and HOME. Keeps its files in $runner_dir/_bazel.
 
 BAZEL_ANSWER_SECONDS=600
 
-# Ends the wait of whoever still has this pipe open.
+# Opens and closes the pipe, which gives end-of-file to any reader that is still blocked on it.
 release_pipe() {
   [[ ! -p $1 ]] || : <>"$1"
 }
 
-# answer_bazel PIPE START, with the pipe open as descriptor 3.
+# answer_bazel PIPE CONTAINER_START writes one Bazel's options to descriptor 3, on which the pipe is open.
 answer_bazel() {
   local lines
   lines=$(timeout -s KILL "$BAZEL_ANSWER_SECONDS" "$BASH" "$tools_dir/bazel/answer.sh" "$PWD/$1" "$PWD" "$2" 3>&-) &&
@@ -20,7 +26,7 @@ answer_bazel() {
   rm -f "$1"
 }
 
-# Each reader gets a pipe of its own: once `rc` is opened, the next pipe takes that name.
+# Each Bazel gets a pipe of its own: as soon as one has opened `rc`, a new pipe takes that name.
 serve_bazel() {
   local number=0
   while mkfifo -m 644 "pipe$((number + 1))" && ln "pipe$((number + 1))" next && exec 3>"pipe$number"; do
@@ -31,7 +37,8 @@ serve_bazel() {
   done
 }
 
-# Bazel would wait for good at a pipe that nobody serves. The server's end of standard input closes when it ends.
+# watch_bazel_server PID removes the pipes when the server ends, or Bazel would block on them forever.
+# Standard input comes from the server, so end-of-file means that the server has ended.
 watch_bazel_server() {
   local pipe
   while read -r -t 2 || (($? > 128)); do
@@ -54,6 +61,7 @@ start_bazel_server() (
   ln pipe0 rc
 )
 
+# configure_bazel CACHE_URL
 configure_bazel() {
   local rc=$HOME/.bazelrc folder=$runner_dir/_bazel
   if ! start_bazel_server "$folder"; then
@@ -62,15 +70,17 @@ configure_bazel() {
     "$1" "$folder/rc" >"$folder/import" || ! cat "$folder/import" >>"$rc"; then
     echo "Warmforge: $rc is not writable, so Bazel will not use the cache." >&2
   else
-    ln -s "$rc" "$folder/bazelrc" # for step.sh
+    ln -s "$rc" "$folder/bazelrc" # step.sh restores the import through this link
   fi
 }
 
-# These lines go through the pipe, because in ~/.bazelrc they would win over the project's own.
+# point_bazel_at FOLDER makes the folder Bazel's repository cache. answer.sh sends these lines through the pipe, unless
+# the project names its own. Written into ~/.bazelrc, they would override the project's .bazelrc.
 point_bazel_at() {
   printf '%s --repository_cache=%s\n' build "$1" fetch "$1" query "$1" >"$runner_dir/_bazel/downloads"
 }
 
+# Leaves those same lines for the Docker proxy, which adds them to each container's /etc/bazel.bazelrc.
 describe_bazel_for_containers() {
   cat "$runner_dir/_bazel/downloads" >"$docker_dir/container.bazelrc" 2>/dev/null
   chmod a+r "$docker_dir/container.bazelrc"

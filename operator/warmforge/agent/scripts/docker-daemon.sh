@@ -1,5 +1,9 @@
 # shellcheck shell=sh
-# The command of a Docker pool's daemon container. It runs as root.
+# Prepares a Docker pool's daemon container, and runs dockerd in it.
+#
+# Run by: the kubelet, as root, as the command of the container `docker`.
+# Reads: settings.sh, and WARMFORGE_DOCKER_CONFIG (the text of daemon.json). docker-limits.sh and gpus.sh read more.
+# Exits 78 if the pool's docker.image is unfit.
 
 # shellcheck source=/dev/null
 . "${0%/*}/settings.sh"
@@ -10,7 +14,8 @@
 config=/etc/warmforge-daemon.json
 wrappers=/run/warmforge-bin
 
-lend_client() {
+# Copies the docker command and its plugins to the shared volume, for a job whose image has none.
+share_client() {
   [ ! -e "$docker_dir/bin" ] || return 0 # the container was restarted
   mkdir -p "$docker_dir/new/cli-plugins"
   cp "$(command -v docker)" "$docker_dir/new/docker"
@@ -19,12 +24,13 @@ lend_client() {
   mv "$docker_dir/new" "$docker_dir/bin"
 }
 
-# containerd, BuildKit and NVIDIA's runtime all look for runc on PATH.
+# Puts docker-runc.sh in runc's place. containerd, BuildKit and NVIDIA's runtime all look for runc on PATH.
 wrap_runc() {
   real=$(command -v runc) && ln -sf "$real" "$wrappers/real/runc" && ln -sf "${0%/*}/docker-runc.sh" "$wrappers/runc"
   PATH=$wrappers:$PATH
 }
 
+# is_configured KEY succeeds if daemon.json has the key. dockerd refuses a flag that repeats a key.
 is_configured() {
   grep -q "\"$1\"" "$config"
 }
@@ -43,7 +49,8 @@ prepare_gpus() {
   fi
 }
 
-# Linux answers for any of its addresses on any interface, so a pod on this node could route its way to the bridge's.
+# Linux answers for any of its addresses on any interface. Without this rule, another pod on the node could reach the
+# bridge's address, and so this job's cache.
 shut_out_other_pods() {
   for interface in /sys/class/net/*/; do
     interface=$(basename "$interface")
@@ -56,8 +63,8 @@ shut_out_other_pods() {
   done
 }
 
-# Each reader of the pipe gets one round. pip as root wants a cache that root owns, and the agent must read what
-# containers wrote there.
+# Fixes the download caches' permissions each time the job's side reads the pipe (open_downloads in docker.sh).
+# pip as root uses only a cache that root owns, and the agent must be able to read what containers wrote.
 open_downloads_on_request() {
   [ -p "$docker_dir/open-downloads" ] || mkfifo -m 666 "$docker_dir/open-downloads"
   while :; do
@@ -69,7 +76,7 @@ open_downloads_on_request() {
   done
 }
 
-# A container that ignores SIGTERM would hold the GPU for ten more seconds.
+# Kills the containers first. dockerd would wait ten seconds for one that ignores SIGTERM, and hold the GPU meanwhile.
 stop() {
   export DOCKER_HOST="unix://$docker_dir/daemon.sock"
   # shellcheck disable=SC2046
@@ -92,7 +99,7 @@ is_configured cgroup-parent || limit_containers /sys/fs/cgroup "$wrappers/size" 
   echo "Could not write to /sys/fs/cgroup, so containers are not held to the pool's CPU and memory." >&2
 shut_out_other_pods
 open_downloads_on_request &
-lend_client
+share_client
 prepare_gpus
 wrap_runc
 ln -sf "$docker_dir/docker.sock" /var/run/docker.sock # jobs mount this path into their containers
@@ -101,7 +108,7 @@ rm -f /var/run/docker.pid
 set -- dockerd --config-file="$config"
 is_configured cgroup-parent || set -- "$@" --cgroup-parent="/$CGROUP"
 is_configured default-shm-size || set -- "$@" --default-shm-size="$(shared_memory_bytes)"
-# With Docker's own 1500, large packets vanish on networks such as GKE's.
+# Docker's default MTU of 1500 loses large packets on a network with a smaller one, such as GKE's.
 if ! is_configured mtu && read -r mtu </sys/class/net/eth0/mtu; then
   set -- "$@" --mtu="$mtu"
 fi

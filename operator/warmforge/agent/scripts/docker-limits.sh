@@ -1,10 +1,13 @@
 # shellcheck shell=sh
-# Puts the pool's CPU and memory on the cgroup that holds all of a Docker pool's containers and builds.
+# Puts the pool's CPU and memory limits on the cgroup that holds all of a Docker pool's containers and builds.
+#
+# Sourced by: docker-daemon.sh, before dockerd starts; docker-runc.sh, for the cgroup's name.
+# Reads: WARMFORGE_NANO_CPUS and WARMFORGE_MEMORY_BYTES, each unset if the pool has no such limit.
 
 CGROUP=warmforge-docker # tools look for "docker" in /proc/self/cgroup, to tell that they are in a container
 CPU_PERIOD=100000
 
-# limit_containers ROOT NOTE takes where the cgroups are mounted. It writes the limits to the file NOTE too.
+# limit_containers ROOT NOTE. ROOT is where the cgroups are mounted. The file NOTE gets the limits, for docker-runc.sh.
 # The cgroup may be left from an earlier pod on this node, so "no limit" is written as well.
 limit_containers() {
   quota=${WARMFORGE_NANO_CPUS:+$((WARMFORGE_NANO_CPUS / (1000000000 / CPU_PERIOD)))}
@@ -20,7 +23,8 @@ limit_with_v1() {
 }
 
 limit_with_v2() {
-  # Only the machine's own root may hold processes and hand controllers down. That one has no type.
+  # Only the machine's root cgroup may both hold processes and delegate controllers, and only it has no cgroup.type.
+  # In any other, the processes must first move to a child.
   if [ -e "$1/cgroup.type" ]; then
     mkdir -p "$1/init"
     processes=$(cat "$1/cgroup.procs")

@@ -1,6 +1,9 @@
 #!/bin/sh
-# The daemon finds this on PATH as `runc`. It adds what the proxy left for a container (docker/handover.py) beneath
-# Docker, which therefore neither shows nor commits it. Whatever fails here, the real runc gets the same command.
+# A wrapper around runc that gives each container the cache's variables, mounts and files. It works beneath Docker, so
+# `docker inspect` does not show these additions, and `docker commit` does not keep them.
+#
+# Run by: the Docker daemon, as `runc`, for every runc command. Whatever fails here, the real runc gets the same command.
+# Reads: runc's arguments, settings.sh, and the files that the proxy left for the container (agent/docker/handover.py).
 
 tools_dir=$(readlink -f "$0") tools_dir=${tools_dir%/*}
 # shellcheck source=/dev/null
@@ -8,12 +11,13 @@ tools_dir=$(readlink -f "$0") tools_dir=${tools_dir%/*}
 # shellcheck source=docker-limits.sh
 . "$tools_dir/docker-limits.sh"
 real=${0%/*}/real/runc size_note=${0%/*}/size
-SCRATCH=tmp/warmforge-compile # the compiler launcher's
+SCRATCH=tmp/warmforge-compile # the compiler launcher's scratch folder
 MOUNT_POINTS="$tools_dir $downloads_dir"
 
-# The parent cgroup enforces the pool's size, but Java, Ninja and others size themselves by their own cgroup. So that
-# gets the pool's limits too, ahead of any of its own, which win. Under v1 the kernel refuses a quota above the parent's.
-# The argument is the CPU period that holds if the input names none.
+# fit_to_pool PERIOD filters runc's JSON, and adds the pool's limits to it. PERIOD applies if the JSON has no CPU period.
+# The parent cgroup already enforces those limits, but Java, Ninja and others size themselves by their own cgroup.
+# The container's own limits come later in the JSON, and so win. A CPU quota above the pool's is lowered, because
+# cgroup v1 refuses a quota above the parent's.
 fit_to_pool() {
   read -r most_quota most_memory <"$size_note"
   awk -v most="$most_quota" -v memory="$most_memory" -v current="$1" '
@@ -31,7 +35,7 @@ fit_to_pool() {
     }'
 }
 
-# Of two variables with one name the later counts, and of two mounts too.
+# Filters config.json. The later of two entries wins, so our variables go last (PATH must), and our mounts go first.
 add_to_config() {
   awk -v folder="$handover" '
     function insert(file, pattern,    piece) {
@@ -45,8 +49,8 @@ add_to_config() {
     }'
 }
 
-# Sets `upper`, which holds the container's changes, and `base`: the layer just below, which Docker makes for each
-# container and never commits. That is empty unless the storage is an overlay.
+# Sets `upper`, the layer with the container's changes, and `base`, the init layer just below it, which Docker makes for
+# each container and never commits. `base` is empty unless the storage driver is an overlay.
 find_layers() {
   root=$(sed -n 's/.*"root":{"path":"\([^"]*\)".*/\1/p' "$config")
   [ -n "$root" ] || return
@@ -61,7 +65,7 @@ find_layers() {
   [ ! -f "$first/.dockerenv" ] || base=$first
 }
 
-# each_file FUNCTION calls it with `file`, `owner`, `mode` and `path` set.
+# each_file FUNCTION calls FUNCTION for each file from the proxy, with `file`, `owner`, `mode` and `path` set.
 each_file() {
   for place in "$handover"/file-*.place; do
     file=${place%.place}
@@ -77,14 +81,15 @@ remove_file() {
   rm -f "$base$path"
 }
 
-# A container that appended to the file has a copy with our lines in it.
+# If the container appended to our file, `upper` has a copy with our lines. This puts the image's text in their place.
 restore_own_text() {
   size=$(wc -c <"$file.ours")
   [ -f "$upper$path" ] && [ ! -L "$upper$path" ] && head -c "$size" "$upper$path" | cmp -s - "$file.ours" || return
   tail -c "+$((size + 1))" "$upper$path" | cat "$file.own" - >"$file.new" && cat "$file.new" >"$upper$path"
 }
 
-# Docker commits a container that has stopped, and pauses one that has not.
+# Moves our traces out of the container before a commit could see them. Docker commits a container only while it is
+# stopped or paused, so runc's `delete` and `pause` come first.
 hide_leftovers() {
   [ -L "$upper/tmp" ] || mv "$upper/$SCRATCH" "$upper.scratch"
   each_file restore_own_text
@@ -94,9 +99,9 @@ return_scratch() {
   [ -L "$upper/tmp" ] || [ -e "$upper/$SCRATCH" ] || mv "$upper.scratch" "$upper/$SCRATCH"
 }
 
-equip() {
+add_cache() {
   find_layers || return
-  [ -L "$root/bin/sh" ] || [ -e "$root/bin/sh" ] || return # without it our tools cannot run
+  [ -L "$root/bin/sh" ] || [ -e "$root/bin/sh" ] || return # our scripts need a shell
   add_to_config <"$config" >"$config.new" && mv "$config.new" "$config" || return
   printf '%s\n' "$upper" "$base" >"$handover/layers"
   for folder in $MOUNT_POINTS; do
@@ -106,13 +111,13 @@ equip() {
   return_scratch
 }
 
-unequip() {
+remove_cache() {
   hide_leftovers
   each_file remove_file
   for folder in $MOUNT_POINTS "${tools_dir%/*}"; do
     [ -z "$base" ] || rmdir "$base$folder"
   done
-  # runc made them there, if it did not see ours.
+  # If runc did not see our mount points in `base`, it made its own in `upper`.
   rmdir "$upper$tools_dir" && rmdir "$upper$downloads_dir" "$upper${tools_dir%/*}"
 }
 
@@ -129,14 +134,14 @@ handover=$docker_dir/containers/$id config=$bundle/config.json
   case $verb in
   create)
     [ -e "$size_note" ] && fit_to_pool 100000 <"$config" >"$config.new" && mv "$config.new" "$config"
-    [ ! -e "$handover/variables" ] || equip
+    [ ! -e "$handover/variables" ] || add_cache
     ;;
   delete | pause | resume)
     { read -r upper && read -r base; } <"$handover/layers" || exit
-    case $verb in delete) unequip ;; pause) hide_leftovers ;; resume) return_scratch ;; esac
+    case $verb in delete) remove_cache ;; pause) hide_leftovers ;; resume) return_scratch ;; esac
     ;;
   esac
-) </dev/null >/dev/null 2>&1 # these are the container's own streams
+) </dev/null >/dev/null 2>&1 # runc's standard streams belong to the container
 
 v1_period=/sys/fs/cgroup/cpu/$CGROUP/$id/cpu.cfs_period_us
 if [ "$verb" = update ] && [ -e "$size_note" ] && [ -e "$v1_period" ]; then

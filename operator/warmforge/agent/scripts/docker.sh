@@ -1,9 +1,12 @@
 # shellcheck shell=bash
-# The job's side of a Docker pool. Each function does nothing in other pools.
+# The job's side of a Docker pool. In other pools, where docker_bridge is empty, each entry point does nothing.
+#
+# Sourced by: entrypoint.sh (share_home, configure_docker) and job-completed.sh (open_downloads).
+# Reads: settings.sh (docker_bridge, docker_dir, needs_no_proxy), HOME and PATH.
 
 DOCKER_START_SECONDS=180
 
-# The daemon can mount only what lies on a volume that it shares.
+# Moves HOME to the runner's volume, so that `docker run -v ~/x:/x` works. The daemon sees only the shared volumes.
 share_home() {
   [[ -n $docker_bridge && $HOME != "$runner_dir/_home" ]] || return 0
   mkdir -p "$runner_dir/_home"
@@ -14,7 +17,7 @@ share_home() {
 carry_home_to() {
   local entry folders path=''
   cp -RP "$HOME"/.[!.]* "$1"
-  # The rest may be large, such as a conda installation.
+  # Dot files are copied. The rest is linked, because it may be large, such as a conda installation.
   for entry in "$HOME"/*; do
     if [[ -d $entry && -z $(ls -A "$entry") ]]; then
       mkdir "$1/${entry##*/}"
@@ -31,11 +34,12 @@ carry_home_to() {
   PATH=${path#:}
 }
 
+# Has the daemon's container, which runs as root, fix the download caches' permissions. See docker-daemon.sh.
 open_downloads() {
   [[ -z $docker_bridge ]] || timeout 120 cat "$docker_dir/open-downloads"
 }
 
-# What the proxy gives each new container.
+# Writes the files from which the Docker proxy learns what to give each new container (agent/docker/editor.py).
 describe_containers() {
   local name folder folders
   IFS=: read -r -a folders <<<"$PATH"
@@ -69,7 +73,7 @@ configure_docker() {
   open_downloads
 }
 
-# Not links, because workflows download their own Compose or Buildx over these files.
+# Copies rather than links, because workflows download their own Compose or Buildx over these files.
 copy_docker_plugins() {
   local plugin
   for plugin in "$docker_dir"/bin/cli-plugins/*; do

@@ -1,8 +1,13 @@
 # shellcheck shell=bash
-# The job's side of the download caches. Path number N of cache.directories is kept in $downloads_dir/N.
+# The job's side of the download caches. Path number N of the pool's cache.directories becomes a link to
+# $downloads_dir/N, a folder that the agent fills before the job and saves after it.
+#
+# Sourced by: entrypoint.sh (configure_downloads), job-started.sh (restore_downloads), job-completed.sh (save_downloads).
+# Reads: settings.sh (download_paths, downloads_dir, downloads_wait), and HOME.
 
-download_notes=$runner_dir/.warmforge-downloads # from the entrypoint, for the job's log
+download_notes=$runner_dir/.warmforge-downloads # the entrypoint's warnings, which the started hook prints
 
+# Makes the folder inside `seed` first, so that it inherits an open ACL. See agent/downloads/permissions.py.
 make_cache_folder() {
   local seed=$downloads_dir/seed/${1##*/}
   [[ -d $1 ]] || { mkdir "$seed" && mv "$seed" "$1"; } || mkdir "$1" || return
@@ -10,7 +15,8 @@ make_cache_folder() {
   [[ -w $1 ]]
 }
 
-# Not if the job stands on it, or if the pool mounted a volume for it: emptying that would outlast the pod.
+# may_replace_folder PATH fails if the folder holds the home or the runner, or if this user cannot move all of it.
+# It also fails if the pool mounted a volume there, because emptying a volume would outlast the pod.
 may_replace_folder() {
   local real needed mount_point
   [[ -d $1 && ! -L $1 && -w ${1%/*}/ ]] && real=$(cd "$1" && pwd -P) || return
@@ -36,7 +42,7 @@ link_cache_folder() {
   mkdir -p "${path%/*}/" && ln -s "$folder" "$path"
 }
 
-# The pod's pip follows the link, unless the job chooses another folder. A container has another home.
+# In the pod, pip follows the link in ~/.cache and needs no variable. A container has another home, so it gets one.
 point_containers_pip_at() {
   [[ -z ${PIP_CACHE_DIR+set} ]] || return 0
   PIP_CACHE_DIR=$1 # not exported
@@ -62,6 +68,7 @@ configure_downloads() {
   done
 }
 
+# ask_about_downloads restore|save
 ask_about_downloads() {
   if ask_agent "$1-directories" $((downloads_wait + 15)) && [[ $agent_status == 200 ]]; then
     printf '%s' "$agent_answer"
@@ -78,6 +85,6 @@ restore_downloads() {
 
 save_downloads() {
   [[ -n $download_paths ]] || return 0
-  chmod -R a+rX "$downloads_dir" 2>/dev/null # the agent is another user, and pip keeps its files to itself
+  chmod -R a+rX "$downloads_dir" 2>/dev/null # the agent is another user, and pip's files are owner-only
   ask_about_downloads save
 }

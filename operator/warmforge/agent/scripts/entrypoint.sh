@@ -1,5 +1,9 @@
 # shellcheck shell=bash
-# The command of the job's container: checks the image, sets up the environment, registers, and runs the runner.
+# Checks the image, sets up the job's environment, registers with GitHub, and runs GitHub's runner. Start reading here.
+#
+# Run by: the kubelet, as the command of the job's container, once the agent has installed this file.
+# Reads: settings.sh, and the environment from the pool and the image.
+# Exits 78 if the image is unfit, and otherwise with the runner's status.
 set +eu
 # shellcheck source=watchdog.sh
 source "${BASH_SOURCE[0]%/*}/watchdog.sh"
@@ -24,6 +28,7 @@ source "$tools_dir/docker.sh"
 
 EXIT_UNFIT_IMAGE=78
 
+# give_up STATUS MESSAGE exits. The operator reads the message from the container's termination log.
 give_up() {
   printf '%s\n' "$2" >&2
   { printf '%s\n' "$2" >"${WARMFORGE_TERMINATION_LOG:-/dev/termination-log}"; } 2>/dev/null
@@ -31,12 +36,12 @@ give_up() {
 }
 
 configure_runner() {
-  # GitHub's image sets the first two, and copying the runner out of it loses them.
+  # GitHub's runner image sets the first two variables, and the pool's image does not.
   preset RUNNER_MANUALLY_TRAP_SIG 1
   preset ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT 1
   preset ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE 1
   local system
-  # Actions choose downloads by it, so it has to name this image and not GitHub's.
+  # Actions choose their downloads by ImageOS, so it must name this image's system, such as ubuntu24.
   # shellcheck source=/dev/null
   system=$(source /etc/os-release 2>/dev/null && echo "$ID${VERSION_ID%%.*}")
   [[ -z $system ]] || preset ImageOS "$system"
@@ -48,7 +53,7 @@ configure_runner() {
 }
 
 configure_hooks() {
-  # These two cannot give way to the image's own, or job code could send the first report. They run those instead.
+  # Our hooks always replace the image's, or job code could send the first report. Ours then run the image's hooks.
   [[ -z $ACTIONS_RUNNER_HOOK_JOB_STARTED ]] || export WARMFORGE_NEXT_HOOK_JOB_STARTED=$ACTIONS_RUNNER_HOOK_JOB_STARTED
   [[ -z $ACTIONS_RUNNER_HOOK_JOB_COMPLETED ]] || export WARMFORGE_NEXT_HOOK_JOB_COMPLETED=$ACTIONS_RUNNER_HOOK_JOB_COMPLETED
   export ACTIONS_RUNNER_HOOK_JOB_STARTED=$tools_dir/job-started.sh
@@ -64,7 +69,7 @@ configure_user() {
   id -un >/dev/null 2>&1 || preset USER runner # Bazel refuses a user without a name
 }
 
-# The runner finds these in place of the shells; gate.sh and step.sh say why.
+# Puts wrappers on the runner's PATH in place of the steps' shells. gate.sh and step.sh say why.
 wrap_step_shells() {
   local name folder=$runner_dir/_shells
   for name in bash sh python pwsh; do
@@ -73,9 +78,9 @@ wrap_step_shells() {
   PATH=$folder:$PATH
 }
 
-# Stays its parent, so that the pod can be held after the job. Sets runner_status.
+# run_runner JIT_CONFIG sets runner_status. It uses no exec, so that this script can hold the pod after the job.
 run_runner() {
-  set -m # or it would start with SIGINT ignored, which is how it stops a job
+  set -m # otherwise the runner starts with SIGINT ignored, and it cancels steps with SIGINT
   ACTIONS_RUNNER_INPUT_JITCONFIG=$1 "$runner_dir/run.sh" &
   local runner=$!
   set +m
@@ -124,5 +129,6 @@ done
 cd "$runner_dir" || exit 1
 stopped=''
 run_runner "$agent_answer"
+# Returns at once, unless the pod is to be held for debugging.
 [[ -n $stopped ]] || ask_agent hold $((25 * 3600))
 exit "$runner_status"

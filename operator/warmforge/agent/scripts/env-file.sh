@@ -1,8 +1,12 @@
 # shellcheck shell=bash
-# The runner loads `.env` from its folder, over its environment. There, a hook or PATH would replace Warmforge's.
+# Keeps the runner's `.env` file from turning Warmforge's hooks off. The runner loads that file over its environment, so
+# a hook variable or PATH in it would replace ours.
+#
+# Sourced by: entrypoint.sh, before anything else is set up.
+# Reads and rewrites: $runner_dir/.env, which comes from the runner image.
 
-# adopt_env_file FILE moves those variables from the file to this environment, as if the image had set them. The file is
-# written anew, so that the runner finds no line that this did not see.
+# adopt_env_file FILE moves the hook variables and PATH from the file to this environment, as if the image had set them.
+# The file is rewritten from the lines that were checked, so no encoding can hide a line from this function.
 adopt_env_file() {
   local LC_ALL=C text='' piece line kept=()
   [[ -e $1 ]] || return 0

@@ -1,5 +1,8 @@
 # shellcheck shell=bash
-# What GitHub's runner needs from the image. Without it the runner would crash after registering, and exit 0.
+# Checks that the image has what GitHub's runner needs. Otherwise the runner would crash after registering, and exit 0.
+#
+# Sourced by: entrypoint.sh, before the runner registers.
+# Reads: PATH, LD_LIBRARY_PATH and the system's library folders.
 
 list_libraries() {
   local folder folders

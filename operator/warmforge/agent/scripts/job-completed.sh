@@ -1,5 +1,8 @@
 # shellcheck shell=bash
-# The runner's job-completed hook. It never fails the job.
+# Saves the download caches, and prints the cache statistics in the job's log. It never fails the job.
+#
+# Run by: the runner, after the last step, as ACTIONS_RUNNER_HOOK_JOB_COMPLETED.
+# Reads: settings.sh, and WARMFORGE_NEXT_HOOK_JOB_COMPLETED, the pool's or the image's own hook, which runs afterwards.
 set +eu
 # shellcheck source=agent.sh
 source "${BASH_SOURCE[0]%/*}/agent.sh"

@@ -1,5 +1,10 @@
 # shellcheck shell=bash
-# The runner's job-started hook. It runs before any of the workflow's code, and never fails the job.
+# Tells the agent which job this is, waits for the operator's verdict, and restores the download caches.
+# It never fails the job. For a refused job it never returns.
+#
+# Run by: the runner, before any of the workflow's code, as ACTIONS_RUNNER_HOOK_JOB_STARTED.
+# Reads: settings.sh, the GITHUB_* variables below, and WARMFORGE_NEXT_HOOK_JOB_STARTED, the pool's or the image's own
+# hook, which runs afterwards.
 set +eup
 # shellcheck source=admission.sh
 source "${BASH_SOURCE[0]%/*}/admission.sh"
@@ -8,7 +13,7 @@ source "${BASH_SOURCE[0]%/*}/admission.sh"
 source "$tools_dir/downloads.sh"
 
 await_admission GITHUB_REPOSITORY GITHUB_RUN_ID GITHUB_RUN_ATTEMPT GITHUB_EVENT_NAME GITHUB_REF GITHUB_SHA \
-  GITHUB_WORKFLOW_REF GITHUB_EVENT_PATH || block_for_good
+  GITHUB_WORKFLOW_REF GITHUB_EVENT_PATH || block_forever
 restore_signals
 printf '%s' "$agent_answer"
 restore_downloads

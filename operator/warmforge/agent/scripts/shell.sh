@@ -1,5 +1,9 @@
 # shellcheck shell=bash
-# What `warmforge shell` runs: a command, or bash, with the runner's environment and in the job's workspace.
+# Runs a command, or else bash, with the runner's environment and in the job's workspace.
+#
+# Run by: `warmforge shell`, through kubectl exec.
+# Usage: shell.sh [COMMAND...]
+# Reads: $runner_dir/_environment.sh, which entrypoint.sh saved.
 
 # shellcheck source=agent.sh
 source "${BASH_SOURCE[0]%/*}/agent.sh"

@@ -1,15 +1,21 @@
 # shellcheck shell=bash
-# What the runner gets when it looks for a step's shell. It takes the runner's PATH, the shell's name and its arguments.
+# Starts a step's real shell, after repairing two things that earlier steps may have broken:
 #
-# The runner starts the completed hook in the workspace, and fails the job if a step has removed that. So an empty
-# folder takes its place between steps. During a step it is gone again, as it would be without us.
+# - The workspace. The runner starts the completed hook there, and fails the job if a step has removed the folder. So an
+#   empty folder takes its place between steps. During a step it is gone again, as it would be without Warmforge.
+# - Our line in ~/.bazelrc.
+#
+# Sourced by: gate.sh, for each step and hook.
+# Usage: step.sh RUNNER_PATH SHELL_NAME ARGUMENT...   ($0 is the wrapper in $runner_dir/_shells)
+# Reads: GITHUB_WORKSPACE and RUNNER_TEMP.
 
 is_running() {
   local status
   read -r status <"/proc/$1/stat" && [[ ${status##*) } != Z* ]]
 }
 
-# This keeps the step's output open, so the runner waits for it.
+# replace_workspace_after PID MARKER waits for the step to end, and then recreates a missing workspace.
+# It keeps the step's output open, so the runner waits for it too.
 replace_workspace_after() {
   local never
   trap '' INT TERM HUP
@@ -26,14 +32,15 @@ watch_workspace() {
     command -p rm -f "$1"
     command -p rmdir "$GITHUB_WORKSPACE" 2>/dev/null || starts_there=''
   fi
-  (replace_workspace_after $$ "$1" &) # not the step's child, which it might wait for
+  (replace_workspace_after $$ "$1" &) # detached, or a `wait` in the step would wait for it
   [[ -z $starts_there ]] || {
     echo "The step cannot start in $GITHUB_WORKSPACE, because an earlier step removed that folder." >&2
     exit 1
   }
 }
 
-# setup-bazel, and many a step, write ~/.bazelrc anew. The folder has a link to that file, and our lines in it.
+# restore_bazel_import FOLDER appends our lines to ~/.bazelrc again, which setup-bazel and many steps overwrite.
+# In FOLDER, bazel.sh left `bazelrc`, a link to that file, and `import`, our lines.
 restore_bazel_import() {
   local rc lines
   [[ -f $1/bazelrc && -w $1/bazelrc ]] && lines=$(<"$1/import") || return

@@ -1,10 +1,16 @@
 # shellcheck shell=bash
-# The runner carries on after a hook that it could not start, or that was killed. Actions and shells named by their path
-# do not pass gate.sh, so this follows the worker's log, and stops the worker if a step ends before the job is admitted.
+# The last defence against a job that runs without admission.
+#
+# The runner carries on after a hook that it could not start, or that was killed. gate.sh then stops `run:` steps, but
+# actions and shells named by their path do not pass it. So this script follows the log of the runner's worker process.
+# If a step ends before the job is admitted, it pauses the worker and asks the agent.
+#
+# Sourced by: entrypoint.sh, which runs watch_admission in the background beside the runner.
+# Reads: $runner_dir/_diag/Worker_*.log, and /proc.
 # shellcheck source=admission.sh
 source "${BASH_SOURCE[0]%/*}/admission.sh"
 
-# watch_admission PID returns once the job is admitted or ended, or that process has gone.
+# watch_admission RUNNER_PID returns once the job is admitted or killed, or the runner has exited.
 watch_admission() {
   local never pause=0.05 worker='' stopped=()
   local -A logs=() partial=()
@@ -18,7 +24,7 @@ watch_admission() {
   done
   [[ ! -e $admitted ]] || return 0
   stop_tree "${worker:-$(find_worker)}"
-  echo "Warmforge: The runner could not run Warmforge's job-started hook, so the job is asked about without it."
+  echo "Warmforge: The runner could not run Warmforge's job-started hook, so the job is paused until it is admitted."
   if await_admission; then
     kill -CONT "${stopped[@]}"
   else
@@ -27,7 +33,7 @@ watch_admission() {
   fi
 } 2>/dev/null
 
-# Reads on in each of the worker's logs. It starts a new one every 8 MB.
+# Reads the new lines of each worker log. There can be several, because the worker starts a new log every 8 MB.
 a_step_has_ended() {
   local log descriptor line LC_ALL=C
   for log in "$runner_dir"/_diag/Worker_*.log; do
@@ -53,7 +59,7 @@ find_worker() {
   done
 }
 
-# Stops a process and all that it has started, and adds them to `stopped`.
+# stop_tree PID pauses the process and its descendants with SIGSTOP, and adds them to `stopped`.
 stop_tree() {
   local process status
   kill -STOP "$1" || return

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# For programs of ours that stand in front of one of the image's.
+# Writes and supports the wrappers that stand in front of the image's programs: the steps' shells, and ninja.
+#
+# Sourced by: entrypoint.sh, for write_wrapper; each wrapper that it wrote, for hand_over.
 
 # write_wrapper FILE SCRIPT [ARGUMENT...] writes a program that runs SCRIPT. With -p, bash skips BASH_ENV and SHELLOPTS.
 write_wrapper() {
@@ -10,7 +12,8 @@ write_wrapper() {
     chmod a+rx "$file"
 }
 
-# hand_over PROGRAM [ARGUMENT...] is exec, with the shell options that the caller had exported in place of this bash's.
+# hand_over PROGRAM [ARGUMENT...] is like exec. If the caller exported SHELLOPTS or BASHOPTS, the program gets the
+# caller's values, where a plain exec would pass on those of this bash.
 hand_over() {
   local pair options=()
   [[ $(declare -p SHELLOPTS BASHOPTS) =~ declare\ -[a-z]*x ]] || exec "$@"

@@ -1,8 +1,13 @@
 # shellcheck shell=bash
-# Names the machine, for tests and for whatever is built for `native`.
+# Hashes the machine's CPU, GPUs and drivers. The agent adds that hash to the keys of tests, and of actions that build
+# for `native`, whose results hold only on such a machine.
+#
+# Sourced by: answer.sh, for each Bazel build.
+# Reads: /proc/cpuinfo, /sys and nvidia-smi; answer.sh's `variables`, `options`, `workspace` and `scratch`.
 
 NATIVE="(arch|tune|cpu|architectures?)[\"']?[=:, ]+[\"']?native([^[:alnum:]_.]|$)|-xhost"
 
+# describe_gpus OPTION... prints nvidia-smi's output without the GPUs' UUIDs. It fails if nvidia-smi hangs.
 describe_gpus() {
   local program
   program=$(PATH=${variables[PATH]}:$PATH type -P nvidia-smi) || return 0
@@ -21,7 +26,8 @@ machine_key() {
   } | digest
 }
 
-# The agent sees an action's command, but not the scripts and parameter files that it reads.
+# Succeeds if an option, a variable or a file of the workspace says something like -march=native. The agent sees each
+# action's command line, but would miss the flag inside a script or a parameter file.
 may_hide_native() {
   printf '%s\n' "${options[@]}" "${variables[@]}" >"$scratch/settings"
   grep -rqsIiE --exclude-dir={.git,.github,node_modules,site-packages} \

@@ -1,22 +1,29 @@
 # shellcheck shell=bash
-# Names the tools that a build can reach and that the image's digest does not cover. Bazel hashes none of them.
+# Hashes the tools that a build can reach and that are not part of the image, such as a compiler that a step installed.
+# Bazel's own keys ignore such tools, so this hash goes into the cache's URL. Start reading at installed_key.
 #
-# A file that a step wrote counts by its content, so that jobs which install the same packages agree.
+# A file that a step wrote counts by its content, so jobs that install the same packages get the same hash.
+#
+# Sourced by: answer.sh, for each Bazel build.
+# Reads: answer.sh's `variables`, `options`, `workspace`, `scratch`, state_folder, container_start and container_image.
 
 SYSTEM_FOLDERS=(/usr /opt /etc /bin /sbin /lib /lib64)
-# They belong to the machine, and are in its key through nvidia-smi.
+# The GPU driver's files are mounted from the node. hardware.sh covers the driver, through nvidia-smi.
 DRIVER_NAMES=('libcuda.so*' 'libcudadebugger.so*' 'libnvidia-*' 'libnvcuvid.so*' 'libnvoptix.so*' 'lib*_nvidia.so*'
   nvidia-{smi,debugdump,persistenced,powerd,'imex*','cuda-mps-*'} nv-fabricmanager nvidia_drv.so nvoptix.bin 'gsp_*.bin'
   '*nvidia*.json' '*nvidia*.conf' '*nvcr*.conf' '00-compat-*.conf' nvidia.icd 'nvidia-application-profiles*')
-# Bazel itself. A folder with such a name may hold other tools.
+# Bazel itself is ignored. Only files are: a folder with such a name may hold other tools.
 BAZEL_NAMES=(bazel bazelisk bazel-real 'bazel-[0-9]*' 'bazelisk-*')
-# What differs between two installations of the same package.
+# Files that differ between two installations of the same package.
 IGNORED_NAMES=('_bazel_*' execroot __pycache__ .git .cache conda-meta '*.log' '*.jsa' .uuid .global-cache docker-init)
 IGNORED_PATHS=(/usr/share/{doc,info,man} '*/.local/state' '*/.cargo/registry' '*/.cargo/git' '/etc/*shadow*' '/etc/*-'
   /etc/{.pwd.lock,apt,bazel.bazelrc,hostname,hosts,ld.so.cache,machine-id,mtab,pki,resolv.conf,ssh,ssl})
 
+# `roots` are searched to any depth, `shallow_roots` for the programs directly inside, and `skipped` not at all.
+# `ignored` is a find expression.
 roots=() shallow_roots=() mount_points=() skipped=() ignored=()
 
+# is_within PATH FOLDER... succeeds if PATH is one of the folders, or lies below one.
 is_within() {
   local path=$1 folder
   shift
@@ -26,7 +33,7 @@ is_within() {
   return 1
 }
 
-# A folder that holds the checkout or a home changes with every job.
+# A folder that holds the checkout or the home changes with every job, so hashing all of it would never give a hit.
 is_too_wide() {
   [[ $1 == / || $1 == /tmp || $1 == /var/tmp ]] || is_within "$workspace" "$1" || is_within "$home" "$1"
 }
@@ -36,7 +43,8 @@ add_root() {
   [[ " ${roots[*]} " == *" $1 "* ]] || roots+=("$1")
 }
 
-# add_place PATH watches a program, or a folder of programs, with the libraries and data that are installed beside it.
+# add_place PATH adds a program or a folder of programs to the search, with what is installed beside it.
+# For example, /opt/gcc/bin adds all of /opt/gcc.
 add_place() {
   local path
   [[ $1 == /* && -e $1 ]] && path=$(readlink -e "$1") || return 0
@@ -77,7 +85,7 @@ add_places_from_options() {
   done
 }
 
-# Programs and libraries that a rule names by their whole path, and the folders of its -I and -L flags.
+# Adds the programs and libraries that a BUILD or .bzl file names by absolute path, and its -I and -L folders.
 add_places_from_rules() {
   local path
   while read -r path; do
@@ -107,7 +115,9 @@ prepare_search() {
   done </proc/self/mountinfo
 }
 
-# search FOLDER NEW OLD lists the files that pass the find test NEW, and what OLD prints of the others.
+# search FOLDER NEW OLD lists the files that pass the find test NEW, and applies the find action OLD to the others.
+# NEW and OLD are names of arrays, such as 'in_image[@]'. Lines of $scratch/facts are hashed as they are. The other
+# lists, $scratch/NUMBER.KIND, feed hash_contents, search_roots and list_changed_folders.
 search() {
   local folder=$1 list=$scratch/$((++searches)) new=("${!2}") old=("${!3}") outside=() path
   for path in "$workspace" "$home" "$runner_dir"; do
@@ -123,6 +133,7 @@ search() {
   [[ $2 == in_image* ]] || rm -f "$list.folders"
 }
 
+# What counts as new depends on where the root lies: in /tmp or a mounted file, on a volume, or in the image.
 search_root() {
   local in_image=(-newerct "@$container_start") on_volume=(-cnewer "$tools_dir/settings.sh") always=(-true)
   local nothing=(-true) size_and_time=(! -type d -printf '%p %s %T@ %l\n')
@@ -135,7 +146,8 @@ search_root() {
   fi
 }
 
-# A root can lead to more: a volume below it, a new link's target, or the source of an editable Python package.
+# Repeats until no root is added. A search can reveal more places: a volume below the root, a new link's target, or the
+# source of an editable Python package.
 search_roots() {
   local index path searched=0 first
   while first=$searched searched=${#roots[@]} && ((first < searched)); do
@@ -157,7 +169,7 @@ search_roots() {
   done
 }
 
-# Where the rest changes with every job, only new programs count.
+# Lists just the programs in the shallow roots and the new ones in the home, where other files change with every job.
 search_for_programs() {
   local new=(-newerct "@$container_start") folder
   for folder in "${shallow_roots[@]}"; do
@@ -169,7 +181,8 @@ search_for_programs() {
   mv "$scratch/shallow" "$scratch/shallow.files"
 }
 
-# A removed file shows only in its folder's time. A folder that gained nothing but ignored files is taken as unchanged.
+# A removed file shows only in its folder's change time, so this prints each changed folder and the old names left in it.
+# A folder that gained nothing but ignored files counts as unchanged.
 list_changed_folders() {
   cat /dev/null "$scratch"/*.filled* | sort -u >"$scratch/filled"
   cat /dev/null "$scratch"/*.quiet* | sort -u | comm -23 - "$scratch/filled" >"$scratch/quiet"
@@ -179,19 +192,19 @@ list_changed_folders() {
   xargs -rd '\n' "$BASH" -c 'find "${@:$1+2}" "${@:2:$1}"' - ${#old_names[@]} "${old_names[@]}" <"$scratch/changed"
 }
 
-# Reading an installation can take many seconds, so the next build in this job reuses the answer.
+# Hashing an installation can take many seconds, so later builds of this job reuse the hash while no file has changed.
 hash_contents() {
   local memo
   memo=$state_folder/contents-$(cat /dev/null "$scratch"/*.times | sort -u | digest) || return
   if [[ ! -s $memo ]]; then
     cat /dev/null "$scratch"/*.files | sort -zu | xargs -0r -n 200 -P 4 sha256sum >>"$scratch/sums"
-    (($? == 0 || $? == 123)) || return # 123: one was unreadable, as it is for the build
+    (($? == 0 || $? == 123)) || return # 123: a file was unreadable, so the build cannot read it either
     sort "$scratch/sums" | digest >"$scratch/memo" && mv "$scratch/memo" "$memo" || return
   fi
   cat "$memo"
 }
 
-# Prints `image` if there is nothing but the image.
+# Prints the hash, or the word `image` if the build can reach nothing but the pool's unchanged image.
 installed_key() {
   local path name searches=0 contents
   prepare_search

@@ -1,11 +1,16 @@
 # shellcheck shell=bash
-# Works out the options that a starting Bazel will have, from its command line, its rc files and their configs.
+# Works out the options that a starting Bazel will have, from its command line, its rc files and their --config sections.
+#
+# Sourced by: answer.sh, which calls split_command_line, collect_options and own_remote_option, in that order.
+# Reads: answer.sh's `variables`, `workspace` and start_folder, and the rc files that this Bazel reads.
 
 BAZEL_COMMANDS='^(analyze-profile|aquery|build|canonicalize-flags|clean|config|coverage|cquery|dump|fetch|help|info|license|mobile-install|mod|print_action|query|run|shutdown|sync|test|vendor|version)$'
+# The options that matter to us and whose value may come as a separate word, as in `--config ci`.
 VALUED_STARTUP_OPTIONS='^--(bazelrc|output_base|output_user_root|install_base|digest_function|invocation_policy)$'
 VALUED_OPTIONS='^--(config|remote_(cache|http_cache|executor|proxy|download_outputs)|credential_helper|(action|host_action|repo|test)_env'
 VALUED_OPTIONS+='|[a-z_]+opt|define|python_path|run_under|repository_cache)$'
 
+# words_before_ours counts the words of rc files that Bazel reads before ~/.bazelrc. Our options override those words.
 command='' options=() typed_startup=() typed_options=() rc_words=() rc_sections=() words_before_ours=0 before_ours=''
 declare -A read_files=() used_sections=()
 
@@ -27,7 +32,7 @@ split_command_line() {
   done
 }
 
-# Sets words. As in a shell, quotes and backslashes protect, and # starts a comment.
+# Splits a line into `words`. As in a shell, quotes and backslashes protect spaces, and # starts a comment.
 split_rc_line() {
   local rest=$1 word='' quote='' plain='^[^[:space:]\\#"'\'']+' character
   words=()
@@ -77,7 +82,7 @@ read_rc() {
   done <"$file"
 }
 
-# Fails if one is a pipe, which only Bazel may read.
+# Reads the rc files in Bazel's order. Fails if one of them is a pipe: reading it here would leave nothing for Bazel.
 read_rc_files() {
   local option file files
   [[ " ${typed_startup[*]} " == *' --nosystem_rc '* ]] || read_rc /etc/bazel.bazelrc
@@ -96,13 +101,14 @@ read_rc_files() {
 }
 
 use_option() {
-  [[ -z $before_ours || $1 != --remote_download_* ]] || return 0 # ours replaces it
+  [[ -z $before_ours || $1 != --remote_download_* ]] || return 0 # our --remote_download_outputs overrides this option
   options+=("$1")
   [[ $1 != --config=* ]] || use_sections ":${1#*=}"
   [[ $1 != --enable_platform_specific_config* ]] || use_sections :linux
 }
 
-# use_sections SUFFIX takes the lines that hold for this command: the plain ones, or those of one config.
+# use_sections SUFFIX adds the rc options that apply to this command. SUFFIX is '' for plain lines, or ':NAME' for the
+# lines of --config=NAME.
 use_sections() {
   local index applying=" always$1 common$1 build$1 $command$1 "
   [[ -z ${used_sections[$before_ours.$1]} ]] || return 0
@@ -136,7 +142,7 @@ own_remote_option() {
     --digest_function=sha256 | --digest_function=sha-256) continue ;;
     --google_default_credentials=[0fn]* | --remote_require_cached=[0fn]*) continue ;;
     --remote_download_outputs=all | --credential_helper=*=*) continue ;;
-    # A hit would leave outputs off the disk, and a helper for every host would be asked about ours.
+    # With these a hit would leave outputs off the disk. A credential helper for all hosts would get our URL too.
     --remote_download_minimal | --remote_download_toplevel | --remote_download_outputs=* | --credential_helper=?*) ;;
     --remote_cache=* | --remote_http_cache=* | --remote_executor=?* | --remote_proxy=?* | --remote_downloader*) ;;
     --noremote_upload_local_results | --remote_upload_local_results=[0fn]*) ;;

@@ -1,23 +1,34 @@
 # shellcheck shell=sh
-# For the launcher and for `ccache` and `sccache` on PATH. Plain sh, because a job's container may have no bash.
+# Functions for the launcher's three entry points. Plain sh, because a job's container may have no bash.
+#
+# Sourced, for each compile, by:
+#   compiler-launcher        which CMake runs
+#   bin/ccache, bin/sccache  which a build runs by name from PATH, with the real program's arguments, or through a link
+#                            that is named like a compiler (cc -> ccache)
+#   key.sh                   for the settings
+# Reads: tools_dir, and settings.sh (cache_url, compiler_cache, relocatable).
+#
+# When CMake's compiler is such a link, the script behind it is hashed into the compile's key like any compiler. So any
+# edit to bin/ccache or bin/sccache, even to a comment, makes those builds miss once.
 
 # shellcheck source=/dev/null
 . "$tools_dir/settings.sh"
 programs=$tools_dir/programs/bin
 scratch_dir=/tmp/warmforge-compile
 
-# launch ROLE COMPILER ARGUMENT... does not return. ROLE is `ccache` if the project meant to run a ccache of its own.
+# launch ROLE COMPILER ARGUMENT... runs the compile and does not return.
+# ROLE is `ccache` if the project meant to run a ccache of its own, whose settings then apply, and otherwise `default`.
 launch() {
   role=$1
   shift
   case ${1##*/} in
-  ccache | sccache | distcc | icecc | compiler-launcher) ;; # those of ours come back here with the compiler
+  ccache | sccache | distcc | icecc | compiler-launcher) ;; # another launcher; ours call back with the real compiler
   *) ! command -v bash >/dev/null || exec bash -p "$tools_dir/compile/launch.sh" "$role" "$@" ;; # -p: no BASH_ENV
   esac
   exec "$@"
 }
 
-# launch_in_place_of ROLE NAME ARGUMENT... is for a link that is named like a compiler, and points at a cache.
+# launch_in_place_of ROLE NAME ARGUMENT... handles a link such as cc -> ccache: it launches the real NAME from PATH.
 launch_in_place_of() {
   role=$1
   compiler=$(find_own "$2") || {
@@ -28,7 +39,8 @@ launch_in_place_of() {
   launch "$role" "$compiler" "$@"
 }
 
-# run_with_all_variables PROGRAM ARGUMENT... is exec, with the variables that sh drops, such as CARGO_BIN_EXE_my-app.
+# run_with_all_variables PROGRAM ARGUMENT... is like exec, but also passes on the variables that sh drops for their
+# names, such as CARGO_BIN_EXE_my-app.
 run_with_all_variables() {
   dropped=$(grep -zE '^[A-Za-z_][^=[:cntrl:]]*[-.][^=[:cntrl:]]*=[^[:cntrl:]]*$' "/proc/$$/environ" 2>/dev/null | tr '\0' '\n')
   [ -n "$dropped" ] || exec "$@"

@@ -1,9 +1,12 @@
 # shellcheck shell=bash
-# A compile's key: a hash of all that its outputs depend on.
+# Computes a compile's key: a hash of everything that its outputs depend on.
 #
-# It covers the commands that the compiler would run (plan.sh), the preprocessor's output in each of its passes, and the
-# contents of every source, header and program (scan.sh). Finding those takes a run of the preprocessor. So the agent
-# keeps a record of the last scan (record.sh), and while that still holds, the key is read from it.
+# The key covers the commands that the compiler would run (plan.sh), the preprocessor's output in each pass, and the
+# contents of every source, header and program (scan.sh). A scan takes a run of the preprocessor. So the cache keeps a
+# record of the last scan (record.sh), and while that record is still valid, the key is read from it.
+#
+# Sourced by: launch.sh, preprocess.sh and run-compiler.sh, for each compile.
+# Reads: settings.sh, and CCACHE_REMOTE_STORAGE, which shows whether the results go to the agent.
 
 set -f
 compile_dir=${BASH_SOURCE[0]%/*}
@@ -24,7 +27,10 @@ hash_text() {
   "$programs/xxhsum" -q -H2
 }
 
-# find_key COMPILER ARGUMENT... sets key, family, record and has_record. It fails for a compile that is not safe to cache.
+# find_key COMPILER ARGUMENT... fails for a compile that is not safe to cache. Otherwise it sets:
+#   key, record  as above
+#   family       gcc, clang or nvcc
+#   has_record   false if the record cannot replace a later scan, as for a source that uses __DATE__
 find_key() {
   local -x LC_ALL=C CCACHE_DISABLE=1 # a compiler that is a wrapper may call a cache too
   [[ -d $scratch_dir ]] || mkdir -m 1777 "$scratch_dir"

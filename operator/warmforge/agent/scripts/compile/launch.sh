@@ -1,16 +1,21 @@
 # shellcheck shell=bash
-# `launch.sh ROLE COMPILER ARGUMENT...` runs one compile through the cache, or else just as it was typed.
+# Runs one compile through the cache. If that is unsafe or fails, runs the compile just as it was typed.
 #
-# ccache keeps and restores the outputs. It is not left to decide what they depend on: key.sh does that.
+# ccache, or sccache, only stores and restores the outputs. key.sh decides what those outputs depend on.
+#
+# Run by: `launch` in front.sh, for each compile.
+# Usage: launch.sh ROLE COMPILER ARGUMENT...   (front.sh explains ROLE)
+# Reads: settings.sh, the CCACHE_* variables, and WARMFORGE_CHECKOUT or else GITHUB_WORKSPACE.
 
 # shellcheck source=key.sh
 source "${BASH_SOURCE[0]%/*}/key.sh"
 role=$1
 shift
 typed=("$@")
+# `base` is the base_dir of the project's own ccache. `dependencies` is the -MF file, if its paths need restoring.
 base='' dependencies=''
 
-# Rewrites paths inside the checkout as relative ones, so that a checkout elsewhere has the same command.
+# For cache.relocatable: makes paths inside the checkout relative, so that a checkout elsewhere has the same command.
 relocate() {
   local root=${WARMFORGE_CHECKOUT:-$GITHUB_WORKSPACE} inside up=. index option given=" ${typed[*]}"
   root=${root%/} inside=${PWD#"$root"}
@@ -23,7 +28,7 @@ relocate() {
       [[ ${typed[index]}/ != "$option$root"/* ]] || typed[index]=$option$up${typed[index]#"$option$root"}
     done
   done
-  # Ninja knows a generated header by one name only, so a list of dependencies gets back the paths that were typed.
+  # Ninja matches a generated header by its exact path, so the dependency file must get the absolute paths back.
   [[ $up == . || $given == *[\ I=]../* || ! $given =~ \ -MF\ ([^\ ]+) ]] || dependencies=${BASH_REMATCH[1]}
   checkout=$root way_up=$up
 }
@@ -35,15 +40,16 @@ restore_dependencies() {
   echo "${text//$'\n'"$way_up/"/$'\n'"$root/"}" >"$dependencies"
 }
 
-# The project's own ccache has settings that change what is run, or what that makes.
+# Honours the project's own ccache settings that change which compiler runs, or what the compiler writes.
 read_own_settings() {
   local settings
   settings=$("$programs/ccache" --show-config 2>/dev/null)
-  # The variables that guard a ccache which is called by path hold for this one too.
+  # With these settings ccache runs on its own. CCACHE_PREFIX_CPP still adds our key to its hash.
   [[ ! $settings =~ \)\ (prefix_command|compiler|path)\ =\ [[:graph:]] ]] || exec "$programs/ccache" "${typed[@]}"
   [[ ! $settings =~ \)\ base_dir\ =\ ([^$'\n']+) ]] || base=${BASH_REMATCH[1]}
 }
 
+# Exits with the compile's status. Returns only if ccache itself failed, and the caller then runs the plain compile.
 with_ccache() {
   local argument arguments=() outcome='' status
   local settings=(
@@ -57,11 +63,12 @@ with_ccache() {
     [[ $family == nvcc && $argument == -G && -z $base ]] || arguments+=("$argument")
   done
 
+  # For run-compiler.sh: this process, and a descriptor from which to read the typed command and the record.
   local -x WARMFORGE_LAUNCHER=$$ WARMFORGE_COMPILE
   local command=''
   [[ -n $base ]] || printf -v command '%q ' "${typed[@]}"
   exec {WARMFORGE_COMPILE}<<<"$command$SECTION$record" || return
-  # From run-compiler, when ccache is about to report a failure that is not its own.
+  # run-compiler.sh signals why ccache is about to fail: the compiler failed, or it succeeded but an input changed.
   trap 'outcome=failed' USR1
   trap 'outcome=compiled' USR2
   (
@@ -74,7 +81,7 @@ with_ccache() {
   exec {WARMFORGE_COMPILE}<&-
 }
 
-# They were meant for another version of ccache, if for any.
+# The project has no ccache of its own, so its CCACHE_* variables were not meant for ours. The harmless ones stay.
 forget_ccache_settings() {
   local name
   for name in "${!CCACHE_@}"; do
@@ -82,10 +89,11 @@ forget_ccache_settings() {
   done
 }
 
-# sccache runs a compile in steps of its own, and some of those fail where the compiler would not.
+# Exits on success. After any failure it returns, and the caller runs the plain compile: sccache splits a compile into
+# steps, and some of those fail where the compiler would not.
 with_sccache() {
   local agent=${cache_url#*//} hosts=${NO_PROXY:-$no_proxy} messages
-  # It would lose these outputs on a hit, and write such a list of dependencies wrongly.
+  # sccache loses these extra outputs on a hit. It also garbles a dependency file with several targets or escaped names.
   [[ ! $plan =~ -fstack-usage|-stack-usage-file|-fcallgraph-info ]] || return
   [[ ! $(printf '%q\n' "${typed[@]}") =~ -M[TQ].*-M[TQ]|(-o|-M[TQ]).[^$'\n']*\\ ]] || return
   # A workflow's own no_proxy replaces the one that names the agent.

@@ -1,10 +1,17 @@
 # Prints each place where a compile may have looked for a file. The first letter of a line says what follows it:
 #
-#   S  a folder that is searched for headers       P  a path at which a header is looked for
-#   N  names that are looked for in each S folder   O  a word of the commands, which may name an input
-#   V  nothing: some lookup cannot be known
+#   S  a folder that is searched for headers
+#   N  header names that are looked for in each S folder; the names on one line share their first component
+#   P  a path at which a header is looked for
+#   O  a word of the compile's commands, which may name an input file
+#   V  nothing. Some lookup cannot be known, so this compile must be scanned every time.
 #
-# The names on one N line share their first component. The variable `input` says what is being read.
+# Run by: scan.sh, for each scan. It sets the variable `input` before each file, to say what the file holds:
+#
+#   messages    the preprocessor's -v output        directives  the lines of its output that start with #
+#   options     the plan and the command line       source      a source or header that mentions has_include
+#
+# Fails if the messages have no list of search folders.
 
 function emit(line) {
   if (!(line in emitted)) print line
@@ -15,7 +22,7 @@ function folder_of(path) {
   return sub(/\/[^\/]*$/, "", path) ? path : "."
 }
 
-# `beside` is the folder that comes before the searched ones, if any.
+# `beside` is the folder that is tried before the search folders: for #include "name", that of the including file.
 function look_for(name, beside,    first) {
   if (name ~ /[\\\t]/) emit("V")
   if (name ~ /^\//) return emit("P " name)
@@ -27,7 +34,7 @@ function look_for(name, beside,    first) {
   groups[first] = (first in groups ? groups[first] "\t" : "") name
 }
 
-# GCC prefers NAME.gch, as long as no code has come yet.
+# For an include that may come before any code. There, GCC prefers the precompiled header NAME.gch.
 function look_for_early(name, beside) {
   look_for(name, beside)
   look_for(name ".gch", beside)
@@ -57,7 +64,8 @@ input == "options" {
   }
 }
 
-# `#line` changes the name in later markers, and not the folder in which includes are looked for.
+# Tracks the stack of open files by the line markers' flags: 1 enters a file, 2 leaves it. A marker without a flag may
+# come from `#line`, which changes the file's name but not the folder in which its includes are looked for.
 input == "directives" && /^# [0-9]+ "/ {
   name = $0
   sub(/^[^"]*"/, "", name)

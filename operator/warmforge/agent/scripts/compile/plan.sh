@@ -1,15 +1,18 @@
 # shellcheck shell=bash
-# A compile's plan: the commands that the compiler's driver says that it would run.
+# Reads a compile's plan: the commands that the compiler driver would run, as `-###` or nvcc's --dryrun prints them.
 #
 # The command line alone says too little. The plan shows what `native` means on this machine, what a wrapper script, a
 # response file or NVCC_APPEND_FLAGS adds, and which programs do the work.
+#
+# Sourced by: key.sh, for each compile. Its functions take the compile's command line, and fail if it must not be cached.
 
 # These make a compiler read or write files that we would not know of.
 UNSAFE_OPTIONS='-f(dump-|opt-info[^ ]*=|plugin|pass-plugin|module|prebuilt-module|deps-|profile-(use|note)|auto-profile'
 UNSAFE_OPTIONS+='|branch-probabilities|diagnostics-(add-output|set-output|format=[a-z]*-file)|time-trace|device-time-trace'
 UNSAFE_OPTIONS+='|save-optimization-record|syntax-only|compare-debug|analyzer)|--?save-temps|-aux-info|-opt-record-file|-stats-file'
 UNSAFE_OPTIONS+="|-emit-pch|-fthin-link-bitcode|-ivfsoverlay|-wrapper|(-load|-MJ|--MD)[\"' ]"
-# ccache keeps the extra outputs of these, but only if it sees the option. On the left is how a plan shows it.
+# Options that write a second output file. ccache keeps that file only if it sees the option on the command line.
+# Each pair has the option as a plan shows it, and then as it must have been typed.
 EXTRA_OUTPUTS=(
   '-ftest-coverage|-fprofile-arcs|-coverage-notes-file' '-?-coverage|-ftest-coverage|-fprofile-arcs'
   '-fprofile-generate' '-fprofile-generate'
@@ -19,7 +22,7 @@ EXTRA_OUTPUTS=(
   '-serialize-diagnostic-file' '--serialize-diagnostics'
   '-MM?D|-dependency-file|Filter Dependencies' '-MM?D|-Wp,-MM?D|--generate-(nonsystem-)?dependencies-with-compile'
 )
-# Compilers read these themselves, so they show in no plan. ccache adds the locale's.
+# Compilers read these variables directly, so no plan shows them. ccache itself hashes the locale variables.
 COMPILER_VARIABLES=(
   CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH OBJC_INCLUDE_PATH OBJCPLUS_INCLUDE_PATH
   LANGUAGE GCC_COLORS GCC_URLS TERM_URLS GCC_EXTRA_DIAGNOSTIC_OUTPUT
@@ -30,13 +33,13 @@ read_command() {
   # A build system's trial compiles run in folders with random names, so they would never hit.
   case $PWD/ in */CMakeFiles/CMakeScratch/* | */CMakeFiles/CMakeTmp/* | */meson-private/*) return 1 ;; esac
   [[ -z $DEPENDENCIES_OUTPUT$SUNPRO_DEPENDENCIES ]] || return
-  # CodeQL, Bear and others watch for the compiler this way, and would not see it run. An allocator does no harm.
+  # CodeQL and Bear observe compiles through LD_PRELOAD, and would miss a cached one. A preloaded allocator is harmless.
   [[ -z $LD_PRELOAD || $LD_PRELOAD =~ ^[^\ :]*malloc[^\ :/]*$ ]] || return
   local argument previous='' compiles=0
   for argument in "${@:2}"; do
     case $previous in
     -o) output_file=$argument ;;
-    -Xptxas | --ptxas-options | -Xfatbin | -Xcudafe) argument='' ;; # not an option of the compiler's own
+    -Xptxas | --ptxas-options | -Xfatbin | -Xcudafe) argument='' ;; # this word is an option for another program
     esac
     previous=$argument
     case $argument in
@@ -49,7 +52,8 @@ read_command() {
   ((compiles))
 }
 
-# read_plan COMPILER ARGUMENT... sets plan, family and plan_programs, and for nvcc `passes` and `nvcc_path`.
+# read_plan COMPILER ARGUMENT... sets plan, family and plan_programs (every program that takes part). For nvcc it also
+# sets `passes`, the preprocessor's commands for the host and each architecture, and nvcc_path, the PATH that they need.
 read_plan() {
   local -x TMPDIR=$scratch_dir
   local name program driver='' start
@@ -76,8 +80,9 @@ read_plan() {
   done
 }
 
-# A wrapper may do more than compile, as scan-build's does, and a hit would skip that. So a script must end in `exec`, or
-# be one command. What it does before `exec` still happens, because asking for the plan runs it.
+# ends_by_running_compiler SCRIPT [DEPTH] succeeds if a wrapper script ends in `exec`, or is a single command.
+# A wrapper may do more after compiling, as scan-build's does, and a hit would skip that work. Work before the `exec`
+# still happens on a hit, because asking for the plan runs the wrapper.
 ends_by_running_compiler() {
   local line last='' next count=0 simple='[^;&|>]*$'
   # shellcheck disable=SC2162 # to join continued lines
@@ -88,7 +93,7 @@ ends_by_running_compiler() {
     esac
   done <"$1"
   [[ $last =~ (^|[\;\&\)]\ *)exec\ +($simple) ]] || { ((count == 1)) && [[ $last =~ (^)($simple) ]]; } || return
-  # What it runs may be another script.
+  # The wrapper may run another wrapper script, which must pass the same test.
   next=${BASH_REMATCH[2]%% *} next=${next//[\"\'\{\}]/}
   [[ ! $next =~ ^\$([A-Za-z_][A-Za-z0-9_]*)(.*) ]] || next=${!BASH_REMATCH[1]}${BASH_REMATCH[2]}
   [[ -n $next ]] && program=$(type -P -- "$next") && [[ $program != "$1" ]] && read -r -n 2 line <"$program" || return 0
@@ -101,6 +106,7 @@ is_known_wrapper() {
   case ${path##*/} in ccache | sccache | distcc | icecc | opal_wrapper | hipcc) ;; *) return 1 ;; esac
 }
 
+# is_safe_plan ARGUMENT... fails if the compile would read or write a file that ccache does not know of.
 is_safe_plan() {
   local index option=$'[ "\']' given=" $* "
   [[ ! $plan =~ $option($UNSAFE_OPTIONS) ]] || return
@@ -113,14 +119,14 @@ is_safe_plan() {
   [[ $family != nvcc || ! $given =~ (-Xcompiler|--compiler-options)[=\ ]([^\ ]*,)?-M ]]
 }
 
-# add_program NAME sets `program` to its path.
+# add_program NAME finds the program on PATH, sets `program` to its path, and appends that to plan_programs.
 add_program() {
   program=$1
   [[ $1 == */* ]] || { hash -- "$1" && program=${BASH_CMDS[$1]}; } || return
   plan_programs+=("$program")
 }
 
-# GCC and Clang start each command with a space.
+# Appends the plan of GCC or Clang. In the output of -###, each command starts with a space.
 read_host_plan() {
   local text line IFS=$'\n'
   text=$("$@" '-###' 2>&1 </dev/null) || return

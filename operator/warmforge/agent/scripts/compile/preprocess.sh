@@ -1,10 +1,14 @@
 # shellcheck shell=bash
-# Runs the preprocessor for a project's own ccache, and adds our key to the output, which that ccache hashes.
+# Runs the preprocessor for a project's own ccache, and appends our key to the output, which that ccache then hashes.
+#
+# Run by: ccache-preprocessor, for each compile of such a ccache.
+# Usage: preprocess.sh COMPILER ARGUMENT...
+# Reads: also the command line of the parent process, which is that ccache.
 
 # shellcheck source=key.sh
 source "${BASH_SOURCE[0]%/*}/key.sh"
 
-# ccache leaves options out of the preprocessor's command, so the compile is read from ccache's own.
+# ccache leaves options out of the preprocessor's command, so the full compile is read from ccache's command line.
 typed=()
 while IFS= read -r -d '' argument; do
   typed+=("$argument")

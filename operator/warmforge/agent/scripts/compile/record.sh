@@ -1,9 +1,15 @@
 # shellcheck shell=bash
-# The record of a scan. Its sections are the key, the checksum of each file that was read, and the files and then the
-# folders that were looked for and absent. A new header that would shadow an old one shows among those.
+# Checks, fetches and stores the record of a scan, which lets a later compile find its key without the preprocessor.
+#
+# A record has four sections: the key, the checksum of each file that was read, the files that were looked for and
+# absent, and the folders that were. A new header that would shadow an old one turns up at one of those absent paths.
+#
+# Sourced by: key.sh, for each compile.
+# Reads: `record`, and cache_url, under which records are kept at /ccache/inputs/1/NAME.
 
 SECTION=$'\1'
 
+# Succeeds if the absent paths are still absent, and every file that was read is unchanged.
 record_holds() {
   local IFS=$SECTION sections path
   # shellcheck disable=SC2206
@@ -18,7 +24,7 @@ record_holds() {
   "$programs/xxhsum" --check --status --strict <<<"${sections[1]}"
 }
 
-# send_request METHOD NAME LENGTH opens `connection`.
+# send_request METHOD NAME LENGTH sends the head of an HTTP request, and leaves the socket open as `connection`.
 send_request() {
   local address=${cache_url#*//}
   exec {connection}<>"/dev/tcp/${address/://}" || return

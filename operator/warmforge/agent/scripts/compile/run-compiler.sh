@@ -1,5 +1,10 @@
 # shellcheck shell=bash
-# Runs the compile as it was typed, rather than as ccache rearranged it, and checks that its inputs stayed the same.
+# Runs the compile as it was typed, rather than as ccache rearranged it, and checks that no input changed meanwhile.
+#
+# Run by: run-compiler, on each miss.
+# Usage: run-compiler.sh COMPILER ARGUMENT...
+# Reads, from launch.sh: WARMFORGE_COMPILE, a descriptor with the typed command and the record, and WARMFORGE_LAUNCHER,
+# the process to signal.
 
 # shellcheck source=key.sh
 source "${BASH_SOURCE[0]%/*}/key.sh"

@@ -1,17 +1,20 @@
 # shellcheck shell=bash
-# Runs the preprocessor to learn which files a compile reads, and where it looked for them in vain.
+# Runs the preprocessor to learn which files a compile reads, and which paths it tried without finding a file.
+#
+# Sourced by: key.sh, for a compile that has no valid record.
+# Reads: what read_command and read_plan in plan.sh have set.
 
-# The assembler reads the file that these name, and the preprocessor does not see it.
+# .incbin and .include make the assembler read a file that the preprocessor never sees.
 ASSEMBLER_READS='\.incbin|(^|[[:space:]";:(]|\\[nt])\.include([[:space:]]|\\t)*\\?"'
 ASSEMBLER_READS_JOINED='\.incbin|\.include\\' # without quotes and spaces, since C joins adjacent strings
 # With these, the same files can give another output next time.
 VOLATILE_SOURCE='__(DATE|TIME|TIMESTAMP)__|#[[:space:]]*embed[[:space:]]*["<A-Z\\]|__has_embed'
-# Other pragmas may name a macro, which only the compiler expands.
+# These pragmas cannot use a macro. Others can, and the preprocessor's output does not show that macro's value.
 PLAIN_PRAGMA='#pragma (GCC|clang) (diagnostic|visibility|system_header|push_options|pop_options|target ?\(")'
-# GCC includes the first by itself, and the code that nvcc generates includes the others.
+# No source names these headers: GCC includes stdc-predef.h by itself, and nvcc's generated code includes the others.
 IMPLICIT_HEADERS=(stdc-predef.h crt/host_runtime.h crt/link.stub fatbinary_section.h)
 
-# scan COMPILER ARGUMENT... sets key and record, and sets has_record to false if that cannot stand in for a later scan.
+# scan COMPILER ARGUMENT... sets key and record. It sets has_record to false if the record cannot replace a later scan.
 scan() {
   local folder status
   folder=$(mktemp -d "$scratch_dir/scan.XXXXXX") || return
@@ -108,7 +111,7 @@ look_up() {
 
 look_for() {
   if [[ $1 == *.gch && ${1##*/} == "${output_file##*/}" ]]; then
-    return 0 # this compile makes it
+    return 0 # the precompiled header is this compile's own output
   elif [[ -f $1 ]]; then
     files+=("$1")
   elif [[ $1 != *.gch ]]; then
@@ -119,7 +122,8 @@ look_for() {
   fi
 }
 
-# GCC takes two equal files with `#pragma once` for one, but only if their times are equal too.
+# has_twin_headers CHECKSUMS succeeds if two headers with `#pragma once` have the same content. GCC treats them as one
+# file only if their modification times are equal too, and a record holds no times.
 has_twin_headers() {
   local -A first=()
   local line path
@@ -131,8 +135,9 @@ has_twin_headers() {
   return 1
 }
 
-# plan_without_macros CHECKSUMS DIRECTIVES. A macro that the source never uses, such as the commit's hash on every
-# command, should not cause a miss. Macros stay where they can act without showing in the preprocessor's output.
+# plan_without_macros CHECKSUMS DIRECTIVES prints the plan without its -D and -U options, so that an unused macro, such
+# as the commit's hash on every command, causes no miss. The options stay if a macro could change the object without
+# changing the preprocessor's output.
 plan_without_macros() {
   if [[ $family == nvcc || $1 == *.gch* || $plan =~ pch|record|-dwarf-debug-flags|-debug-info-macro|-fembed-bitcode|-flto ]] ||
     [[ -n $(grep -a '#pragma' "$2" | grep -avE "$PLAIN_PRAGMA") ]]; then

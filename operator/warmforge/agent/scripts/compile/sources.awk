@@ -1,5 +1,8 @@
-# Reads the preprocessor's line markers, and prints the main source and each file that was included.
-# Fails if there is none, or if a name is written with escapes.
+# Prints the main source and each included file, one path a line.
+#
+# Run by: scan.sh, for each scan.
+# Reads: the preprocessor's line markers, such as `# 1 "a.h" 1`.
+# Fails if there is no marker, or if a file's name is written with escapes.
 
 /^# [0-9]+ "/ {
   name = $0
