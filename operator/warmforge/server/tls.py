@@ -34,7 +34,7 @@ class ServerCertificate:
 def generate() -> ServerCertificate:
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, OPERATOR_TLS_NAME)])
-    now = datetime.now(UTC)
+    now = datetime.now(UTC)  # not the injected clock: TLS checks these dates against the system's
     certificate = (
         x509.CertificateBuilder(
             name, name, key.public_key(), x509.random_serial_number(), now - timedelta(days=1), now + LIFE
