@@ -11,10 +11,10 @@ from warmforge.api.reasons import Cause
 
 
 class State(StrEnum):
-    STARTING = "starting"  # not registered, so it cannot have a job
+    STARTING = "starting"  # not registered with GitHub yet, so the runner cannot have a job
     IDLE = "idle"
     BUSY = "busy"
-    RETIRING = "retiring"  # deregistered; its agent has yet to confirm that no job slipped in
+    RETIRING = "retiring"  # deregistered; the agent has yet to confirm that no job arrived at the last moment
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +41,10 @@ class Pool:
     spec: PoolSpec
     revision: str
     blocked: Cause | None = None  # why a new pod could not register now
-    queue_complete: bool = True  # the view of its jobs is fresh and whole
+    queue_complete: bool = True  # the operator's view of this pool's queued jobs is recent and complete
     draining_since: float | None = None
-    may_register: int | None = None  # how many pods of its target can register in time; None if GitHub sets no limit
+    # How many pods may be starting, over all pools with this GitHub target; None if there is no limit.
+    may_register: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,32 +57,32 @@ class Runner:
     state: State
     created_at: float
     state_since: float
-    placement: str = ""
+    placement: str = ""  # the name of one of the pool's placements
     volume: str | None = None
     job_id: int | None = None
     node: str | None = None
     scheduled_at: float | None = None
     unschedulable: str | None = None  # the scheduler's explanation
-    mounted: bool = False  # its volumes are in place
-    running_since: float | None = None  # of the job's container
+    mounted: bool = False  # the pod's volumes are mounted
+    running_since: float | None = None  # when the job's container started
     fault: Cause | None = None  # what keeps a container from starting
-    ended_at: float | None = None  # of the job's container
-    exit: Cause | None = None  # why it ended, should it turn out to have had no job
-    stopped: bool = False  # every container has ended, so it holds neither GPU nor volume
+    ended_at: float | None = None  # when the job's container ended
+    exit: Cause | None = None  # why the pod ended; reported only if it turns out to have had no job
+    stopped: bool = False  # every container has ended, so the pod holds neither GPU nor volume
     had_job: bool = False
-    refused: bool = False  # its job may not run, and is held before the first step
-    deleted_at: float | None = None  # when its deletion should be over
-    repository: str = ""  # of its job
-    reserved_for: str = ""  # the one repository that it is registered with
-    avoids_nodes: bool = False  # that failed the GPU check
-    held_until: float | None = None  # its job is over, and it stays for debugging
+    refused: bool = False  # the pool refused the job, which is blocked before its first step
+    deleted_at: float | None = None  # the pod's deletionTimestamp, which is the end of its grace period
+    repository: str = ""  # the repository of the runner's job
+    reserved_for: str = ""  # set if the runner is registered with one repository, and not with the organization
+    avoids_nodes: bool = False  # the pod was told to avoid nodes that failed the GPU check
+    held_until: float | None = None  # the job is over, and the pod is kept for debugging until then
 
 
 @dataclass(frozen=True, slots=True)
 class Volume:
     name: str
     pool: str
-    bound: bool
+    bound: bool  # the claim has been provisioned
     last_used: float
     size_bytes: int
     stored_bytes: int = 0

@@ -64,7 +64,8 @@ spec:
               github:
                 properties:
                   url:
-                    description: An organization or one repository, on github.com, ghe.com or GitHub Enterprise Server.
+                    description: The URL of an organization or of one repository, such as `https://github.com/acme`. It may
+                      be on github.com, ghe.com or GitHub Enterprise Server.
                     maxLength: 256
                     type: string
                     x-kubernetes-validations:
@@ -73,8 +74,9 @@ spec:
                     - message: 'enterprises are not supported: name an organization'
                       rule: '!self.matches(''^[^/]*//[^/]*/enterprises/'')'
                   secretName:
-                    description: A Secret in this namespace with `github_token`, or with `github_app_id` and `github_app_private_key`
-                      (and optionally `github_app_installation_id`). Add `webhook_secret` to accept webhooks.
+                    description: The name of a Secret in this namespace that has the key `github_token`, or the keys `github_app_id`
+                      and `github_app_private_key` (and optionally `github_app_installation_id`). Add the key `webhook_secret`
+                      to accept webhooks.
                     maxLength: 253
                     type: string
                     x-kubernetes-validations:
@@ -86,10 +88,12 @@ spec:
                     x-kubernetes-validations:
                     - message: write the root of the REST API, such as https://ghes.example.com/api/v3
                       rule: self.matches(r'^https?://[A-Za-z0-9.-]+(:[0-9]{1,5})?(/[A-Za-z0-9._~/-]*)?$')
-                    description: 'The root of the REST API. Default: worked out from `url`.'
+                    description: 'The root URL of GitHub''s REST API, such as `https://ghes.example.com/api/v3`. Default:
+                      derived from `url`.'
                   repositories:
-                    description: 'Start runners only for jobs of these repositories. Default: all that the credential can
-                      see. This is not access control: use a runner group for that.'
+                    description: 'Start runners only for jobs of these repositories, such as `app` or `acme/app`. Default:
+                      every repository that the credential can see. This is not access control, because GitHub may still give
+                      a runner another repository''s job: use a runner group for that.'
                     items:
                       maxLength: 140
                       type: string
@@ -102,11 +106,12 @@ spec:
                     maxLength: 256
                     minLength: 1
                     type: string
-                    description: 'The organization''s runner group that runners join. Default: its default group.'
+                    description: 'The organization''s runner group that the runners join. Default: the organization''s default
+                      group.'
                   pollInterval:
                     default: 10s
-                    description: How often to ask GitHub for queued jobs. Stretched while webhooks arrive, and to stay inside
-                      rate limits.
+                    description: How often to ask GitHub for queued jobs. The operator asks less often while webhooks arrive,
+                      and when it must to stay inside GitHub's rate limits.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -118,10 +123,10 @@ spec:
                 - url
                 - secretName
                 type: object
-                description: Whose jobs to run.
+                description: The organization or repository whose jobs the pool runs, and the credential for GitHub.
               labels:
-                description: 'What workflows write in `runs-on`. A job must name at least one of them. Default: the pool''s
-                  name.'
+                description: 'The labels that workflows write in `runs-on`. A job must name at least one of them. Default:
+                  the pool''s name.'
                 items:
                   maxLength: 256
                   type: string
@@ -132,14 +137,15 @@ spec:
                 type: array
               defaultLabels:
                 default: true
-                description: Whether runners also register as `self-hosted`, `linux` and `x64` or `arm64`.
+                description: Whether runners also get the labels `self-hosted`, `linux`, and `x64` or `arm64`.
                 type: boolean
               architecture:
                 enum:
                 - amd64
                 - arm64
                 type: string
-                description: Use only nodes of this architecture. Unset, any node serves and runners are labelled `x64`.
+                description: Use only nodes of this CPU architecture. If unset, pods may run on any node, and runners get
+                  the label `x64`.
               image:
                 maxLength: 512
                 type: string
@@ -154,7 +160,7 @@ spec:
                     minimum: 0.001
                     pattern: ^([0-9]*[1-9][0-9]*(\.[0-9]+)?|[0-9]*\.[0-9]*[1-9][0-9]*)m?$
                     x-kubernetes-preserve-unknown-fields: true
-                    description: Cores, such as 30, 0.5 or 500m.
+                    description: CPU cores, such as 30, 0.5 or 500m.
                   memory:
                     maxLength: 16
                     type: string
@@ -166,14 +172,15 @@ spec:
                     description: Memory, such as 110Gi.
                   gpu:
                     default: 0
-                    description: GPUs. Also tolerates their nodes' usual taint.
+                    description: The number of GPUs. A pod with GPUs also tolerates the usual taint of GPU nodes, such as
+                      `nvidia.com/gpu`.
                     maximum: 64
                     minimum: 0
                     type: integer
                     format: int64
                   gpuResourceName:
                     default: nvidia.com/gpu
-                    description: What `gpu` counts, such as `nvidia.com/mig-1g.10gb` or `amd.com/gpu`.
+                    description: The Kubernetes resource that `gpu` requests, such as `nvidia.com/mig-1g.10gb` or `amd.com/gpu`.
                     maxLength: 256
                     type: string
                     x-kubernetes-validations:
@@ -187,26 +194,28 @@ spec:
                       rule: self.matches(r'^[0-9]{1,9}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$')
                     - message: must be more than zero
                       rule: self.matches('[1-9]')
-                    description: The node's disk that a job may fill, its workspace included. The pod is evicted beyond that
-                      plus 5Gi, and 10Gi for each of `cache.directories`.
+                    description: How much of the node's disk a job may fill, its workspace included. The pod is evicted when
+                      it uses more than this, plus 5Gi, plus 10Gi for each entry of `cache.directories`.
                 type: object
-                description: 'The machine that a job gets: requests equal limits. Default: no request and no limit.'
+                description: 'The CPU, memory, GPUs and disk that each job gets. Each value is both the request and the limit.
+                  Default: no request and no limit.'
               maxRunners:
                 default: 4
-                description: The most pods at once. 0 pauses the pool; running jobs finish.
+                description: 'The most runner pods at once. 0 pauses the pool: no pod starts, and running jobs finish.'
                 maximum: 10000
                 minimum: 0
                 type: integer
                 format: int64
               minIdleRunners:
                 default: 0
-                description: Runners kept registered and waiting, so that a job starts at once.
+                description: How many runners to keep registered and waiting, so that a job starts at once.
                 maximum: 10000
                 minimum: 0
                 type: integer
                 format: int64
               schedules:
-                description: Idle runners by time of week. The first period that holds replaces `minIdleRunners`.
+                description: Periods of the week with a different number of idle runners. The first period that includes the
+                  current time replaces `minIdleRunners`.
                 items:
                   properties:
                     days:
@@ -225,7 +234,7 @@ spec:
                       type: array
                     start:
                       default: 00:00
-                      description: When it starts.
+                      description: The time of day at which the period starts, such as `"08:00"`.
                       maxLength: 5
                       type: string
                       x-kubernetes-validations:
@@ -233,7 +242,8 @@ spec:
                         rule: self.matches(r'^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$')
                     end:
                       default: '24:00'
-                      description: When it ends; on the next day, unless that is later than `start`.
+                      description: The time of day at which the period ends. If this is not later than `start`, the period
+                        ends on the next day.
                       maxLength: 5
                       type: string
                       x-kubernetes-validations:
@@ -241,11 +251,12 @@ spec:
                         rule: self.matches(r'^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$')
                     timeZone:
                       default: UTC
-                      description: A name from the IANA database, such as `Europe/Berlin`.
+                      description: The time zone of `start` and `end`, as an IANA name such as `Europe/Berlin`.
                       maxLength: 64
                       type: string
                     minIdleRunners:
-                      description: Replaces the pool's `minIdleRunners` meanwhile, within `maxRunners`.
+                      description: The number of idle runners during the period, in place of the pool's `minIdleRunners`.
+                        `maxRunners` still applies.
                       maximum: 10000
                       minimum: 0
                       type: integer
@@ -261,12 +272,12 @@ spec:
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
-                    description: GPU-hours in a calendar month, in UTC.
+                    description: The most GPU-hours in a calendar month. Months are in UTC.
                   costPerMonth:
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
-                    description: Money in a calendar month, at the placements' `pricePerHour`.
+                    description: The highest cost in a calendar month, calculated from the placements' `pricePerHour`.
                   maxJobDuration:
                     maxLength: 24
                     type: string
@@ -275,36 +286,38 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(s|m|h))+$')
                     - message: must be longer than zero
                       rule: self.matches('[1-9]')
-                    description: A job that runs longer is ended, and fails. The other limits end no job.
+                    description: The longest that a job may run. A job that runs longer is ended, and fails. No other limit
+                      of the budget ends a job.
                   perRepository:
                     properties:
                       gpuHoursPerMonth:
                         maximum: 1000000000000.0
                         minimum: 0
                         type: number
-                        description: GPU-hours in a calendar month, in UTC.
+                        description: The most GPU-hours in a calendar month. Months are in UTC.
                       costPerMonth:
                         maximum: 1000000000000.0
                         minimum: 0
                         type: number
-                        description: Money in a calendar month, at the placements' `pricePerHour`.
+                        description: The highest cost in a calendar month, calculated from the placements' `pricePerHour`.
                       maxRunners:
                         maximum: 10000
                         minimum: 1
                         type: integer
-                        description: The most jobs at once.
+                        description: The most jobs that one repository may run on this pool at once.
                         format: int64
                     type: object
-                    description: Limits that each repository has on this pool. They count its jobs' time, and no starting
-                      or idle time.
+                    description: Limits that apply to each repository separately, on this pool. They count the time of the
+                      repository's jobs, and not the time that pods spend starting or idle.
                 type: object
-                description: Limits on spending. A spent budget stops new pods, and ends no job.
+                description: Limits on spending. When a monthly limit is reached, no new pod starts, and running jobs finish.
               placements:
-                description: 'Kinds of node, tried in order. Default: any node that fits.'
+                description: 'The kinds of node to run on, tried in order, such as spot nodes and then on-demand nodes. Default:
+                  any node that fits.'
                 items:
                   properties:
                     name:
-                      description: Shown in status, Events and RunnerJobs.
+                      description: The placement's name, which is shown in the pool's status, in Events and in RunnerJobs.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -313,10 +326,10 @@ spec:
                     nodeSelector:
                       additionalProperties:
                         type: string
-                      description: Labels of the nodes to use.
+                      description: The labels that a node must have, as in a pod's `nodeSelector`.
                       type: object
                     tolerations:
-                      description: Taints of those nodes, written as a pod's tolerations.
+                      description: Tolerations for the taints of these nodes, written as in a pod.
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
@@ -324,15 +337,15 @@ spec:
                       type: array
                     spot:
                       default: false
-                      description: Whether the cloud may take these nodes back. Pods for the re-run of a lost job avoid such
-                        placements.
+                      description: Whether these are spot nodes, which the cloud may take back. When a lost job is run again,
+                        its pod avoids spot placements.
                       type: boolean
                     pricePerHour:
                       maximum: 1000000000000.0
                       minimum: 0
                       type: number
-                      description: What one runner costs here, in your currency, for budgets and reports. Divide a node's
-                        price by the runners that it holds.
+                      description: What one runner costs per hour on these nodes, in your currency. Budgets and reports use
+                        this price. If a node holds several runners, divide the node's price by their number.
                     fallbackAfter:
                       maxLength: 24
                       type: string
@@ -342,7 +355,7 @@ spec:
                       - message: must be longer than zero
                         rule: self.matches('[1-9]')
                       description: 'How long a pod may wait for a node before the next placement is tried. Default: 5m, and
-                        20m for the last.'
+                        20m for the last placement.'
                   required:
                   - name
                   type: object
@@ -353,8 +366,8 @@ spec:
                 x-kubernetes-list-type: map
               lostJobReruns:
                 default: 1
-                description: 'How often a run is repeated after it lost a job to preemption or node failure. An App needs
-                  Actions: write for it.'
+                description: 'How many times a workflow run may be repeated because one of its jobs was lost to preemption
+                  or node failure. For this, a GitHub App needs the permission Actions: write.'
                 maximum: 10
                 minimum: 0
                 type: integer
@@ -363,8 +376,8 @@ spec:
                 properties:
                   compiler:
                     default: ccache
-                    description: Which tool keeps the results of C, C++ and CUDA compiles. `sccache` also keeps Rust's. `none`
-                      leaves compilers alone.
+                    description: The tool that caches C, C++ and CUDA compiles. `sccache` also caches Rust. With `none`, Warmforge
+                      sets up no compiler cache.
                     enum:
                     - ccache
                     - sccache
@@ -372,8 +385,8 @@ spec:
                     type: string
                   relocatable:
                     default: false
-                    description: Whether compiles get paths inside the checkout as relative ones, so that a checkout elsewhere
-                      hits. This changes `__FILE__` and debug information.
+                    description: Whether to rewrite paths inside the checkout as relative paths before compiling, so that
+                      a checkout in another folder also hits the cache. This changes `__FILE__` and debug information.
                     type: boolean
                   volume:
                     properties:
@@ -393,7 +406,8 @@ spec:
                           rule: self.matches('[1-9]')
                       maxCount:
                         default: 8
-                        description: The most volumes to keep. Pods beyond that start without one.
+                        description: The most volumes that the pool keeps. When all of them are in use, further pods start
+                          without a volume.
                         maximum: 1000
                         minimum: 0
                         type: integer
@@ -404,16 +418,17 @@ spec:
                         x-kubernetes-validations:
                         - message: 'write a Kubernetes name: lower-case letters, digits, ''-'' and ''.'''
                           rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
-                        description: 'The class of new volumes; it should bind with `WaitForFirstConsumer`. Default: the cluster''s
-                          default class.'
+                        description: 'The StorageClass of new volumes. Its `volumeBindingMode` should be `WaitForFirstConsumer`.
+                          Default: the cluster''s default class.'
                     type: object
-                    description: Persistent volumes, one per pod, reused warmest first.
+                    description: Persistent volumes that keep the cache between pods. Each pod mounts one volume, and a new
+                      pod gets the free volume that holds the most.
                   directories:
                     default:
                     - ~/.cache/bazel-repository
                     - ~/.cache/pip
-                    description: Folders of downloads, restored before a job and saved after it under the cache's trust rules.
-                      A list replaces the default.
+                    description: Folders where tools keep their downloads. They are restored before a job and saved after
+                      it, under the same trust rules as build results. Your list replaces the default list.
                     items:
                       maxLength: 256
                       type: string
@@ -430,7 +445,8 @@ spec:
                     default:
                     - push
                     - schedule
-                    description: Events whose jobs may write the trusted scope.
+                    description: The GitHub events whose jobs may write the trusted scope, which is the part of a repository's
+                      cache that all its jobs read. The job must also run on a trusted branch or tag.
                     items:
                       enum:
                       - push
@@ -453,10 +469,11 @@ spec:
                         rule: '!self.startsWith(''refs/'')'
                     maxItems: 64
                     type: array
-                    description: 'Patterns of trusted branches; `*` stops at `/`, `**` does not. Default: the repository''s
-                      default branch.'
+                    description: 'Patterns of trusted branches, such as `release/*`. `*` does not match `/`, and `**` does.
+                      Default: the repository''s default branch.'
                   tags:
-                    description: Patterns of trusted tags. Whoever can push such a tag can write the trusted scope.
+                    description: Patterns of trusted tags, such as `v*`. Whoever can push such a tag can write the trusted
+                      scope.
                     items:
                       maxLength: 256
                       type: string
@@ -470,11 +487,11 @@ spec:
                   allowForks:
                     type: boolean
                     description: 'Whether pull requests from forks may run. A refused job fails before its first step. Default:
-                      only where the NetworkPolicy is enforced, and never in a Docker pool.'
+                      forks run only if the cluster enforces the runners'' NetworkPolicy, and never in a Docker pool.'
                   refuseUntrusted:
                     default: false
-                    description: Whether only trusted jobs may run, whatever `allowForks` says. A Docker pool writes the trusted
-                      scope only with this.
+                    description: Whether to refuse every job that is not trusted, whatever `allowForks` says. The jobs of
+                      a Docker pool can write the trusted scope only if this is true.
                     type: boolean
                   writeOnly:
                     properties:
@@ -490,7 +507,7 @@ spec:
                         type: array
                       workflows:
                         description: Patterns of workflow files, such as `.github/workflows/nightly.yml` or `nightly.yml`.
-                          For a reusable workflow, name its caller.
+                          For a reusable workflow, name the workflow that calls it.
                         items:
                           maxLength: 256
                           type: string
@@ -502,14 +519,14 @@ spec:
                     type: object
                     description: Builds that read nothing from the cache and still fill it, such as releases and nightlies.
                 type: object
-                description: Which jobs may run, and which may write the cache that all others read.
+                description: Which jobs may run, and which jobs may write the part of the cache that all others read.
               docker:
                 properties:
                   enabled:
                     default: false
-                    description: 'Whether jobs get a Docker daemon. It is privileged, so a job can take over its node: each
-                      runner gets a node to itself, forks are refused unless `trust.allowForks` is true, and the pool writes
-                      the trusted scope only with `trust.refuseUntrusted`.'
+                    description: Whether jobs get a Docker daemon. The daemon is privileged, so a job can take over its node.
+                      Therefore each runner gets a node to itself, forks are refused unless `trust.allowForks` is true, and
+                      jobs write the trusted scope only if `trust.refuseUntrusted` is true.
                     type: boolean
                   image:
                     maxLength: 512
@@ -517,8 +534,8 @@ spec:
                     x-kubernetes-validations:
                     - message: write an image reference, such as ubuntu:24.04
                       rule: self.matches(r'^\S+$')
-                    description: 'The daemon''s image, which also lends jobs its `docker` client. For GPUs it needs the NVIDIA
-                      Container Toolkit. Default: the chart''s `dockerImage`.'
+                    description: 'The image of the Docker daemon. Jobs also get their `docker` command from this image. For
+                      GPUs, the image needs the NVIDIA Container Toolkit. Default: the chart''s `dockerImage`.'
                   registryMirrors:
                     description: Mirrors of Docker Hub, tried in order.
                     items:
@@ -531,7 +548,7 @@ spec:
                     type: array
                   daemonConfig:
                     type: object
-                    description: Further keys of `daemon.json`, such as `insecure-registries` or `bip`.
+                    description: Extra keys for the daemon's `daemon.json`, such as `insecure-registries` or `bip`.
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: A Docker daemon for `docker` commands, `container:` jobs and `services:`.
@@ -547,15 +564,15 @@ spec:
                     x-kubernetes-validations:
                     - message: write a version in quotes, such as "570" or "570.86.15"
                       rule: self.matches(r'^[0-9]{1,5}(\.[0-9]{1,5}){0,2}$')
-                    description: The oldest driver that passes, such as `"570.86"`.
+                    description: The oldest NVIDIA driver that passes the check, such as `"570.86"`.
                 type: object
-                description: What a pod's GPUs must pass before it takes a job.
+                description: The check that a pod's GPUs must pass before the pod takes a job.
               debug:
                 properties:
                   hold:
                     default: Never
-                    description: When to keep a pod after its job, for `warmforge shell`. A held pod keeps its machine, and
-                      counts towards `maxRunners`.
+                    description: When to keep a pod after its job, so that you can enter it with `warmforge shell`. A held
+                      pod keeps its CPUs, memory and GPUs, and counts towards `maxRunners`.
                     enum:
                     - Never
                     - OnFailure
@@ -563,7 +580,7 @@ spec:
                     type: string
                   holdFor:
                     default: 2h
-                    description: How long, up to 24h.
+                    description: How long to keep the pod, up to 24h.
                     maxLength: 24
                     type: string
                     x-kubernetes-validations:
@@ -571,17 +588,18 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(s|m|h))+$') && duration(self) > duration('0s') && duration(self) <=
                         duration('86400s')
                 type: object
-                description: Keeping pods after their job.
+                description: When to keep a pod after its job, for debugging.
               serviceAccountName:
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
                 - message: 'write a Kubernetes name: lower-case letters, digits, ''-'' and ''.'''
                   rule: self.matches(r'^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
-                description: The pods' service account, for a cloud's workload identity. Every job on the pool gets that identity,
-                  but no Kubernetes token.
+                description: The service account of the pods, for a cloud's workload identity. Every job on the pool gets
+                  that identity, but no token for the Kubernetes API.
               imagePullSecrets:
-                description: For the pod's own images, besides the chart's. Jobs cannot read them.
+                description: Secrets for pulling the pod's images, in addition to the chart's `imagePullSecrets`. Jobs cannot
+                  read them.
                 items:
                   properties:
                     name:
@@ -597,7 +615,7 @@ spec:
                 maxItems: 16
                 type: array
               env:
-                description: Variables for the job.
+                description: Environment variables for every job.
                 items:
                   properties:
                     name:
@@ -607,10 +625,11 @@ spec:
                       type: string
                     value:
                       type: string
-                      description: Its value. Quote numbers.
+                      description: The variable's value. Put numbers in quotes.
                     valueFrom:
                       type: object
-                      description: Its source, as in a container. Every job on the pool can read it.
+                      description: Where the value comes from, written as a container's `valueFrom`. Every job on the pool
+                        can read the value.
                       x-kubernetes-preserve-unknown-fields: true
                   required:
                   - name
@@ -619,8 +638,8 @@ spec:
                 type: array
               podTemplate:
                 type: object
-                description: A partial Pod (`metadata`, `spec`) merged onto the generated one. Lists of named things merge
-                  by name; the job's container is `runner`.
+                description: A partial Pod (`metadata` and `spec`) that is merged onto the generated pod. Containers, volumes
+                  and environment variables are merged by name. Jobs run in the container named `runner`.
                 x-kubernetes-preserve-unknown-fields: true
             required:
             - github
@@ -636,12 +655,13 @@ spec:
                 format: int64
               queuedJobs:
                 default: 0
-                description: Jobs in GitHub's queue that count for this pool.
+                description: Jobs in GitHub's queue that wait for this pool. A job that matches several pools is counted in
+                  one of them.
                 type: integer
                 format: int64
               startingRunners:
                 default: 0
-                description: Pods that have not registered yet.
+                description: Pods whose runner has not registered with GitHub yet.
                 type: integer
                 format: int64
               idleRunners:
@@ -667,7 +687,7 @@ spec:
                       description: The kind of warning.
                       type: string
                     message:
-                      description: What to know, and what to change.
+                      description: What is wrong, and what to change.
                       type: string
                   required:
                   - reason
@@ -675,9 +695,10 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: '`Ready`: the pool can start runners. `GitHubConnected`: its credential works. `JobsWaiting`:
-                  what queued jobs wait for. `Exposed`: an untrusted privileged job may have had its nodes or volumes. `NetworkIsolated`:
-                  its runners'' NetworkPolicy is enforced; absent until a pod has tried.'
+                description: '`Ready`: the pool can start runners. `GitHubConnected`: GitHub accepts the pool''s credential.
+                  `JobsWaiting`: what queued jobs wait for. `Exposed`: an untrusted privileged job may have controlled the
+                  pool''s nodes or volumes. `NetworkIsolated`: the cluster enforces the runners'' NetworkPolicy; this condition
+                  is absent until a pod has tested the policy.'
                 items:
                   properties:
                     type:
@@ -780,10 +801,10 @@ spec:
                 description: The pool that ran the job.
                 type: string
               pod:
-                description: The pod, which is also the runner's name on GitHub.
+                description: The pod's name, which is also the runner's name on GitHub.
                 type: string
               repository:
-                description: Owner and name, in lower case.
+                description: The repository as `owner/name`, in lower case.
                 type: string
               runId:
                 type: integer
@@ -791,7 +812,7 @@ spec:
                 format: int64
               runAttempt:
                 type: integer
-                description: 1, or more for a re-run.
+                description: 'The attempt of the workflow run: 1, or higher for a re-run.'
                 format: int64
               jobId:
                 type: integer
@@ -807,13 +828,13 @@ spec:
                 description: The workflow file's path.
                 type: string
               event:
-                description: What triggered the run.
+                description: The event that triggered the run, such as `push` or `pull_request`.
                 type: string
               ref:
-                description: The full git ref.
+                description: The full git ref, such as `refs/heads/main`.
                 type: string
               sha:
-                description: The commit.
+                description: The commit's SHA.
                 type: string
             required:
             - pool
@@ -823,7 +844,7 @@ spec:
             properties:
               phase:
                 default: Running
-                description: '`Completed` once the pod has ended and the result is known.'
+                description: '`Running`, and then `Completed` once the pod has ended and the result is known.'
                 enum:
                 - Running
                 - Completed
@@ -836,19 +857,19 @@ spec:
                 - Lost
                 - Unknown
                 type: string
-                description: How the job ended. `Lost` means that its machine was taken away.
+                description: How the job ended. `Lost` means that its pod or node was taken away, for example by a spot preemption.
               reason:
                 type: string
-                description: The cause in one word.
+                description: Why the job ended that way, in one word such as `OutOfMemory`.
               message:
                 type: string
-                description: The cause in a sentence.
+                description: Why the job ended that way, in a sentence.
               node:
                 type: string
-                description: The node that it ran on.
+                description: The node that the job ran on.
               placement:
                 type: string
-                description: The placement of its pod.
+                description: The name of the pool's placement that the pod used.
               image:
                 type: string
                 description: The job's image, by digest.
@@ -858,7 +879,7 @@ spec:
                     minimum: 0.001
                     pattern: ^([0-9]*[1-9][0-9]*(\.[0-9]+)?|[0-9]*\.[0-9]*[1-9][0-9]*)m?$
                     x-kubernetes-preserve-unknown-fields: true
-                    description: Cores, such as 30, 0.5 or 500m.
+                    description: CPU cores, such as 30, 0.5 or 500m.
                   memory:
                     maxLength: 16
                     type: string
@@ -870,14 +891,15 @@ spec:
                     description: Memory, such as 110Gi.
                   gpu:
                     default: 0
-                    description: GPUs. Also tolerates their nodes' usual taint.
+                    description: The number of GPUs. A pod with GPUs also tolerates the usual taint of GPU nodes, such as
+                      `nvidia.com/gpu`.
                     maximum: 64
                     minimum: 0
                     type: integer
                     format: int64
                   gpuResourceName:
                     default: nvidia.com/gpu
-                    description: What `gpu` counts, such as `nvidia.com/mig-1g.10gb` or `amd.com/gpu`.
+                    description: The Kubernetes resource that `gpu` requests, such as `nvidia.com/mig-1g.10gb` or `amd.com/gpu`.
                     maxLength: 256
                     type: string
                     x-kubernetes-validations:
@@ -891,13 +913,13 @@ spec:
                       rule: self.matches(r'^[0-9]{1,9}(\.[0-9]{1,3})?(Ki|Mi|Gi|Ti|k|M|G|T)$')
                     - message: must be more than zero
                       rule: self.matches('[1-9]')
-                    description: The node's disk that a job may fill, its workspace included. The pod is evicted beyond that
-                      plus 5Gi, and 10Gi for each of `cache.directories`.
+                    description: How much of the node's disk a job may fill, its workspace included. The pod is evicted when
+                      it uses more than this, plus 5Gi, plus 10Gi for each entry of `cache.directories`.
                 type: object
-                description: The machine that its pod had.
+                description: The CPU, memory, GPUs and disk that the job had.
               gpus:
                 type: string
-                description: Their model and driver, as the GPU check saw them.
+                description: The number, model and driver version of the GPUs, as the GPU check saw them.
               env:
                 items:
                   properties:
@@ -908,16 +930,17 @@ spec:
                       type: string
                     value:
                       type: string
-                      description: Its value. Quote numbers.
+                      description: The variable's value. Put numbers in quotes.
                     valueFrom:
                       type: object
-                      description: Its source, as in a container. Every job on the pool can read it.
+                      description: Where the value comes from, written as a container's `valueFrom`. Every job on the pool
+                        can read the value.
                       x-kubernetes-preserve-unknown-fields: true
                   required:
                   - name
                   type: object
                 type: array
-                description: The pool's variables at the time. Of one from a Secret, only the reference.
+                description: The pool's `env` when the job ran. For a variable from a Secret, only the reference is recorded.
               docker:
                 type: boolean
                 description: True if the job had a Docker daemon.
@@ -931,35 +954,36 @@ spec:
               startedAt:
                 format: date-time
                 type: string
-                description: When the runner took it.
+                description: When the runner took the job.
               finishedAt:
                 format: date-time
                 type: string
                 description: When the runner ended.
               durationSeconds:
                 type: integer
-                description: From start to finish.
+                description: The seconds from `startedAt` to `finishedAt`.
                 format: int64
               cost:
                 type: number
-                description: Its duration at the placement's `pricePerHour`.
+                description: 'What the job cost: its duration, at the placement''s `pricePerHour`.'
               cache:
                 properties:
                   scope:
                     type: string
-                    description: 'Where the job could write: `trusted`, or its own `pr-`, `ref-` or `run-` scope. Unset if
-                      it had no cache.'
+                    description: 'The cache scope that the job could write: `trusted`, its pool''s `pool-` scope, or its own
+                      `pr-`, `ref-` or `run-` scope. Unset if the job had no cache.'
                   hits:
                     type: integer
-                    description: Over all tools. The job's own code can inflate these counts.
+                    description: Cache hits, summed over all tools. The job's own code can inflate the counts of hits and
+                      misses.
                     format: int64
                   misses:
                     type: integer
-                    description: Over all tools.
+                    description: Cache misses, summed over all tools.
                     format: int64
                   hitRate:
                     type: string
-                    description: Hits among all look-ups, rounded down, such as `99%`.
+                    description: Hits as a share of all lookups, rounded down, such as `99%`.
                   tools:
                     additionalProperties:
                       properties:
@@ -976,12 +1000,12 @@ spec:
                       - misses
                       type: object
                     type: object
-                    description: The same for each of `bazel`, `sccache` and `ccache` that the job used.
+                    description: Hits and misses for each of `bazel`, `sccache` and `ccache` that the job used.
                 type: object
                 description: What the job got from the cache.
               conditions:
-                description: '`Trusted`: whether the job could write the trusted scope, and why. `Complete`: whether it has
-                  ended, and how. `Rerun`: what became of a lost job.'
+                description: '`Trusted`: whether the job could write the trusted scope, and why. `Complete`: whether the job
+                  has ended, and how. `Rerun`: whether a lost job is run again.'
                 items:
                   properties:
                     type:

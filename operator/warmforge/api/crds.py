@@ -24,7 +24,7 @@ def _convert(schema: Json, definitions: Json) -> Json:
     if node.get("default") in (None, ""):
         node.pop("default", None)
     if "x-kubernetes-validations" in node:
-        node.pop("pattern", None)  # a failed pattern would hide the rule's better message
+        node.pop("pattern", None)  # the API server would report the pattern, and not the rule's clearer message
     if node.get("type") == "integer":
         node["format"] = "int64"
     if node.get("additionalProperties") is True:
@@ -111,6 +111,6 @@ def definitions() -> list[Json]:
     ]
     return [
         _definition("RunnerPool", "rpool", pool, pool_columns, {"status": {}}),
-        # A record has one writer, so without a status subresource it takes one write to open.
+        # Only the operator writes a RunnerJob. With no status subresource, creating one takes a single request.
         _definition("RunnerJob", "rjob", job, job_columns, {}),
     ]

@@ -20,13 +20,13 @@ DriverVersion = Annotated[
 
 class Docker(Model):
     enabled: bool = False
-    """Whether jobs get a Docker daemon. It is privileged, so a job can take over its node: each runner gets a node to itself, forks are refused unless `trust.allowForks` is true, and the pool writes the trusted scope only with `trust.refuseUntrusted`."""
+    """Whether jobs get a Docker daemon. The daemon is privileged, so a job can take over its node. Therefore each runner gets a node to itself, forks are refused unless `trust.allowForks` is true, and jobs write the trusted scope only if `trust.refuseUntrusted` is true."""
     image: Image | None = None
-    """The daemon's image, which also lends jobs its `docker` client. For GPUs it needs the NVIDIA Container Toolkit. Default: the chart's `dockerImage`."""
+    """The image of the Docker daemon. Jobs also get their `docker` command from this image. For GPUs, the image needs the NVIDIA Container Toolkit. Default: the chart's `dockerImage`."""
     registry_mirrors: list[Mirror] = Field(default_factory=list, max_length=8)
     """Mirrors of Docker Hub, tried in order."""
     daemon_config: Json | None = None
-    """Further keys of `daemon.json`, such as `insecure-registries` or `bip`."""
+    """Extra keys for the daemon's `daemon.json`, such as `insecure-registries` or `bip`."""
 
     @property
     def bridge_address(self) -> str:
@@ -37,12 +37,12 @@ class GpuCheck(Model):
     enabled: bool = True
     """Whether a pod's NVIDIA GPUs must pass a check with `nvidia-smi` before its runner registers."""
     min_driver_version: DriverVersion | None = None
-    """The oldest driver that passes, such as `"570.86"`."""
+    """The oldest NVIDIA driver that passes the check, such as `"570.86"`."""
 
 
 class Debug(Model):
     hold: Literal["Never", "OnFailure", "Always"] = "Never"
-    """When to keep a pod after its job, for `warmforge shell`. A held pod keeps its machine, and counts towards `maxRunners`."""
+    """When to keep a pod after its job, so that you can enter it with `warmforge shell`. A held pod keeps its CPUs, memory and GPUs, and counts towards `maxRunners`."""
     hold_for: Duration = Field(
         default="2h",
         json_schema_extra=rules(
@@ -53,4 +53,4 @@ class Debug(Model):
             )
         ),
     )
-    """How long, up to 24h."""
+    """How long to keep the pod, up to 24h."""

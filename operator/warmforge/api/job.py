@@ -14,13 +14,13 @@ class JobSpec(Model):
     pool: str
     """The pool that ran the job."""
     pod: str
-    """The pod, which is also the runner's name on GitHub."""
+    """The pod's name, which is also the runner's name on GitHub."""
     repository: str = ""
-    """Owner and name, in lower case."""
+    """The repository as `owner/name`, in lower case."""
     run_id: int | None = None
     """GitHub's id of the workflow run."""
     run_attempt: int | None = None
-    """1, or more for a re-run."""
+    """The attempt of the workflow run: 1, or higher for a re-run."""
     job_id: int | None = None
     """GitHub's id of the job. Unset if GitHub never confirmed which job this was."""
     job_name: str = ""
@@ -30,11 +30,11 @@ class JobSpec(Model):
     workflow: str = ""
     """The workflow file's path."""
     event: str = ""
-    """What triggered the run."""
+    """The event that triggered the run, such as `push` or `pull_request`."""
     ref: str = ""
-    """The full git ref."""
+    """The full git ref, such as `refs/heads/main`."""
     sha: str = ""
-    """The commit."""
+    """The commit's SHA."""
 
 
 class ToolUse(Model):
@@ -46,38 +46,38 @@ class ToolUse(Model):
 
 class CacheUse(Model):
     scope: str | None = None
-    """Where the job could write: `trusted`, or its own `pr-`, `ref-` or `run-` scope. Unset if it had no cache."""
+    """The cache scope that the job could write: `trusted`, its pool's `pool-` scope, or its own `pr-`, `ref-` or `run-` scope. Unset if the job had no cache."""
     hits: int | None = None
-    """Over all tools. The job's own code can inflate these counts."""
+    """Cache hits, summed over all tools. The job's own code can inflate the counts of hits and misses."""
     misses: int | None = None
-    """Over all tools."""
+    """Cache misses, summed over all tools."""
     hit_rate: str | None = None
-    """Hits among all look-ups, rounded down, such as `99%`."""
+    """Hits as a share of all lookups, rounded down, such as `99%`."""
     tools: dict[str, ToolUse] | None = None
-    """The same for each of `bazel`, `sccache` and `ccache` that the job used."""
+    """Hits and misses for each of `bazel`, `sccache` and `ccache` that the job used."""
 
 
 class JobStatus(Model):
     phase: Literal["Running", "Completed"] = "Running"
-    """`Completed` once the pod has ended and the result is known."""
+    """`Running`, and then `Completed` once the pod has ended and the result is known."""
     result: Result | None = None
-    """How the job ended. `Lost` means that its machine was taken away."""
+    """How the job ended. `Lost` means that its pod or node was taken away, for example by a spot preemption."""
     reason: str | None = None
-    """The cause in one word."""
+    """Why the job ended that way, in one word such as `OutOfMemory`."""
     message: str | None = None
-    """The cause in a sentence."""
+    """Why the job ended that way, in a sentence."""
     node: str | None = None
-    """The node that it ran on."""
+    """The node that the job ran on."""
     placement: str | None = None
-    """The placement of its pod."""
+    """The name of the pool's placement that the pod used."""
     image: str | None = None
     """The job's image, by digest."""
     resources: Resources | None = None
-    """The machine that its pod had."""
+    """The CPU, memory, GPUs and disk that the job had."""
     gpus: str | None = None
-    """Their model and driver, as the GPU check saw them."""
+    """The number, model and driver version of the GPUs, as the GPU check saw them."""
     env: list[EnvVar] | None = None
-    """The pool's variables at the time. Of one from a Secret, only the reference."""
+    """The pool's `env` when the job ran. For a variable from a Secret, only the reference is recorded."""
     docker: bool | None = None
     """True if the job had a Docker daemon."""
     volume: str | None = None
@@ -85,14 +85,14 @@ class JobStatus(Model):
     queued_at: Timestamp | None = None
     """When GitHub created the job."""
     started_at: Timestamp | None = None
-    """When the runner took it."""
+    """When the runner took the job."""
     finished_at: Timestamp | None = None
     """When the runner ended."""
     duration_seconds: int | None = None
-    """From start to finish."""
+    """The seconds from `startedAt` to `finishedAt`."""
     cost: float | None = None
-    """Its duration at the placement's `pricePerHour`."""
+    """What the job cost: its duration, at the placement's `pricePerHour`."""
     cache: CacheUse = Field(default_factory=CacheUse)
     """What the job got from the cache."""
     conditions: list[Condition] = Field(default_factory=list)
-    """`Trusted`: whether the job could write the trusted scope, and why. `Complete`: whether it has ended, and how. `Rerun`: what became of a lost job."""
+    """`Trusted`: whether the job could write the trusted scope, and why. `Complete`: whether the job has ended, and how. `Rerun`: whether a lost job is run again."""

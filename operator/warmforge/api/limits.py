@@ -18,31 +18,31 @@ Amount = Annotated[float, Field(ge=0, le=1e12)]
 
 class MonthlyLimits(Model):
     gpu_hours_per_month: Amount | None = None
-    """GPU-hours in a calendar month, in UTC."""
+    """The most GPU-hours in a calendar month. Months are in UTC."""
     cost_per_month: Amount | None = None
-    """Money in a calendar month, at the placements' `pricePerHour`."""
+    """The highest cost in a calendar month, calculated from the placements' `pricePerHour`."""
 
 
 class RepositoryBudget(MonthlyLimits):
     max_runners: int | None = Field(default=None, ge=1, le=10_000)
-    """The most jobs at once."""
+    """The most jobs that one repository may run on this pool at once."""
 
 
 class Budget(MonthlyLimits):
     max_job_duration: Duration | None = None
-    """A job that runs longer is ended, and fails. The other limits end no job."""
+    """The longest that a job may run. A job that runs longer is ended, and fails. No other limit of the budget ends a job."""
     per_repository: RepositoryBudget | None = None
-    """Limits that each repository has on this pool. They count its jobs' time, and no starting or idle time."""
+    """Limits that apply to each repository separately, on this pool. They count the time of the repository's jobs, and not the time that pods spend starting or idle."""
 
 
 class Schedule(Model):
     days: list[Day] = Field(default_factory=list, max_length=7)
     """The days on which the period starts. Default: every day."""
     start: TimeOfDay = "00:00"
-    """When it starts."""
+    """The time of day at which the period starts, such as `"08:00"`."""
     end: TimeOfDay = "24:00"
-    """When it ends; on the next day, unless that is later than `start`."""
+    """The time of day at which the period ends. If this is not later than `start`, the period ends on the next day."""
     time_zone: str = Field(default="UTC", max_length=64)
-    """A name from the IANA database, such as `Europe/Berlin`."""
+    """The time zone of `start` and `end`, as an IANA name such as `Europe/Berlin`."""
     min_idle_runners: int = Field(ge=0, le=10_000)
-    """Replaces the pool's `minIdleRunners` meanwhile, within `maxRunners`."""
+    """The number of idle runners during the period, in place of the pool's `minIdleRunners`. `maxRunners` still applies."""

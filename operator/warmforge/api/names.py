@@ -17,11 +17,12 @@ OFFICIAL_RUNNER_IMAGE = "ghcr.io/actions/actions-runner:latest"
 POOL = f"{GROUP}/pool"
 STATE = f"{GROUP}/state"
 LEADER = f"{GROUP}/leader"
-PRIVILEGED = f"{GROUP}/privileged"  # the chart's own pods keep away from a runner with it
-# On a node, where the chart's own pods avoid it. A kubelet cannot remove a label with this prefix.
+PRIVILEGED = f"{GROUP}/privileged"  # marks a privileged runner; the chart's own pods avoid its node
+# Marks an exposed node, so that the chart's own pods avoid it. A kubelet cannot remove a label with this prefix.
 EXPOSED_NODE = "node-restriction.kubernetes.io/warmforge-exposed"
 
-EXPOSED = "warmforge-exposed"  # a ConfigMap of the nodes and volumes that an untrusted privileged job may have had
+# The ConfigMap that lists the nodes and volumes that an untrusted privileged job may have controlled.
+EXPOSED = "warmforge-exposed"
 
 # On a pool.
 NETWORK_ISOLATED = "NetworkIsolated"  # a condition

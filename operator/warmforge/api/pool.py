@@ -53,17 +53,17 @@ DirectoryPath = Annotated[
 
 class GitHub(Model):
     url: GitHubUrl
-    """An organization or one repository, on github.com, ghe.com or GitHub Enterprise Server."""
+    """The URL of an organization or of one repository, such as `https://github.com/acme`. It may be on github.com, ghe.com or GitHub Enterprise Server."""
     secret_name: ObjectName
-    """A Secret in this namespace with `github_token`, or with `github_app_id` and `github_app_private_key` (and optionally `github_app_installation_id`). Add `webhook_secret` to accept webhooks."""
+    """The name of a Secret in this namespace that has the key `github_token`, or the keys `github_app_id` and `github_app_private_key` (and optionally `github_app_installation_id`). Add the key `webhook_secret` to accept webhooks."""
     api_url: ApiUrl | None = None
-    """The root of the REST API. Default: worked out from `url`."""
+    """The root URL of GitHub's REST API, such as `https://ghes.example.com/api/v3`. Default: derived from `url`."""
     repositories: list[RepositoryName] = Field(default_factory=list, max_length=500)
-    """Start runners only for jobs of these repositories. Default: all that the credential can see. This is not access control: use a runner group for that."""
+    """Start runners only for jobs of these repositories, such as `app` or `acme/app`. Default: every repository that the credential can see. This is not access control, because GitHub may still give a runner another repository's job: use a runner group for that."""
     runner_group: str | None = Field(default=None, min_length=1, max_length=256)
-    """The organization's runner group that runners join. Default: its default group."""
+    """The organization's runner group that the runners join. Default: the organization's default group."""
     poll_interval: Duration = "10s"
-    """How often to ask GitHub for queued jobs. Stretched while webhooks arrive, and to stay inside rate limits."""
+    """How often to ask GitHub for queued jobs. The operator asks less often while webhooks arrive, and when it must to stay inside GitHub's rate limits."""
 
     @property
     def target(self) -> Target:
@@ -78,15 +78,15 @@ class GitHub(Model):
 
 class Resources(Model):
     cpu: Cpu | None = None
-    """Cores, such as 30, 0.5 or 500m."""
+    """CPU cores, such as 30, 0.5 or 500m."""
     memory: Size | None = None
     """Memory, such as 110Gi."""
     gpu: int = Field(default=0, ge=0, le=64)
-    """GPUs. Also tolerates their nodes' usual taint."""
+    """The number of GPUs. A pod with GPUs also tolerates the usual taint of GPU nodes, such as `nvidia.com/gpu`."""
     gpu_resource_name: ResourceName = NVIDIA_GPU
-    """What `gpu` counts, such as `nvidia.com/mig-1g.10gb` or `amd.com/gpu`."""
+    """The Kubernetes resource that `gpu` requests, such as `nvidia.com/mig-1g.10gb` or `amd.com/gpu`."""
     disk: Size | None = None
-    """The node's disk that a job may fill, its workspace included. The pod is evicted beyond that plus 5Gi, and 10Gi for each of `cache.directories`."""
+    """How much of the node's disk a job may fill, its workspace included. The pod is evicted when it uses more than this, plus 5Gi, plus 10Gi for each entry of `cache.directories`."""
 
     @property
     def has_nvidia_gpus(self) -> bool:
@@ -99,17 +99,17 @@ class Resources(Model):
 
 class Placement(Model):
     name: Annotated[ObjectName, Field(max_length=63)]
-    """Shown in status, Events and RunnerJobs."""
+    """The placement's name, which is shown in the pool's status, in Events and in RunnerJobs."""
     node_selector: dict[str, str] = Field(default_factory=dict)
-    """Labels of the nodes to use."""
+    """The labels that a node must have, as in a pod's `nodeSelector`."""
     tolerations: list[Json] = Field(default_factory=list, max_length=32)
-    """Taints of those nodes, written as a pod's tolerations."""
+    """Tolerations for the taints of these nodes, written as in a pod."""
     spot: bool = False
-    """Whether the cloud may take these nodes back. Pods for the re-run of a lost job avoid such placements."""
+    """Whether these are spot nodes, which the cloud may take back. When a lost job is run again, its pod avoids spot placements."""
     price_per_hour: Amount | None = None
-    """What one runner costs here, in your currency, for budgets and reports. Divide a node's price by the runners that it holds."""
+    """What one runner costs per hour on these nodes, in your currency. Budgets and reports use this price. If a node holds several runners, divide the node's price by their number."""
     fallback_after: Duration | None = None
-    """How long a pod may wait for a node before the next placement is tried. Default: 5m, and 20m for the last."""
+    """How long a pod may wait for a node before the next placement is tried. Default: 5m, and 20m for the last placement."""
 
 
 class CacheVolume(Model):
@@ -118,20 +118,20 @@ class CacheVolume(Model):
     size: Size = "100Gi"
     """The size of new volumes."""
     max_count: int = Field(default=8, ge=0, le=1000)
-    """The most volumes to keep. Pods beyond that start without one."""
+    """The most volumes that the pool keeps. When all of them are in use, further pods start without a volume."""
     storage_class_name: ObjectName | None = None
-    """The class of new volumes; it should bind with `WaitForFirstConsumer`. Default: the cluster's default class."""
+    """The StorageClass of new volumes. Its `volumeBindingMode` should be `WaitForFirstConsumer`. Default: the cluster's default class."""
 
 
 class Cache(Model):
     compiler: Literal["ccache", "sccache", "none"] = "ccache"
-    """Which tool keeps the results of C, C++ and CUDA compiles. `sccache` also keeps Rust's. `none` leaves compilers alone."""
+    """The tool that caches C, C++ and CUDA compiles. `sccache` also caches Rust. With `none`, Warmforge sets up no compiler cache."""
     relocatable: bool = False
-    """Whether compiles get paths inside the checkout as relative ones, so that a checkout elsewhere hits. This changes `__FILE__` and debug information."""
+    """Whether to rewrite paths inside the checkout as relative paths before compiling, so that a checkout in another folder also hits the cache. This changes `__FILE__` and debug information."""
     volume: CacheVolume = Field(default_factory=CacheVolume)
-    """Persistent volumes, one per pod, reused warmest first."""
+    """Persistent volumes that keep the cache between pods. Each pod mounts one volume, and a new pod gets the free volume that holds the most."""
     directories: list[DirectoryPath] = Field(default=["~/.cache/bazel-repository", "~/.cache/pip"], max_length=16)
-    """Folders of downloads, restored before a job and saved after it under the cache's trust rules. A list replaces the default."""
+    """Folders where tools keep their downloads. They are restored before a job and saved after it, under the same trust rules as build results. Your list replaces the default list."""
 
 
 _PATTERN = r"^[^\s?\[\]!]+$", "write a name, with * or ** as its only wildcards and no spaces"
@@ -140,7 +140,7 @@ ShortPattern = Annotated[str, text(*_PATTERN, ("!self.startsWith('refs/')", "lea
 RefPattern = Annotated[
     str, text(r"^refs/[^\s?\[\]!]+$", "write a full ref, such as refs/tags/v* or refs/heads/nightly")
 ]
-# Only these run the code of the ref that they name. Others run an outsider's code, or act on an outsider's input.
+# Only these events run the code of the ref that they name. Other events can run an outsider's code or input.
 RefEvent = Literal["push", "schedule", "workflow_dispatch", "merge_group", "release", "create"]
 _TRUSTED_EVENTS: list[RefEvent] = ["push", "schedule"]
 
@@ -149,20 +149,20 @@ class WriteOnly(Model):
     refs: list[RefPattern] = Field(default_factory=list, max_length=64)
     """Patterns of full refs, such as `refs/tags/v*`."""
     workflows: list[Pattern] = Field(default_factory=list, max_length=64)
-    """Patterns of workflow files, such as `.github/workflows/nightly.yml` or `nightly.yml`. For a reusable workflow, name its caller."""
+    """Patterns of workflow files, such as `.github/workflows/nightly.yml` or `nightly.yml`. For a reusable workflow, name the workflow that calls it."""
 
 
 class Trust(Model):
     events: list[RefEvent] = Field(default=_TRUSTED_EVENTS, max_length=16)
-    """Events whose jobs may write the trusted scope."""
+    """The GitHub events whose jobs may write the trusted scope, which is the part of a repository's cache that all its jobs read. The job must also run on a trusted branch or tag."""
     branches: list[ShortPattern] | None = Field(default=None, max_length=64)
-    """Patterns of trusted branches; `*` stops at `/`, `**` does not. Default: the repository's default branch."""
+    """Patterns of trusted branches, such as `release/*`. `*` does not match `/`, and `**` does. Default: the repository's default branch."""
     tags: list[ShortPattern] = Field(default_factory=list, max_length=64)
-    """Patterns of trusted tags. Whoever can push such a tag can write the trusted scope."""
+    """Patterns of trusted tags, such as `v*`. Whoever can push such a tag can write the trusted scope."""
     allow_forks: bool | None = None
-    """Whether pull requests from forks may run. A refused job fails before its first step. Default: only where the NetworkPolicy is enforced, and never in a Docker pool."""
+    """Whether pull requests from forks may run. A refused job fails before its first step. Default: forks run only if the cluster enforces the runners' NetworkPolicy, and never in a Docker pool."""
     refuse_untrusted: bool = False
-    """Whether only trusted jobs may run, whatever `allowForks` says. A Docker pool writes the trusted scope only with this."""
+    """Whether to refuse every job that is not trusted, whatever `allowForks` says. The jobs of a Docker pool can write the trusted scope only if this is true."""
     write_only: WriteOnly = Field(default_factory=WriteOnly)
     """Builds that read nothing from the cache and still fill it, such as releases and nightlies."""
 
@@ -181,9 +181,9 @@ class EnvVar(Model):
     name: str = Field(min_length=1, max_length=256)
     """The variable's name."""
     value: str | None = None
-    """Its value. Quote numbers."""
+    """The variable's value. Put numbers in quotes."""
     value_from: Json | None = None
-    """Its source, as in a container. Every job on the pool can read it."""
+    """Where the value comes from, written as a container's `valueFrom`. Every job on the pool can read the value."""
 
 
 class PullSecret(Model):
@@ -202,51 +202,51 @@ class PoolSpec(Model):
     )
 
     github: GitHub
-    """Whose jobs to run."""
+    """The organization or repository whose jobs the pool runs, and the credential for GitHub."""
     labels: list[Label] = Field(default_factory=list, max_length=64)
-    """What workflows write in `runs-on`. A job must name at least one of them. Default: the pool's name."""
+    """The labels that workflows write in `runs-on`. A job must name at least one of them. Default: the pool's name."""
     default_labels: bool = True
-    """Whether runners also register as `self-hosted`, `linux` and `x64` or `arm64`."""
+    """Whether runners also get the labels `self-hosted`, `linux`, and `x64` or `arm64`."""
     architecture: Literal["amd64", "arm64"] | None = None
-    """Use only nodes of this architecture. Unset, any node serves and runners are labelled `x64`."""
+    """Use only nodes of this CPU architecture. If unset, pods may run on any node, and runners get the label `x64`."""
     image: Image | None = None
     """The image that jobs run in. It needs glibc, bash, tar and OpenSSL. Default: the official runner image."""
     resources: Resources = Field(default_factory=Resources)
-    """The machine that a job gets: requests equal limits. Default: no request and no limit."""
+    """The CPU, memory, GPUs and disk that each job gets. Each value is both the request and the limit. Default: no request and no limit."""
     max_runners: int = Field(default=4, ge=0, le=10_000)
-    """The most pods at once. 0 pauses the pool; running jobs finish."""
+    """The most runner pods at once. 0 pauses the pool: no pod starts, and running jobs finish."""
     min_idle_runners: int = Field(default=0, ge=0, le=10_000)
-    """Runners kept registered and waiting, so that a job starts at once."""
+    """How many runners to keep registered and waiting, so that a job starts at once."""
     schedules: list[Schedule] = Field(default_factory=list, max_length=32)
-    """Idle runners by time of week. The first period that holds replaces `minIdleRunners`."""
+    """Periods of the week with a different number of idle runners. The first period that includes the current time replaces `minIdleRunners`."""
     budget: Budget = Field(default_factory=Budget)
-    """Limits on spending. A spent budget stops new pods, and ends no job."""
+    """Limits on spending. When a monthly limit is reached, no new pod starts, and running jobs finish."""
     placements: list[Placement] = Field(
         default_factory=list,
         max_length=16,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
     )
-    """Kinds of node, tried in order. Default: any node that fits."""
+    """The kinds of node to run on, tried in order, such as spot nodes and then on-demand nodes. Default: any node that fits."""
     lost_job_reruns: int = Field(default=1, ge=0, le=10)
-    """How often a run is repeated after it lost a job to preemption or node failure. An App needs Actions: write for it."""
+    """How many times a workflow run may be repeated because one of its jobs was lost to preemption or node failure. For this, a GitHub App needs the permission Actions: write."""
     cache: Cache = Field(default_factory=Cache)
     """The build cache."""
     trust: Trust = Field(default_factory=Trust)
-    """Which jobs may run, and which may write the cache that all others read."""
+    """Which jobs may run, and which jobs may write the part of the cache that all others read."""
     docker: Docker = Field(default_factory=Docker)
     """A Docker daemon for `docker` commands, `container:` jobs and `services:`."""
     gpu_check: GpuCheck = Field(default_factory=GpuCheck)
-    """What a pod's GPUs must pass before it takes a job."""
+    """The check that a pod's GPUs must pass before the pod takes a job."""
     debug: Debug = Field(default_factory=Debug)
-    """Keeping pods after their job."""
+    """When to keep a pod after its job, for debugging."""
     service_account_name: ObjectName | None = None
-    """The pods' service account, for a cloud's workload identity. Every job on the pool gets that identity, but no Kubernetes token."""
+    """The service account of the pods, for a cloud's workload identity. Every job on the pool gets that identity, but no token for the Kubernetes API."""
     image_pull_secrets: list[PullSecret] = Field(default_factory=list, max_length=16)
-    """For the pod's own images, besides the chart's. Jobs cannot read them."""
+    """Secrets for pulling the pod's images, in addition to the chart's `imagePullSecrets`. Jobs cannot read them."""
     env: list[EnvVar] = Field(default_factory=list, max_length=256)
-    """Variables for the job."""
+    """Environment variables for every job."""
     pod_template: Json | None = None
-    """A partial Pod (`metadata`, `spec`) merged onto the generated one. Lists of named things merge by name; the job's container is `runner`."""
+    """A partial Pod (`metadata` and `spec`) that is merged onto the generated pod. Containers, volumes and environment variables are merged by name. Jobs run in the container named `runner`."""
 
     @property
     def kind(self) -> PoolKind:
@@ -295,16 +295,16 @@ class PoolWarning(Model):
     reason: str
     """The kind of warning."""
     message: str
-    """What to know, and what to change."""
+    """What is wrong, and what to change."""
 
 
 class PoolStatus(Model):
     observed_generation: int | None = None
     """The generation of the spec that this status describes."""
     queued_jobs: int = 0
-    """Jobs in GitHub's queue that count for this pool."""
+    """Jobs in GitHub's queue that wait for this pool. A job that matches several pools is counted in one of them."""
     starting_runners: int = 0
-    """Pods that have not registered yet."""
+    """Pods whose runner has not registered with GitHub yet."""
     idle_runners: int = 0
     """Runners that wait for a job."""
     busy_runners: int = 0
@@ -317,4 +317,4 @@ class PoolStatus(Model):
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
-    """`Ready`: the pool can start runners. `GitHubConnected`: its credential works. `JobsWaiting`: what queued jobs wait for. `Exposed`: an untrusted privileged job may have had its nodes or volumes. `NetworkIsolated`: its runners' NetworkPolicy is enforced; absent until a pod has tried."""
+    """`Ready`: the pool can start runners. `GitHubConnected`: GitHub accepts the pool's credential. `JobsWaiting`: what queued jobs wait for. `Exposed`: an untrusted privileged job may have controlled the pool's nodes or volumes. `NetworkIsolated`: the cluster enforces the runners' NetworkPolicy; this condition is absent until a pod has tested the policy."""

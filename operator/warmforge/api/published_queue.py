@@ -1,4 +1,7 @@
-"""What the operator sees of GitHub, published in a ConfigMap so that `why` and `status` need only a kubeconfig."""
+"""The published queue: the queued jobs and API quotas that the operator sees on GitHub.
+
+The operator writes it to a ConfigMap, so that `warmforge why` and `warmforge status` need only a kubeconfig.
+"""
 
 from pydantic import Field
 
@@ -6,22 +9,22 @@ from warmforge.api.values import Model
 
 NAME = "warmforge-queue"
 KEY = "queue.json.gz"
-MAX_JOBS = 20_000  # the oldest; a ConfigMap holds 1 MiB
+MAX_JOBS = 20_000  # only the oldest jobs are published, because a ConfigMap holds 1 MiB
 
 
 class JobGroup(Model):
-    """Queued jobs that are alike."""
+    """Queued jobs with the same repository, labels and reason to wait."""
 
     api_url: str
     repository: str
     labels: list[str]
-    reason: str | None = None  # why these get no pod, whatever their pool's state
+    reason: str | None = None  # why these jobs get no pod, whatever their pool's state
     message: str = ""
     jobs: list[tuple[int, int, int]]  # id, run id, and when it was queued
 
 
 class CredentialStatus(Model):
-    """A credential's dealings with an organization or a repository."""
+    """The API quota and the webhook activity of one credential, for one organization or repository."""
 
     api_url: str
     scope: str
@@ -34,6 +37,6 @@ class CredentialStatus(Model):
 class PublishedQueue(Model):
     version: int = 1
     groups: list[JobGroup] = Field(default_factory=list)
-    left_out: int = 0
+    left_out: int = 0  # how many jobs exceeded MAX_JOBS
     links: list[CredentialStatus] = Field(default_factory=list)
     refused_webhook_at: int | None = None  # the last delivery with a wrong signature

@@ -45,5 +45,5 @@ def parse_target(url: str, api_url: str | None, secret_name: str) -> Target:
 
 
 def _host(url: SplitResult) -> str:
-    """In one spelling, because pools on the same GitHub are told by their API's address."""
+    """Normalized, because two pools count as being on the same GitHub only if their API URLs are equal."""
     return url.netloc.lower().removesuffix(":443" if url.scheme == "https" else ":80")

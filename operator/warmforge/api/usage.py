@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from warmforge.api.names import GROUP
 
 VERSION = 1
-LEDGER = "warmforge-usage"  # the latest months; each earlier one is in LEDGER-YYYY-MM
+LEDGER = "warmforge-usage"  # the ConfigMap of the latest months; each earlier month is in LEDGER-YYYY-MM
 LABEL = f"{GROUP}/usage"
 KEY = "usage.json"
 NO_JOB = ""  # in place of a repository: the time of pods that were starting or idle
@@ -30,7 +30,7 @@ class Totals:
 
 @dataclass(slots=True)
 class Meter:
-    """How much of one pod is in the totals. It is saved with them in one write, so that nothing counts twice."""
+    """Up to when a pod's time has been counted. Saved in one write with the totals, so that nothing counts twice."""
 
     until: float
     job_counted: bool = False
@@ -62,10 +62,10 @@ class Ledger:
             raise UnknownFormat(f"not usage totals of version {VERSION} ({error})") from error
 
 
-def month_of(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m")
+def month_of(epoch_seconds: float) -> str:
+    return datetime.fromtimestamp(epoch_seconds, UTC).strftime("%Y-%m")
 
 
-def next_month(moment: float) -> float:
-    day = datetime.fromtimestamp(moment, UTC)
+def next_month(epoch_seconds: float) -> float:
+    day = datetime.fromtimestamp(epoch_seconds, UTC)
     return datetime(day.year + day.month // 12, day.month % 12 + 1, 1, tzinfo=UTC).timestamp()

@@ -12,7 +12,7 @@ Json = dict[str, Any]
 
 
 class Model(BaseModel):
-    """Unknown fields are ignored, so that an operator which was rolled back still reads newer objects."""
+    """Ignores unknown fields, so that an operator that was rolled back can still read newer objects."""
 
     model_config = ConfigDict(
         alias_generator=to_camel, validate_by_name=True, frozen=True, use_attribute_docstrings=True
@@ -101,12 +101,12 @@ def amount(quantity: str | float | None) -> float:
     return float(Decimal(number) * _FACTORS[written[len(number) :]])
 
 
-def timestamp(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def timestamp(epoch_seconds: float) -> str:
+    return datetime.fromtimestamp(epoch_seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def precise_timestamp(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+def precise_timestamp(epoch_seconds: float) -> str:
+    return datetime.fromtimestamp(epoch_seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def parse_time(written: str | None, default: float = 0.0) -> float:

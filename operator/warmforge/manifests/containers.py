@@ -18,7 +18,7 @@ READ_ONLY = {"readOnly": True}
 
 @dataclass(frozen=True, slots=True)
 class Installation:
-    """What every pod of this operator shares."""
+    """The operator's settings that are the same for every runner pod."""
 
     agent_image: str
     runner_image: str
@@ -27,7 +27,7 @@ class Installation:
     image_pull_policy: str | None = None
     image_pull_secrets: tuple[str, ...] = ()
     docker_image: str = DEFAULT_DOCKER_IMAGE
-    forbidden_port: int | None = None  # at the host of `operator_url`
+    forbidden_port: int | None = None  # a port on the host of `operator_url` that the NetworkPolicy blocks
 
 
 def restricted(uid: int, *, read_only: bool = True) -> Json:
@@ -42,7 +42,7 @@ def restricted(uid: int, *, read_only: bool = True) -> Json:
 
 
 def variables(values: Mapping[str, object]) -> list[Json]:
-    """Those that are not empty. Kubernetes would expand `$(NAME)` in a value."""
+    """A container's `env`, without the empty values. `$` is escaped, because Kubernetes would expand `$(NAME)`."""
     return [{"name": name, "value": str(value).replace("$", "$$")} for name, value in values.items() if value]
 
 
@@ -59,5 +59,5 @@ def own_sidecar(name: str, command: str, installation: Installation) -> Json:
 
 
 def after_tools(command: str) -> str:
-    """Waiting here for the agent's scripts is a second or more quicker than a startup probe."""
+    """A script that waits for the agent's files, then runs `command`. A startup probe takes a second or more longer."""
     return f"until [ -e {layout.ENTRYPOINT} ]; do sleep 0.05; done\nexec {command}\n"

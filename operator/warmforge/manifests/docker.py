@@ -1,4 +1,4 @@
-"""What a Docker pool adds to its pods: the daemon, and a proxy before it that sets each new container up."""
+"""What a Docker pool adds to its pods: the daemon, and a proxy in front of it that configures each new container."""
 
 import json
 from ipaddress import IPv4Interface
@@ -30,7 +30,7 @@ def settings_problem(spec: PoolSpec) -> str | None:
 
 
 def additions(spec: PoolSpec, installation: Installation) -> Json:
-    """A partial pod."""
+    """A partial pod, to be merged onto a plain pool's pod."""
     bridge = containers.variables({layout.ENV_DOCKER_BRIDGE: spec.docker.bridge_address})
     runner = {
         "name": names.RUNNER_CONTAINER,
@@ -71,7 +71,7 @@ def _daemon(spec: PoolSpec, installation: Installation) -> Json:
         "command": ["/bin/sh", "-c", containers.after_tools(f"sh {layout.TOOLS_DIR}/docker-daemon.sh")],
         "restartPolicy": "Always",
         "env": containers.variables(environment) + proxies,
-        # The job's container reserves the machine, and the daemon's script limits its containers to that size.
+        # The job's container requests the CPU and memory. docker-daemon.sh limits Docker's containers to the same.
         "resources": {"requests": {"cpu": "100m", "memory": "128Mi", **gpus}, "limits": gpus},
         "securityContext": {"privileged": True, "runAsUser": 0, "runAsNonRoot": False},
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -80,7 +80,7 @@ def _daemon(spec: PoolSpec, installation: Installation) -> Json:
 
 
 def _proxy(installation: Installation) -> Json:
-    """Not a part of the agent, so that a fault in the cache cannot cut off a running `docker exec`."""
+    """A container apart from the agent, so that a fault in the cache cannot cut off a running `docker exec`."""
     return containers.own_sidecar(names.PROXY_CONTAINER, layout.PROXY_COMMAND, installation) | {
         "resources": {"requests": {"cpu": "20m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}},
         "volumeMounts": [_SOCKETS, DIRECTORIES],

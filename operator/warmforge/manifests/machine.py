@@ -1,4 +1,4 @@
-"""The machine that a job gets: its resources, what tools are told of them, and which nodes it may use."""
+"""The machine that a job gets: its resources, the variables that tell tools its size, and the nodes it may use."""
 
 import math
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from warmforge.manifests.merge import PREFERRED, REQUIRED, merge
 from warmforge.protocol import pod as layout
 
 BYTES_PER_COMPILER = 1 << 30
-MOST_SHUNNED_NODES = 200  # each is a line in every pod
+MOST_NODES_TO_AVOID = 200  # each node is one more rule in every pod
 
 
 def quantities(wanted: Resources) -> dict[str, str]:
@@ -23,14 +23,16 @@ def gpus(wanted: Resources) -> dict[str, str]:
 
 
 def gpu_tolerations(wanted: Resources) -> list[Json]:
-    key = NVIDIA_GPU if wanted.has_nvidia_gpus else wanted.gpu_resource_name  # nodes with MIG have the usual taint
+    # Nodes with MIG slices have the same taint as other NVIDIA nodes.
+    key = NVIDIA_GPU if wanted.has_nvidia_gpus else wanted.gpu_resource_name
     return [{"key": key, "operator": "Exists", "effect": "NoSchedule"}] if wanted.gpu else []
 
 
 def gpu_environment(spec: PoolSpec) -> dict[str, str]:
     """For the container that asks for the GPUs."""
     if not spec.resources.has_nvidia_gpus:
-        # CUDA images ask for every GPU on the node, and NVIDIA's runtime obliges a container that was granted none.
+        # CUDA images set this variable to "all". NVIDIA's runtime would then hand over every GPU on the node, even to a
+        # container that requested none.
         return {"NVIDIA_VISIBLE_DEVICES": "void"}
     return {layout.ENV_GPU_CHECK: "1"} if spec.gpu_check.enabled else {}
 
@@ -50,7 +52,7 @@ def size_environment(wanted: Resources) -> dict[str, int]:
 
 
 def shared_memory(wanted: Resources) -> Json:
-    """It counts towards the job's memory as it fills. Without a limit it may grow to the node's."""
+    """The emptyDir for /dev/shm. Its files count as the job's memory. With no limit, it can fill the node's memory."""
     return {"medium": "Memory"} | ({"sizeLimit": wanted.memory} if wanted.memory else {})
 
 
@@ -58,7 +60,8 @@ def avoiding(pod: Json, nodes: Collection[str]) -> Json:
     if not nodes:
         return pod
     others = _other_than(nodes)
-    terms = _required(pod, "nodeAffinity").get("nodeSelectorTerms") or [{}]  # alternatives, so each gets the rule
+    # A node needs to match only one term, so every term gets the rule.
+    terms = _required(pod, "nodeAffinity").get("nodeSelectorTerms") or [{}]
     terms = [term | {"matchFields": [*term.get("matchFields", []), *others]} for term in terms]
     affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
     annotations = {names.AVOIDED_NODES: ",".join(sorted(nodes))}
@@ -69,17 +72,18 @@ def avoiding(pod: Json, nodes: Collection[str]) -> Json:
 def preferring_others(pod: Json, nodes: Collection[str]) -> Json:
     if not nodes:
         return pod
-    rule = {"weight": 100, "preference": {"matchFields": _other_than(nodes)[:MOST_SHUNNED_NODES]}}
+    rule = {"weight": 100, "preference": {"matchFields": _other_than(nodes)[:MOST_NODES_TO_AVOID]}}
     rules = [*(pod["spec"].get("affinity", {}).get("nodeAffinity", {}).get(PREFERRED) or ()), rule]
     changed: Json = merge(pod, {"spec": {"affinity": {"nodeAffinity": {PREFERRED: rules}}}})
     return changed
 
 
 def alone_on_its_node(pod: Json) -> Json:
-    """The scheduler applies a rule both ways: other runners keep away too, and so does this pod from the chart's.
+    """Keeps a privileged pod apart from other runners, from the operator and from the shared cache.
 
-    The rule for those is on them, and selects the label set here. With a second rule on this pod, Kubernetes 1.34 would
-    take up to five minutes to see that a node has become free.
+    The scheduler applies anti-affinity both ways, so the rule here also keeps later runners off this pod's node. The
+    chart's pods carry their own rule, which selects the label set here. If that were a second rule on this pod,
+    Kubernetes 1.34 would take up to five minutes to see that a node has become free.
     """
     any_runner = {
         "labelSelector": {"matchExpressions": [{"key": names.STATE, "operator": "Exists"}]},
@@ -92,7 +96,7 @@ def alone_on_its_node(pod: Json) -> Json:
 
 
 def _other_than(nodes: Collection[str]) -> list[Json]:
-    """A rule on a field takes one value."""
+    """One rule for each node, because a rule in `matchFields` takes only one value."""
     return [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in sorted(nodes)]
 
 

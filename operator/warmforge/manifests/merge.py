@@ -14,7 +14,7 @@ _MERGE_KEYS = {
     "imagePullSecrets": "name",
     "volumeMounts": "mountPath",
 }
-_WHOLE_ITEMS = {"env", "volumes"}  # an item has one source, so two cannot be blended
+_WHOLE_ITEMS = {"env", "volumes"}  # replaced and not merged: a variable or a volume has only one source
 _APPENDED = {"tolerations"}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -37,7 +37,7 @@ def merge(base: Any, patch: Any, field: str = "") -> Any:
 
 
 def template_problem(template: Json | None) -> str | None:
-    """Why a template cannot be used: it is malformed, or it would let a job reach the agent or run twice."""
+    """Why a template is unusable: it is malformed, lets a job reach the agent, or lets a pod run a second job."""
     template = template or {}
     if unknown := sorted(set(template) - {"metadata", "spec"}):
         return f"podTemplate takes only `metadata` and `spec`; move `{unknown[0]}` under `spec`"
@@ -60,7 +60,7 @@ def template_problem(template: Json | None) -> str | None:
         if container["name"] == names.RUNNER_CONTAINER and restarts:
             return "podTemplate may not restart the container `runner`, which takes one job; remove its restartPolicy"
         if ours := sorted({ENV_GITHUB, ENV_JOBS} & {variable["name"] for variable in container.get("env", [])}):
-            return f"podTemplate may not set {ours[0]}, by which the operator knows its pods; remove it"
+            return f"podTemplate may not set {ours[0]}, which the operator sets to recognize its own pods; remove it"
         private = [mount for mount in container.get("volumeMounts", []) if mount.get("name") in PRIVATE_VOLUMES]
         if private and container["name"] != names.AGENT_CONTAINER:
             return f"podTemplate mounts {private[0]['name']}, which only the agent may see; remove that mount"
@@ -68,7 +68,7 @@ def template_problem(template: Json | None) -> str | None:
 
 
 def _is_affinity(affinity: Any) -> bool:
-    """As far as Warmforge adds to it. The API server checks the rest."""
+    """Checks only the parts that Warmforge adds rules to. The API server checks the rest."""
     try:
         nodes, pods = (affinity.get(kind, {}) for kind in ("nodeAffinity", "podAntiAffinity"))
         terms = nodes.get(REQUIRED, {}).get("nodeSelectorTerms", [])

@@ -15,7 +15,7 @@ class Owner:
     uid: str
 
     def runner_name(self, suffix: str) -> str:
-        """Carries part of the pool's UID, which tells our registrations from those of a namesake in another cluster."""
+        """Includes part of the pool's UID, to tell its runners from those of a same-named pool in another cluster."""
         return f"{self.name.replace('.', '-')}-{self.uid[:7]}-{suffix}"
 
     def owns_runner(self, name: str) -> bool:
@@ -36,6 +36,6 @@ class Owner:
         return {
             "name": name,
             "labels": {names.POOL: self.name, "app.kubernetes.io/managed-by": "warmforge"},
-            # Autoscalers and `kubectl drain` treat a pod without a controller as one that nobody would replace.
+            # Autoscalers and `kubectl drain` assume that nobody would replace a pod that has no controller.
             "ownerReferences": [self.reference() | {"controller": True}],
         }

@@ -26,10 +26,10 @@ OFFICIAL_RUNNER_UID = 1001
 
 _CACHE, _STATE, _IDENTITY = PRIVATE_VOLUMES
 
-# The agent shares this network, and its calls to the shared cache carry a grant.
+# Without raw sockets, a job cannot capture the token that the agent sends to the shared cache from the same pod.
 _BASELINE = {"capabilities": {"drop": ["NET_RAW"]}}
 
-# Any user may run the job, and the runner writes beside its own files.
+# The image may run the job as any user, and the runner writes into its own folder.
 _COPY_RUNNER = f"cp -R /home/runner/. {layout.RUNNER_DIR}/ && chmod -R a+rwX {layout.RUNNER_DIR}/*"
 _START_RUNNER = f"""\
 command -v bash >/dev/null || {{
@@ -46,7 +46,7 @@ class Claim:
 
 
 def revision(owner: Owner, spec: PoolSpec, installation: Installation) -> str:
-    """Changes whenever a runner that has no job yet should be replaced."""
+    """A hash of the settings that shape a pod. When it changes, runners that have no job are replaced."""
     settings = spec.model_dump(
         exclude={
             "max_runners": True,
@@ -109,7 +109,7 @@ def runner_pod(
     pod = machine.avoiding(merge(pod, spec.pod_template or {}), avoided_nodes)
     if spec.privileged:
         pod = machine.alone_on_its_node(pod)
-    if not spec.exposes_nodes:  # or it would spread over every clean node
+    if not spec.exposes_nodes:  # a pool that exposes nodes would otherwise spread over every clean node
         pod = machine.preferring_others(pod, exposed_nodes)
     if placement:
         pod = merge(pod, {"spec": {"nodeSelector": placement.node_selector, "tolerations": placement.tolerations}})
@@ -152,7 +152,8 @@ def _agent(spec: PoolSpec, installation: Installation, claim: Claim | None) -> J
     # No CPU limit: a throttled cache would slow down every compile.
     requests, limits = {"cpu": "50m", "memory": "128Mi"}, {"memory": "512Mi"}
     if spec.resources.disk:
-        # The limits of a pod add up, so scratch space and download caches take nothing from the job.
+        # The kubelet adds up the containers' limits. This extra amount keeps the agent's temporary files and the
+        # download caches from using up the job's share.
         requests["ephemeral-storage"], limits["ephemeral-storage"] = "64Mi", f"{5 + 10 * len(directories)}Gi"
     return containers.own_sidecar(names.AGENT_CONTAINER, layout.AGENT_COMMAND, installation) | {
         "env": containers.variables(environment),

@@ -1,11 +1,12 @@
-"""What a pool owns besides pods: cache volumes and a disruption budget."""
+"""The objects that a pool owns besides pods: cache volume claims and a PodDisruptionBudget."""
 
 from warmforge.api import names
 from warmforge.api.pool import CacheVolume
 from warmforge.api.values import Json
 from warmforge.manifests.owner import Owner
 
-# For pods of a custom resource, only an integer that can never be met protects all of them.
+# A PodDisruptionBudget for the pods of a custom resource supports only an integer minAvailable. A number that can never
+# be reached protects every pod.
 _MORE_THAN_ANY_POOL = 1_000_000
 
 

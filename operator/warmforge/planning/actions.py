@@ -1,4 +1,4 @@
-"""What the planner asks for."""
+"""The planner's output: the actions for the controller to carry out, and a report on each pool."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class Retire:
 
     runner: Runner
     cause: Cause
-    without_github: bool = False  # go on even if GitHub cannot be asked
+    without_github: bool = False  # retire the runner even if GitHub cannot be reached
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Remove:
     runner: Runner
     cause: Cause
     failed: bool = False  # the pool should back off
-    force: bool = False  # no kubelet is left to confirm it
+    force: bool = False  # delete at once, because no kubelet is left to confirm the deletion
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,12 +57,13 @@ class PoolReport:
 
 @dataclass(slots=True)
 class AdmittedJobs:
-    """What `budget.perRepository` makes of the queue."""
+    """Which queued jobs `budget.perRepository` allows on which pools."""
 
-    held_back: dict[int, Cause] = field(default_factory=dict)  # by job: why no pool may start a pod for it
-    pools: dict[int, tuple[str, ...]] = field(default_factory=dict)  # by job: those that still may
-    barred: dict[str, Cause] = field(default_factory=dict)  # by pool: why a job that it serves must not get its runners
-    counts: Counter[str] = field(default_factory=Counter)  # by pool: its jobs among `held_back`
+    held_back: dict[int, Cause] = field(default_factory=dict)  # by job id: why no pool may start a pod for the job
+    # By job id: the pools that may start a pod for the job.
+    pools: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    barred: dict[str, Cause] = field(default_factory=dict)  # by pool: why one of its queued jobs must not get a runner
+    counts: Counter[str] = field(default_factory=Counter)  # by pool: how many of its jobs are in `held_back`
 
 
 @dataclass(slots=True)

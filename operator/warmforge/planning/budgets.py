@@ -56,7 +56,7 @@ def admit(queued: Sequence[Job], snapshot: Snapshot, capacity: Mapping[str, Capa
             else:
                 allowed.append(pool)
         if allowed:
-            # It is charged to one pool, so it may spill only to those that have no limit.
+            # The job counts against the limit of one pool. It may move only to pools that have no such limit.
             chosen = max(
                 allowed,
                 key=lambda pool: (charged[pool] < capacity[pool].soon, charged[pool] < capacity[pool].eventually),
@@ -73,4 +73,4 @@ def admit(queued: Sequence[Job], snapshot: Snapshot, capacity: Mapping[str, Capa
 def _spent(who: str, spent: tuple[str, str], parent: str, now: float) -> Cause:
     renewal = timestamp(next_month(now))[:10]
     message = f"{who} has spent this month's {spent[0]}, so no pod starts before {renewal} (UTC)."
-    return Cause(Reason.BUDGET_SPENT, f"{message} Raise {parent}.{spent[1]} to go on.")
+    return Cause(Reason.BUDGET_SPENT, f"{message} Raise {parent}.{spent[1]} to start pods sooner.")

@@ -1,4 +1,4 @@
-"""Which pool each queued job counts for. GitHub picks the runner in the end, so this yields counts, not pairs."""
+"""Divides the queued jobs among the pools. GitHub picks the runner for a job, so the result is a count per pool."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,10 +12,10 @@ from warmforge.model import Job, Pool
 class Capacity:
     """How many queued jobs a pool can take."""
 
-    soon: int
-    eventually: int  # also counting pods that its troubles may hold up
-    underway: int = 0  # of `soon`, those for which it has a pod already
-    failed_lately: bool = False  # it let jobs down lately
+    soon: int  # with pods that exist, or that are likely to start
+    eventually: int  # also with pods that a failure or a lack of nodes may delay
+    underway: int = 0  # the part of `soon` for which the pool already has a pod
+    failed_lately: bool = False  # the pool's pods recently failed, or got no node
 
 
 def serves(pool: Pool, job: Job) -> bool:
@@ -39,7 +39,7 @@ def smallest_first(pools: Iterable[Pool]) -> list[Pool]:
 
 
 def candidates_by_job(jobs: Iterable[Job], pools: Sequence[Pool]) -> Iterator[tuple[Job, tuple[str, ...]]]:
-    """Each job with the pools that serve it, smallest first. A long queue has few kinds of job."""
+    """Each job with the pools that serve it, smallest first. Jobs with equal repository and labels share one lookup."""
     known: dict[tuple[str, str, frozenset[str]], tuple[str, ...]] = {}
     for job in jobs:
         kind = job.api_url, job.repository, job.labels
@@ -50,7 +50,7 @@ def candidates_by_job(jobs: Iterable[Job], pools: Sequence[Pool]) -> Iterator[tu
 
 
 def oldest_by_pool(jobs: Iterable[Job], pools: Sequence[Pool]) -> dict[str, float]:
-    """When the oldest job was queued that has each pool as its first choice."""
+    """For each pool, when the oldest job was queued that has this pool as its first choice."""
     oldest: dict[str, float] = {}
     for job, names in candidates_by_job(jobs, pools):
         if names:
@@ -64,7 +64,11 @@ def assign(
     capacity: Mapping[str, Capacity],
     pools_to_try: Mapping[int, tuple[str, ...]] | None = None,
 ) -> Counter[str]:
-    """Each job counts for the smallest pool that can serve it soon; failing that eventually; failing that at all."""
+    """Counts each job for the smallest matching pool that can take it soon.
+
+    If no pool can, the job counts for the smallest pool that can take it eventually, or else for the smallest that
+    matches. `pools_to_try` replaces the matching pools of some jobs.
+    """
     instead = pools_to_try or {}
     wishes = Counter(instead.get(job.id, names) for job, names in candidates_by_job(jobs, pools) if names)
 
@@ -72,7 +76,8 @@ def assign(
     # Jobs with the fewest choices go first, so that a flexible job does not take the only slot they could use.
     for candidates in sorted(wishes, key=lambda names: (len(names), names)):
         left = wishes[candidates]
-        # A pool on trial must not take a job back from a pod that is still waiting for its node or image.
+        # If one of these pools failed lately, pods that already exist get the jobs first. Otherwise that pool would
+        # take a job back from another pool's pod that is still waiting for its node or image.
         failed_lately = any(capacity[name].failed_lately for name in candidates)
         limits = [(name, capacity[name].underway) for name in candidates if failed_lately]
         limits += [(name, capacity[name].soon) for name in candidates]

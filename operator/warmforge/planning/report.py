@@ -56,7 +56,10 @@ def _why_jobs_wait(assessed: PoolAssessment, scaling: Scaling, problem: Cause | 
     if scaling.queued + pods.busy > limit:
         return Cause(Reason.POOL_FULL, f"The pool is at its maxRunners of {limit}; raise that to run more at once.")
     if scaling.paced:
-        return Cause(Reason.REGISTRATION_PACED, "As many pods are starting as GitHub lets register in ten minutes.")
+        return Cause(
+            Reason.REGISTRATION_PACED,
+            "GitHub limits how fast runners register. As many pods are starting as can register in ten minutes.",
+        )
     for runner in pods.starting:
         if runner.node and runner.running_since is None:
             return Cause(Reason.RUNNERS_STARTING, f"Pod {runner.name} has a node, and is pulling its images.")

@@ -1,4 +1,4 @@
-"""Sharing a pool among repositories."""
+"""Fair sharing: which repository gets a full pool's next runner."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -18,9 +18,10 @@ def repositories_by_priority(
     registering: Collection[str],
     last_served: Mapping[str, float],
 ) -> list[str] | None:
-    """The repositories that need the pool's next runner, the most deserving first. None while anybody may have it.
+    """The repositories that need the pool's next runner, starting with the one that has the fewest runners.
 
-    `runners` are those of all pools as of now, and `registering` has the repository of each that is about to join them.
+    Returns None if the runner need not be reserved for any repository. `runners` are the current runners of all pools.
+    `registering` has one repository for each reserved runner that is registering right now.
     """
     taken = {runner.job_id for runner in runners} | snapshot.set_aside | admission.held_back.keys()
     waiting: dict[str, list[float]] = {}

@@ -17,11 +17,13 @@ class Snapshot:
     assigned: Mapping[str, Job] = field(default_factory=dict)  # by runner name: the job that GitHub gave it
     confirmed_idle: frozenset[str] = frozenset()  # retiring runners whose agent saw no job
     unlisted: frozenset[str] = frozenset()  # idle runners that GitHub lacks, or shows offline
-    cordoned: frozenset[str] = frozenset()  # nodes
-    exposed_volumes: frozenset[str] = frozenset()  # that an untrusted privileged job may have had
-    set_aside: frozenset[int] = frozenset()  # jobs that idle runners did not get
-    starved: frozenset[str] = frozenset()  # those runners
-    pools_to_try: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # by job that a pool did not get
+    cordoned: frozenset[str] = frozenset()  # names of cordoned nodes
+    exposed_volumes: frozenset[str] = frozenset()  # volumes that an untrusted privileged job may have controlled
+    # Jobs that get no pod for now, because GitHub did not give them to an idle runner.
+    set_aside: frozenset[int] = frozenset()
+    starved: frozenset[str] = frozenset()  # idle runners that GitHub passed over for such a job
+    # By job id, for a job that GitHub did not give to one pool: the pools to try next, in order.
+    pools_to_try: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     faulty_since: Mapping[str, float] = field(default_factory=dict)  # by runner: when its `fault` was first seen
-    runs_with_losses: frozenset[int] = frozenset()  # their later attempts avoid spot nodes
-    usage: Month = field(default_factory=dict)  # this month's
+    runs_with_losses: frozenset[int] = frozenset()  # ids of runs that lost a job; their later attempts avoid spot nodes
+    usage: Month = field(default_factory=dict)  # this month's totals, by pool and repository

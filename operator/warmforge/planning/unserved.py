@@ -1,8 +1,8 @@
 """Jobs that GitHub does not hand to an idle runner, though their labels match.
 
-A runner group's policy, a group named in `runs-on` and `max-parallel` are all invisible in the queue. Such a job is
-kept from that pool for a growing while, so that no GPU waits for it, and goes to the matching pool that has missed it
-least often. It is set aside while every one of them pauses.
+GitHub's queue does not show the cause: a runner group's policy, a group named in `runs-on`, or `max-parallel`. So that
+no GPU idles for such a job, the pool pauses: it ignores the job for a time that doubles with each miss. Meanwhile the
+job counts for the matching pool with the fewest misses. While all matching pools pause, the job is "set aside".
 """
 
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from warmforge.planning.deadlines import has_job
 from warmforge.planning.matching import candidates_by_job
 from warmforge.planning.snapshot import Snapshot
 
-PATIENCE = 120
+PATIENCE = 120  # seconds for which a new runner and a matching job may both wait, before that counts as a miss
 FIRST_PAUSE = 60
 LONGEST_PAUSE = 1800
 
@@ -28,7 +28,7 @@ _NO_PAUSE = _Pause()
 
 @dataclass(slots=True)
 class UnservedJobs:
-    _beside_idle_since: dict[tuple[int, str], float] = field(default_factory=dict)
+    _both_waiting_since: dict[tuple[int, str], float] = field(default_factory=dict)
     _pauses: dict[int, dict[str, _Pause]] = field(default_factory=dict)  # by job and pool
     _starved: set[str] = field(default_factory=set)
 
@@ -39,14 +39,18 @@ class UnservedJobs:
             r for r in snapshot.runners if r.state is State.IDLE and r.ended_at is None and not has_job(r, snapshot)
         ]
         self._starved &= {runner.name for runner in idle}
-        # Runners that were only just given their chance, or have had it, say nothing about a job.
-        trusted = {pool.name for pool in snapshot.pools if pool.queue_complete}
+        # Ignore runners that became idle only just now, and runners that have already counted as a miss.
+        up_to_date = {pool.name for pool in snapshot.pools if pool.queue_complete}
         waiting: dict[str, set[str]] = {}
         for runner in idle:
-            if now - runner.state_since > PATIENCE / 2 and runner.name not in self._starved and runner.pool in trusted:
+            if (
+                now - runner.state_since > PATIENCE / 2
+                and runner.name not in self._starved
+                and runner.pool in up_to_date
+            ):
                 waiting.setdefault(runner.pool, set()).add(runner.name)
 
-        earlier, self._beside_idle_since = self._beside_idle_since, {}
+        earlier, self._both_waiting_since = self._both_waiting_since, {}
         known, self._pauses = self._pauses, {}
         to_try: dict[int, tuple[str, ...]] = {}
         for job, pools in candidates_by_job(snapshot.queued if waiting or known else (), snapshot.pools):
@@ -54,7 +58,7 @@ class UnservedJobs:
             for pool in pools:
                 if pool not in waiting or (pause := pauses.get(pool, _NO_PAUSE)).until > now:
                     continue
-                since = self._beside_idle_since[job.id, pool] = earlier.get((job.id, pool), now)
+                since = self._both_waiting_since[job.id, pool] = earlier.get((job.id, pool), now)
                 if now - since > PATIENCE / 2:
                     length = min(FIRST_PAUSE * 2 ** min(pause.number, 16), LONGEST_PAUSE)
                     pauses[pool] = _Pause(pause.number + 1, now + length)

@@ -1,4 +1,4 @@
-"""Which cache volume a new pod gets, and which volumes go. A volume is in use exactly while a pod names it."""
+"""Which cache volume a new pod gets, and which volumes are deleted. A volume is in use while a pod names it."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -12,12 +12,12 @@ EXPIRY = 7 * 86400
 
 
 def _warmth(volume: Volume) -> tuple[int, bool, float, str]:
-    # Volumes within a factor of two in content are alike, and then the one used last has the newest entries.
+    # Volumes that hold about as much, within a factor of two, rank equal. Then the most recently used one wins.
     return volume.stored_bytes.bit_length(), volume.bound, volume.last_used, volume.name
 
 
 class FreeVolumes:
-    """A pool's volumes during one round of planning."""
+    """A pool's volumes that no pod uses, during one round of planning. Each can be taken or discarded once."""
 
     def __init__(
         self,
@@ -28,7 +28,7 @@ class FreeVolumes:
         now: float,
         last_resort: Collection[str] = (),
     ) -> None:
-        """The volumes in `last_resort` are used only when there is no other, and no room for a new one."""
+        """A volume in `last_resort` is used only if no other is free, and `maxCount` allows no new volume."""
         in_use = {runner.volume for runner in runners}
         kept = [volume for volume in volumes if not volume.deleted]
         self._now = now
@@ -36,12 +36,12 @@ class FreeVolumes:
         self._last_resort = last_resort
         free = (volume for volume in kept if volume.name not in in_use)
         self._free = sorted(free, key=lambda volume: (volume.name not in last_resort, _warmth(volume)))
-        self._room = (settings.max_count if settings.enabled else 0) - len(kept)
-        self._open = settings.enabled and history.volumes_paused_until <= now
+        self._may_create = (settings.max_count if settings.enabled else 0) - len(kept)
+        self._in_service = settings.enabled and history.volumes_paused_until <= now
 
     def discard(self) -> Iterator[DeleteVolume]:
         for volume in list(self._free):
-            if self._room < 0:
+            if self._may_create < 0:
                 why = "the pool has more than cache.volume allows"
             elif self._now - volume.last_used > EXPIRY:
                 why = "no pod has used it for a week"
@@ -50,20 +50,20 @@ class FreeVolumes:
             else:
                 continue
             self._free.remove(volume)
-            self._room += 1
+            self._may_create += 1
             yield DeleteVolume(volume, Cause(Reason.VOLUME_REMOVED, f"Deleted the cache volume {volume.name}: {why}."))
 
     def take_warmest(self) -> Volume | None:
-        for index in reversed(range(len(self._free) if self._open else 0)):
-            if self._free[index].name in self._last_resort and self._room > 0:
+        for index in reversed(range(len(self._free) if self._in_service else 0)):
+            if self._free[index].name in self._last_resort and self._may_create > 0:
                 break
             if not self._suspect(self._free[index]):
                 return self._free.pop(index)
         return None
 
     def take_new(self) -> bool:
-        granted = self._open and self._room > 0
-        self._room -= granted
+        granted = self._in_service and self._may_create > 0
+        self._may_create -= granted
         return granted
 
     def _suspect(self, volume: Volume) -> bool:

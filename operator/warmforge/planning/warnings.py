@@ -1,4 +1,4 @@
-"""Settings that work, but probably not as their author expects."""
+"""Warnings about settings of a pool that work, but probably not as their author expects."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,20 +16,20 @@ def warnings_for(pool: Pool, pools: Sequence[Pool]) -> Iterator[Cause]:
         yield Cause(
             Reason.FORKS_INHERIT_IDENTITY,
             f"Pull requests from forks run as service account {account}, with any cloud role that it has. "
-            "Set trust.allowForks to false, or give forks a pool without it.",
+            "Set trust.allowForks to false, or give forks a pool without that account.",
         )
     if spec.forks_get_privileged_kind:
         yield Cause(
             Reason.FORKS_GET_DOCKER,
-            "Pull requests from forks can take over this pool's nodes, so it has no cache volumes, and they can "
-            "change what its other jobs build. Keep its nodes apart from those of other pools.",
+            "Pull requests from forks can take over this pool's nodes, and change what its other jobs build. "
+            "So the pool has no cache volumes. Keep its nodes apart from those of other pools.",
         )
     selectors = [placement.node_selector for placement in spec.placements] or [{}]
     if spec.privileged and not (all(selectors) or {"nodeSelector", "affinity"} & template.keys()):
         yield Cause(
             Reason.DOCKER_ON_ANY_NODE,
-            "Its jobs can take over any free node, and stay until another pool or the operator comes there. "
-            "Give it placements on tainted nodes of its own.",
+            "The pool's privileged jobs can take over any free node, and keep control when another pool or the "
+            "operator uses that node later. Give the pool placements on tainted nodes of its own.",
         )
     budgets = (spec.budget, spec.budget.per_repository)
     priced = spec.placements and all(placement.price_per_hour is not None for placement in spec.placements)

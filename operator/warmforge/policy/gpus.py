@@ -1,4 +1,4 @@
-"""Whether a pod's GPUs are fit for a job, by what `nvidia-smi` said in it."""
+"""Whether a pod's GPUs are fit for a job, judged by the output of `nvidia-smi` in that pod."""
 
 import re
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from warmforge.api.pool import PoolSpec
 from warmforge.api.reasons import Cause, Reason
 from warmforge.protocol.messages import GpuProbe
 
-NOT_FOUND = 127
+NOT_FOUND = 127  # exit codes
 TIMED_OUT = (124, 137)
 _ROW = re.compile(r"([^,]+), *([0-9]+(?:\.[0-9]+)*), *([^,]+)")
-_AILING = re.compile(r"^[1-9]|reset|lost|err", re.IGNORECASE)  # "[N/A]" is a GPU without ECC
+_HAS_ERRORS = re.compile(r"^[1-9]|reset|lost|err", re.IGNORECASE)  # "[N/A]" is a GPU without ECC
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ def judge(probe: GpuProbe, spec: PoolSpec, node: str | None) -> Healthy | Cause:
     if len(rows) < (wanted if spec.resources.has_whole_gpus else 1):
         return unfit(Reason.GPU_UNHEALTHY, f"nvidia-smi shows {len(rows)} of {wanted} GPUs")
     for name, driver, errors in (row.groups() for row in rows):
-        if _AILING.search(errors):
+        if _HAS_ERRORS.search(errors):
             return unfit(Reason.GPU_UNHEALTHY, f"{name} reports uncorrected memory errors: {errors}")
         if minimum and _version(driver) < _version(minimum):
             fix = "Upgrade the driver, or lower gpuCheck.minDriverVersion."

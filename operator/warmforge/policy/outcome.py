@@ -1,14 +1,19 @@
-"""How a job ended. `run.sh` exits 0 on almost anything, so this rests on GitHub's word and on Kubernetes'."""
+"""How a job ended, according to GitHub and Kubernetes. The runner's own exit code is 0 for almost any outcome."""
 
 from warmforge.api.job import Result
 from warmforge.api.reasons import Cause, Reason
 
-# GitHub calls a job that passed its timeout cancelled. Only the default timeout is known here, and shows in the time.
+# GitHub reports a job that timed out as cancelled. We do not know a workflow's own timeout, but the default of 360
+# minutes shows in the job's duration.
 _DEFAULT_TIMEOUT_SECONDS = range(358 * 60, 366 * 60)
 _CANCELLED = Cause(
-    Reason.CANCELLED, "GitHub cancelled the job: for a person, a newer run, a failed sibling, or its timeout-minutes."
+    Reason.CANCELLED,
+    "GitHub cancelled the job. A person or a newer run cancelled it, another job of its matrix failed, "
+    "or it exceeded its timeout-minutes.",
 )
-_TIMED_OUT = Cause(Reason.TIMED_OUT, "The job passed its timeout-minutes, 360 unless set. Set a higher one.")
+_TIMED_OUT = Cause(
+    Reason.TIMED_OUT, "The job exceeded its timeout-minutes, which is 360 by default. Set a higher value."
+)
 _CONCLUSIONS: dict[str, tuple[Result, Cause]] = {
     "success": ("Succeeded", Cause(Reason.SUCCEEDED, "The job passed.")),
     "cancelled": ("Cancelled", _CANCELLED),

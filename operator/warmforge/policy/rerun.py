@@ -12,7 +12,7 @@ class EndedJob:
     conclusion: str | None
     created_at: float
     completed_at: float
-    ours: bool = False  # it ran on one of our pools
+    ours: bool = False  # the job ran on one of our pools
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +29,15 @@ def decide(
         return Cause(Reason.RERUN_SKIPPED, "The run was cancelled.")
     others = [job for job in jobs if job.conclusion in ("failure", "timed_out") and job.id not in lost]
     first_loss = min((job.completed_at for job in jobs if job.id in lost), default=0.0)
-    # GitHub does not say what a job needs. One that came after the loss, on another runner, is taken for the final
-    # "all passed" check, which fails because of the loss.
+    # GitHub does not say which jobs a job `needs`. A failed job that was created after the loss, and did not run on our
+    # pools, is assumed to be a final "all passed" check that failed because of the loss.
     failed_by_itself = any(job.ours or job.created_at < first_loss for job in others)
-    took_others_along = any(job.conclusion == "cancelled" and job.id not in lost for job in jobs)  # as fail-fast does
-    if len(lost) == 1 and others and (failed_by_itself or not took_others_along):
-        return Rerun(next(iter(lost)))  # with the jobs that depend on it, and no other
+    others_cancelled = any(job.conclusion == "cancelled" and job.id not in lost for job in jobs)  # as fail-fast does
+    if len(lost) == 1 and others and (failed_by_itself or not others_cancelled):
+        return Rerun(next(iter(lost)))  # GitHub re-runs this job and the jobs that depend on it
     if failed_by_itself:
-        return Cause(Reason.RERUN_SKIPPED, "Another job failed by itself, and GitHub cannot re-run several without it.")
+        return Cause(
+            Reason.RERUN_SKIPPED,
+            "Another job of the run failed by itself, and GitHub cannot re-run the lost jobs without that job.",
+        )
     return Rerun(None)

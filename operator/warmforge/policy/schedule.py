@@ -1,4 +1,4 @@
-"""How many idle runners a pool wants at a moment."""
+"""How many idle runners a pool wants at a given time, according to its `schedules`."""
 
 from datetime import datetime, timedelta
 from typing import get_args
@@ -18,16 +18,16 @@ def schedule_problem(spec: PoolSpec) -> str | None:
 
 
 def idle_runners_wanted(spec: PoolSpec, now: float) -> int:
-    return next((period.min_idle_runners for period in spec.schedules if _holds(period, now)), spec.min_idle_runners)
+    return next((period.min_idle_runners for period in spec.schedules if _includes(period, now)), spec.min_idle_runners)
 
 
-def _holds(period: Schedule, now: float) -> bool:
+def _includes(period: Schedule, now: float) -> bool:
     if (zone := _zone(period)) is None:
         return False
     local = datetime.fromtimestamp(now, zone)
     minute, start, end = local.hour * 60 + local.minute, _minute(period.start), _minute(period.end)
     if end <= start and minute < end:
-        local -= timedelta(days=1)  # the night's period belongs to the day on which it began
+        local -= timedelta(days=1)  # a period that crosses midnight belongs to the day on which it began
     elif minute < start or start < end <= minute:
         return False
     return not period.days or _DAYS[local.weekday()] in period.days

@@ -8,7 +8,7 @@ from warmforge.api.usage import NO_JOB, Ledger, Meter, Totals, month_of, next_mo
 
 @dataclass(frozen=True, slots=True)
 class PodTime:
-    """A pod's time on a node, so far."""
+    """The time that a pod has spent on a node so far."""
 
     pod: str
     pool: str
@@ -21,13 +21,13 @@ class PodTime:
 
 
 def count(ledger: Ledger, pod_time: PodTime) -> None:
-    """Adds what the pod's meter has not counted yet. So calling it again, or with an earlier time, adds nothing."""
+    """Adds the time that the ledger has not counted yet. A repeated call, or an earlier `until`, adds nothing."""
     meter = ledger.meters.setdefault(pod_time.pod, Meter(pod_time.since))
     busy_since = pod_time.busy_since if pod_time.busy_since is not None and pod_time.repository else float("inf")
 
-    def totals_at(moment: float) -> Totals:
-        rows = ledger.months.setdefault(month_of(moment), {}).setdefault(pod_time.pool, {})
-        return rows.setdefault(pod_time.repository if moment >= busy_since else NO_JOB, Totals())
+    def totals_at(when: float) -> Totals:
+        rows = ledger.months.setdefault(month_of(when), {}).setdefault(pod_time.pool, {})
+        return rows.setdefault(pod_time.repository if when >= busy_since else NO_JOB, Totals())
 
     if busy_since != float("inf") and not meter.job_counted:
         totals_at(busy_since).jobs += 1
@@ -41,7 +41,7 @@ def count(ledger: Ledger, pod_time: PodTime) -> None:
 
 
 def overrun(limits: MonthlyLimits, used: Totals) -> tuple[str, str] | None:
-    """What is spent, in words, and the field that sets it."""
+    """The limit that is reached, if any: its amount in words, and the name of the field that sets it."""
     if limits.gpu_hours_per_month is not None and used.gpu_seconds / 3600 >= limits.gpu_hours_per_month:
         return f"{limits.gpu_hours_per_month:.10g} GPU-hours", "gpuHoursPerMonth"
     if limits.cost_per_month is not None and used.cost >= limits.cost_per_month:

@@ -1,4 +1,4 @@
-"""Which cache scopes a job gets. The runner's first report and GitHub's record must agree; any doubt is distrust."""
+"""Which cache scopes a job gets. A job is untrusted unless the runner's first report and GitHub's record agree."""
 
 import re
 from dataclasses import dataclass
@@ -104,7 +104,8 @@ def _doubt(report: JobReport, run: RunFacts, trust: Trust) -> str | None:
 
 def _write_only(report: JobReport, run: RunFacts, trust: Trust) -> bool:
     refs, workflows = trust.write_only.refs, trust.write_only.workflows
-    # Where the report is in doubt, a release must still read nothing; GitHub's record lacks only the kind of ref.
+    # A release must read nothing even if its report is in doubt. GitHub's record does not say whether the ref is a
+    # branch or a tag, so both are tried.
     possible = [report.ref] if _agree(report, run) else _refs_of(run)
     paths = run.workflow_path, run.workflow_path.rpartition("/")[2]
     return any(matches(refs, ref) for ref in possible) or any(matches(workflows, path) for path in paths)
@@ -118,13 +119,13 @@ def _agree(report: JobReport, run: RunFacts) -> bool:
     if (report.repository.lower(), report.run_id, report.event_name) != (run.repository, run.run_id, run.event):
         return False
     if run.event not in _REF_EVENTS:
-        return True  # the runner then sees a merge commit or the default branch, and GitHub's record the head
+        return True  # for such events the runner's SHA and ref differ from those in GitHub's record
     return report.sha == run.head_sha and report.ref in _refs_of(run)
 
 
 def _own_scope(report: JobReport, run: RunFacts) -> str:
     if _agree(report, run):
-        # A merged pull request reports its base branch, and so falls through to its run.
+        # A merged pull request reports its base branch as its ref, and so gets its run's scope.
         pull_request = re.fullmatch(r"refs/pull/([0-9]{1,18})/merge", report.ref)
         if pull_request and run.event in _PULL_REQUEST_EVENTS:
             return pull_request_scope(int(pull_request[1]))

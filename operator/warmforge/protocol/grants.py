@@ -1,4 +1,4 @@
-"""Expiring bearer tokens for the shared cache. Whoever holds the key can issue them, and nothing is stored."""
+"""Grants: expiring bearer tokens for the shared cache. Whoever holds the key can issue them. They are not stored."""
 
 import hashlib
 import hmac
@@ -34,7 +34,10 @@ def issue(key: bytes, access: CacheAccess, expires_at: float) -> str:
 
 
 def verify(key: bytes, token: str) -> Claims | None:
-    """The claims of a token that this key signed. The caller checks `expires_at`, so that it can keep the result."""
+    """The token's claims, or None if this key did not sign it.
+
+    The caller must check `expires_at`. That is left out here so that the caller can cache the result.
+    """
     signed, _, signature = token.rpartition(".")
     if not (key and token.isascii() and hmac.compare_digest(signature, _signature(key, signed))):
         return None

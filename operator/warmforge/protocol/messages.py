@@ -26,7 +26,7 @@ class GpuProbe(BaseModel):
 
 
 class RegisterRequest(BaseModel):
-    """Sent once the job's container is up. Asking again voids the earlier answer."""
+    """Sent once the job's container is up. A second request invalidates the registration that the first one got."""
 
     gpus: GpuProbe | None = None
 
@@ -45,8 +45,8 @@ class JobReport(BaseModel):
     ref: str = Field(default="", max_length=1024)
     sha: str = Field(default="", max_length=64)
     workflow_ref: str = Field(default="", max_length=2048)
-    from_fork: bool | None = None  # what the event's file shows; None if the agent did not read it
-    lacks_isolation: bool = False  # it may run only under a NetworkPolicy, and the pod has none that works
+    from_fork: bool | None = None  # according to the file at GITHUB_EVENT_PATH; None if the agent did not read it
+    lacks_isolation: bool = False  # the job may run only under a NetworkPolicy, and the pod's policy is not enforced
 
     @property
     def may_be_from_fork(self) -> bool:
@@ -54,19 +54,19 @@ class JobReport(BaseModel):
 
 
 class Grant(BaseModel):
-    """The way to the shared cache, with the job's `access`. It expires, and each `Instruction` brings a new one."""
+    """The shared cache's address, and a token for the job's `access`. Each `Instruction` brings a fresh token."""
 
     url: str  # the server's root, without /v1
     token: str = Field(repr=False)
-    certificate: str = ""  # PEM. If given, the token goes only to a server that has it.
+    certificate: str = ""  # PEM. If set, the token is sent only to a server that presents this certificate.
 
 
 class Verdict(BaseModel):
-    """The answer to a `JobReport`."""
+    """The operator's answer to a `JobReport`: whether the job may run, and which cache scopes it gets."""
 
     access: CacheAccess | None  # None: the job runs without a cache
     explanation: str  # one sentence for the job's log
-    machine: str = ""  # and one to open it with
+    machine: str = ""  # a sentence about the job's machine, which comes first in the job's log
     grant: Grant | None = None
     refused: bool = False  # no step may run: the hook never returns, and the operator removes the pod
 
@@ -75,8 +75,8 @@ class Heartbeat(BaseModel):
     """Sent from registration on, as often as the last `Instruction` says."""
 
     has_job: bool
-    confirms_idle: bool = False  # was told `deregistered`, waited for a late job, and none came
-    network_open: bool | None = None  # whether a port that the NetworkPolicy forbids still connects
+    confirms_idle: bool = False  # the agent was told `deregistered` and waited for a late job, and no job came
+    network_open: bool | None = None  # whether the agent can reach a port that the NetworkPolicy forbids
 
 
 class Instruction(BaseModel):
@@ -90,7 +90,7 @@ class HoldRequest(BaseModel):
 
 
 class Hold(BaseModel):
-    seconds: float  # from now; 0 lets the pod end
+    seconds: float  # how much longer to keep the pod; 0 lets the pod end
 
 
 class ToolCounts(BaseModel):
@@ -103,6 +103,6 @@ class FinalReport(BaseModel):
 
     had_job: bool = False
     job: JobReport | None = None  # without its long fields, for which a termination message has no room
-    job_seconds: float | None = Field(default=None, ge=0)  # since that report
+    job_seconds: float | None = Field(default=None, ge=0)  # from the job's report to its end
     tools: dict[str, ToolCounts] = {}  # by "bazel", "sccache" and "ccache"; only those that the job used
-    stored_bytes: int | None = None  # on the volume; None if the agent could not use one
+    stored_bytes: int | None = None  # on the cache volume; None if the agent could not use a volume

@@ -2,18 +2,20 @@
 
 AGENT_COMMAND = "warmforge-agent"
 PROXY_COMMAND = "warmforge-docker-proxy"
-AGENT_PORT = 17380  # loopback: the build tools, the entrypoint and the hooks
+AGENT_PORT = 17380  # on loopback, for the build tools, the entrypoint and the hooks
 
-# In both containers. The agent mounts RUNNER_DIR read-only, the job mounts TOOLS_DIR read-only.
+# Mounted in the agent and in the job's container. RUNNER_DIR is read-only for the agent, and TOOLS_DIR for the job.
 RUNNER_DIR = "/warmforge/runner"
 TOOLS_DIR = "/warmforge/tools"
-ENTRYPOINT = f"{TOOLS_DIR}/entrypoint.sh"  # run with bash; appears last, once all of TOOLS_DIR is in place
-DIRECTORIES_DIR = "/warmforge/directories"  # the pool's cache.directories; both may write
+# Run with bash. The agent writes this file last, so its presence shows that TOOLS_DIR is complete.
+ENTRYPOINT = f"{TOOLS_DIR}/entrypoint.sh"
+DIRECTORIES_DIR = "/warmforge/directories"  # the pool's cache.directories; the agent and the job may write here
 DOCKER_DIR = "/warmforge/docker"  # in Docker pools: the sockets and the client
 DAEMON_SOCKET = f"{DOCKER_DIR}/daemon.sock"
-OUT_OF_MEMORY = "out-of-memory"  # after a container was: a file in DOCKER_DIR, and the proxy's termination message
+# A Docker container ran out of memory: the name of a file in DOCKER_DIR, and the proxy's termination message.
+OUT_OF_MEMORY = "out-of-memory"
 
-# In the agent alone.
+# Mounted only in the agent.
 CACHE_DIR = "/warmforge/cache"
 STATE_DIR = "/warmforge/state"
 TOKEN_DIR = "/warmforge/identity"
@@ -29,16 +31,21 @@ ENV_CACHE_BYTES = "WARMFORGE_CACHE_BYTES"  # the volume's size; unset when the p
 ENV_CACHE_DIRECTORIES = "WARMFORGE_CACHE_DIRECTORIES"  # a JSON list of paths; unset when there is none
 ENV_COMPILER_CACHE = "WARMFORGE_COMPILER_CACHE"  # the pool's cache.compiler
 ENV_RELOCATABLE = "WARMFORGE_RELOCATABLE"  # set if the pool has cache.relocatable
-ENV_GITHUB = "WARMFORGE_GITHUB"  # for the operator: where the pod registers. Unlike an annotation, nobody can change it
-ENV_JOBS = "WARMFORGE_JOBS"  # for the operator too: "trusted" if the pod refuses all others, or "any"
-ENV_DOCKER_BRIDGE = "WARMFORGE_DOCKER_BRIDGE"  # where inner containers reach the pod; unset without Docker
-ENV_REQUIRE_VERDICT = "WARMFORGE_REQUIRE_VERDICT"  # set if the pool refuses some jobs, so that none may start unjudged
-ENV_FORBIDDEN_PORT = "WARMFORGE_FORBIDDEN_PORT"  # of the operator: the chart's NetworkPolicy keeps runners from it
+# Where the runner registers. The operator reads this from the pod's spec because, unlike an annotation, it cannot be
+# edited.
+ENV_GITHUB = "WARMFORGE_GITHUB"
+ENV_JOBS = "WARMFORGE_JOBS"  # also read by the operator: "trusted" if the pod refuses untrusted jobs, or "any"
+# The address at which Docker containers reach the pod; unset without Docker.
+ENV_DOCKER_BRIDGE = "WARMFORGE_DOCKER_BRIDGE"
+# Set if the pool refuses some jobs, so every job must wait for its verdict.
+ENV_REQUIRE_VERDICT = "WARMFORGE_REQUIRE_VERDICT"
+# A port of the operator that the chart's NetworkPolicy blocks; the agent tries it, to test the policy.
+ENV_FORBIDDEN_PORT = "WARMFORGE_FORBIDDEN_PORT"
 ENV_FORKS_NEED_POLICY = "WARMFORGE_FORKS_NEED_POLICY"  # set if forks may run only where that port is blocked
 
 # The environment of the job's container. Each is unset if the pool sets no limit.
 ENV_CPUS = "WARMFORGE_CPUS"
-ENV_MOST_COMPILERS = "WARMFORGE_MOST_COMPILERS"  # as many as its memory holds
+ENV_MOST_COMPILERS = "WARMFORGE_MOST_COMPILERS"  # how many compilers fit in the job's memory at once
 ENV_GPU_CHECK = "WARMFORGE_GPU_CHECK"  # set in whichever container has the GPUs
 
 # The environment of the Docker daemon.

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from tests.unit.operator.builders import INSTALLATION, NOW, OWNER, jobs, manifest, only, planned, pool, spec, volume
-from tests.unit.operator.test_policy import MAIN, PULL, PUSH, report
+from tests.unit.operator.test_trust_defaults import MAIN, PULL, PUSH, report
 from warmforge.api.pool import Trust
 from warmforge.controller.runners.exposure_list import NODE, key
 from warmforge.manifests.merge import PREFERRED, template_problem

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.unit.operator.test_policy import PUSH, report
+from tests.unit.operator.test_trust_defaults import PUSH, report
 from warmforge.api.pool import Trust
 from warmforge.controller.runners.grants import Grants
 from warmforge.policy.trust import decide

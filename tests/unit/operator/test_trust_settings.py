@@ -1,4 +1,4 @@
-"""`spec.trust`. What each trigger gets by default is in test_policy.py."""
+"""`spec.trust`. What each trigger gets by default is in test_trust_defaults.py."""
 
 import re
 from dataclasses import replace
@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from tests.unit.operator.builders import manifest, seeded
-from tests.unit.operator.test_policy import MAIN, PULL, PUSH, QUEUE, report
+from tests.unit.operator.test_trust_defaults import MAIN, PULL, PUSH, QUEUE, report
 from warmforge.api.pool import Trust
 from warmforge.policy.patterns import matches
 from warmforge.policy.trust import decide, unidentified

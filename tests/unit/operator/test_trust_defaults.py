@@ -1,3 +1,5 @@
+"""Which cache scopes each kind of trigger gets under the default `spec.trust`."""
+
 from dataclasses import replace
 
 import pytest
@@ -6,8 +8,6 @@ from hypothesis import strategies as st
 
 from tests.unit.operator.builders import REPOSITORY, seeded
 from warmforge.api.pool import Trust
-from warmforge.api.reasons import Cause, Reason
-from warmforge.policy.outcome import outcome
 from warmforge.policy.trust import RunFacts, decide
 from warmforge.protocol.messages import JobReport
 from warmforge.protocol.scopes import ref_scope
@@ -80,32 +80,3 @@ def test_the_trusted_branch_is_the_repositorys_default(default, trusted):
 def test_a_fork_writes_no_scope_of_the_repositorys_branches(event, ref):
     access = decide(report(event_name=event, ref=ref), replace(PUSH, event=event, from_fork=True), "", Trust()).access
     assert access.write in ("pr-7", "run-42")
-
-
-@pytest.mark.parametrize(
-    ("conclusion", "interruption", "result", "reason"),
-    [
-        ("success", None, "Succeeded", Reason.SUCCEEDED),
-        ("failure", None, "Failed", Reason.STEP_FAILED),
-        ("cancelled", None, "Cancelled", Reason.CANCELLED),
-        ("timed_out", None, "Failed", Reason.TIMED_OUT),
-        ("neutral", None, "Unknown", Reason.NO_RESULT),
-        (None, None, "Unknown", Reason.NO_RESULT),
-        ("success", Reason.POD_DELETED, "Succeeded", Reason.SUCCEEDED),
-        ("failure", Reason.OUT_OF_MEMORY, "Failed", Reason.OUT_OF_MEMORY),
-        (None, Reason.EVICTED, "Failed", Reason.EVICTED),
-        ("cancelled", Reason.POD_DELETED, "Lost", Reason.POD_DELETED),
-        (None, Reason.POD_DELETED, "Lost", Reason.POD_DELETED),
-    ],
-)
-def test_outcome(conclusion, interruption, result, reason):
-    actual, cause = outcome(conclusion, interruption and Cause(interruption, "It happened."), 60)
-    assert (actual, cause.reason) == (result, reason)
-
-
-@pytest.mark.parametrize(
-    ("minutes", "reason"), [(300, "Cancelled"), (360, "TimedOut"), (365, "TimedOut"), (400, "Cancelled")]
-)
-def test_a_job_that_github_cancels_after_six_hours_has_timed_out(minutes, reason):
-    _, cause = outcome("cancelled", None, minutes * 60)
-    assert (cause.reason, "timeout-minutes" in cause.message) == (reason, True)

@@ -30,13 +30,13 @@ def started(result):
         (History(), "last", {"small": 1}, [Reason.NOT_NEEDED]),
     ],
 )
-def test_only_a_sound_pool_takes_a_job_from_a_pod_that_is_on_its_way(history, placement, new, removed):
+def test_a_pool_that_failed_lately_takes_no_job_from_another_pools_starting_pod(history, placement, new, removed):
     runners = [pending(age=700, pool="large", placement=placement)]
     result = planned(SMALL, LARGE, queued=jobs(1), runners=runners, history=history)
     assert (started(result), [reason for *_, reason in summary(result)]) == (new, removed)
 
 
-def test_a_pool_spills_when_its_last_placement_gives_up_though_the_first_is_forgotten():
+def test_jobs_move_on_when_the_last_placement_has_no_node_though_earlier_stock_outs_expired():
     small = pool("small", labels=["gpu"], placements=[{"name": "a"}, {"name": "b"}, {"name": "c"}])
     runners = [pending(age=1201, pool="small", placement="c")]
     assert started(planned(small, LARGE, queued=jobs(1), runners=runners)) == {"large": 1}
