@@ -1,9 +1,7 @@
 """`warmforge cache`: running and administering the shared cache."""
 
-import contextlib
 import ipaddress
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -80,8 +78,7 @@ def serve(
         bucket=bucket,
     )
     logs.configure()
-    with _plain_errors():
-        run(settings)
+    run(settings)
 
 
 @app.command()
@@ -111,8 +108,7 @@ def token(
         read=(own, TRUSTED) if own else (TRUSTED,),
         write=TRUSTED if write else own,
     )
-    with _plain_errors():
-        typer.echo(grants.issue(load_key(directory, key_file), access, time.time() + lifetime))
+    typer.echo(grants.issue(load_key(directory, key_file), access, time.time() + lifetime))
 
 
 app.command()(connect)
@@ -126,8 +122,7 @@ def stats(
     """Show what the cache holds, by repository and scope, whether or not its server runs."""
     from warmforge.cache.server import control, display
 
-    with _plain_errors():
-        found = control.stats(directory)
+    found = control.stats(directory)
     typer.echo(found.model_dump_json(indent=2) if output is Format.JSON else display.stats(found))
 
 
@@ -151,18 +146,7 @@ def purge(
         fail(
             f"--scope {scope!r} is not a scope. Write one that `warmforge cache stats` lists, such as trusted or pr-7."
         )
-    with _plain_errors():
-        typer.echo(display.purged(target, control.purge(directory, target)))
-
-
-@contextlib.contextmanager
-def _plain_errors() -> Iterator[None]:
-    from warmforge.cache.server.problems import CacheProblem
-
-    try:
-        yield
-    except CacheProblem as problem:
-        fail(str(problem))
+    typer.echo(display.purged(target, control.purge(directory, target)))
 
 
 def _repository(flag: str, written: str) -> str:

@@ -1,6 +1,5 @@
 """`warmforge cache connect`: runs a read-only proxy to the shared cache, and installs the compiler launcher."""
 
-import base64
 import hashlib
 import re
 import ssl
@@ -8,11 +7,9 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from warmforge.cache.client import proxy
-from warmforge.cache.client.connections import Tunnel
+from warmforge.cache.client.aiohttp_transport import proxy_from_environment
 from warmforge.errors import UserError
 from warmforge.workstation import compilers, instructions
 from warmforge.workstation.addresses import parse_url
@@ -60,10 +57,7 @@ def run_proxy(options: ConnectOptions, show: Callable[[str], None], warn: Callab
             show(f"{instructions.compiler_settings(tools, address, options.compiler)}\n{paths}\n")
         show(instructions.other_tool_settings(tools, address, bool(options.image_digest)))
 
-    try:
-        proxy.run(settings, announce)
-    except proxy.CannotStart as problem:
-        raise UserError(str(problem)) from None
+    proxy.run(settings, announce)
 
 
 def _proxy_settings(options: ConnectOptions) -> proxy.ConnectSettings:
@@ -90,26 +84,9 @@ def _proxy_settings(options: ConnectOptions) -> proxy.ConnectSettings:
         directory=options.directory or _default_directory(url, repository),
         max_bytes=options.max_bytes,
         tls=tls,
-        tunnel=_tunnel(url),
+        https_proxy=proxy_from_environment(url),
         token=options.token,
     )
-
-
-def _tunnel(url: str) -> Tunnel | None:
-    written = getproxies().get("https", "").strip()
-    if not written or not url.startswith("https:") or proxy_bypass(urlsplit(url).netloc):
-        return None
-    try:
-        parts = urlsplit(written if "://" in written else f"http://{written}")
-        port = parts.port or 80
-    except ValueError:
-        parts = None
-    if parts is None or parts.scheme != "http" or not parts.hostname:
-        raise UserError(
-            "HTTPS_PROXY must be http://[USER:PASSWORD@]HOST:PORT. Correct it, or add the cache's host to NO_PROXY."
-        )
-    login = base64.b64encode(unquote(f"{parts.username}:{parts.password or ''}").encode()).decode()
-    return Tunnel(parts.hostname, port, f"Proxy-Authorization: Basic {login}\r\n" if parts.username else "")
 
 
 def _programs(warn: Callable[[str], None]) -> Path | None:

@@ -40,7 +40,7 @@ async def fetch(*sent, cuts=()):
 
     async def get():
         try:
-            with contextlib.closing(await client.request("GET", "entry", "")) as response:
+            with contextlib.closing(await client.request("GET", "entry", {})) as response:
                 return response.status, b"".join([chunk async for chunk in response.chunks()])
         except OSError:
             return None

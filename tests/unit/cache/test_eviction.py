@@ -11,7 +11,7 @@ import pytest
 from tests.unit.cache.test_store import FILE_BYTES, MAIN, OTHER, PR_1, PR_2, disk, files, get, put
 from warmforge.cache.backend import chunks_of
 from warmforge.cache.store.disk import DiskStore
-from warmforge.cache.store.eviction import IDLE_SECONDS
+from warmforge.cache.store.eviction_policy import IDLE_SECONDS
 from warmforge.cache.store.index import Index
 from warmforge.cache.store.limits import BLOCK_BYTES, StoreLimits
 from warmforge.cache.store.local import LocalBackend

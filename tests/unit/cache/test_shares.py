@@ -1,6 +1,5 @@
 import asyncio
 from collections import Counter
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, seed, settings
@@ -56,7 +55,7 @@ def test_the_total_is_never_passed_and_cancelled_waits_lose_nothing(requests):
     assert shares.try_take("d", 40)
 
 
-async def test_an_upload_that_only_trickles_ends(monkeypatch):
+async def test_an_upload_that_only_trickles_ends():
     async def trickle():
         while True:
             now[0] += 1
@@ -64,9 +63,8 @@ async def test_an_upload_that_only_trickles_ends(monkeypatch):
             yield b"a"
 
     now = [0]
-    monkeypatch.setattr(body, "time", SimpleNamespace(monotonic=lambda: now[0]))
     with pytest.raises(body.BadBody):
-        await body.Body(trickle(), 1 << 20).drain()
+        await body.Body(trickle(), 1 << 20, clock=lambda: now[0]).drain()
     assert now[0] < 2 * body.STALL_SECONDS
 
 

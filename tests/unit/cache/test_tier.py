@@ -11,7 +11,7 @@ import pytest
 
 from warmforge.cache.backend import chunks_of
 from warmforge.cache.blob_buffer import BlobBuffer
-from warmforge.cache.client.breaker import LONGEST_PAUSE_SECONDS, STRIKES, CircuitBreaker
+from warmforge.cache.client.breaker import FAILURES_TO_OPEN, LONGEST_PAUSE_SECONDS, CircuitBreaker
 from warmforge.cache.client.remote import SharedCacheClient
 from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.client.tiered import TieredCache, may_keep
@@ -169,13 +169,13 @@ async def test_a_failing_cache_is_left_alone(rig):
     rig.remote.reads = CircuitBreaker(lambda: 0)
     rig.server.answer = b""
     assert [await read(rig.tiers, OBJECT) for _ in range(20)] == [None] * 20
-    assert (len(rig.server.requests), rig.remote.lost_lookups) == (STRIKES, 20)
+    assert (len(rig.server.requests), rig.remote.lost_lookups) == (FAILURES_TO_OPEN, 20)
 
 
 def test_the_breaker_admits_one_trial_per_pause_and_closes_on_success():
     now = 0
     breaker = CircuitBreaker(lambda: now)
-    for _ in range(STRIKES):
+    for _ in range(FAILURES_TO_OPEN):
         breaker.failed()
     trials = []
     for now in range(100):

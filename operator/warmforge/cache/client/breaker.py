@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-STRIKES = 3
+FAILURES_TO_OPEN = 3
 FIRST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 30.0
 
@@ -13,13 +13,13 @@ class CircuitBreaker:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._strikes = 0
+        self._failures = 0
         self._pause = FIRST_PAUSE_SECONDS
         self._next_trial = 0.0
 
     @property
     def is_open(self) -> bool:
-        return self._strikes >= STRIKES
+        return self._failures >= FAILURES_TO_OPEN
 
     def admits(self) -> bool:
         if not self.is_open:
@@ -31,14 +31,14 @@ class CircuitBreaker:
         return True
 
     def succeeded(self) -> None:
-        self._strikes = 0
+        self._failures = 0
         self._pause = FIRST_PAUSE_SECONDS
 
     def failed(self) -> None:
-        self._strikes += 1
+        self._failures += 1
         if self.is_open:
             self._next_trial = self._clock() + self._pause
 
-    def give_last_chance(self) -> None:
+    def close_until_next_failure(self) -> None:
         """Closes until the next failure."""
-        self._strikes = min(self._strikes, STRIKES - 1)
+        self._failures = min(self._failures, FAILURES_TO_OPEN - 1)

@@ -7,11 +7,11 @@ import asyncio
 import functools
 import re
 import ssl
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
 
 from warmforge.cache.backend import Chunks
+from warmforge.cache.client.transport import BadAnswer
 
 _CHUNK_BYTES = 128 << 10
 _MAX_IDLE = 40
@@ -20,19 +20,6 @@ _INTERIM = re.compile(rb"HTTP/1\.1 10[023][ \r]")  # such as Early Hints: the re
 _CHUNK_LINE = re.compile(rb"([0-9A-Fa-f]{1,16})[ \t]*(;.*)?\r\n")
 
 _Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
-
-
-class BadAnswer(OSError):
-    pass
-
-
-@dataclass(frozen=True)
-class Tunnel:
-    """An HTTP proxy that is asked to CONNECT."""
-
-    host: str
-    port: int
-    headers: str = field(repr=False)  # whole lines, for its password
 
 
 @functools.lru_cache(1)
@@ -44,7 +31,7 @@ def pinned(certificate: str) -> ssl.SSLContext:
     return tls
 
 
-class Response:
+class _PooledResponse:
     """Always `close` it. The connection is used again only if the body was read to its end."""
 
     def __init__(self, head: bytes, method: str, connection: _Connection, idle: list[_Connection]) -> None:
@@ -60,7 +47,6 @@ class Response:
         self.status = int(first[9:12])
         self.headers = headers
         self._chunked = headers.get("transfer-encoding") == "chunked"
-        self.media_type = headers.get("content-type", "")
         length = headers.get("content-length", "")
         is_known = length.isdecimal() and len(length) < 20 and "transfer-encoding" not in headers
         self.size = int(length) if is_known else None
@@ -103,19 +89,20 @@ class Response:
 
 
 class ConnectionPool:
-    def __init__(self, url: str, tls: ssl.SSLContext | None = None, tunnel: Tunnel | None = None) -> None:
+    def __init__(self, url: str, tls: ssl.SSLContext | None = None) -> None:
         parts = urlsplit(url)
         secure = parts.scheme == "https"
         self._tls = (tls or ssl.create_default_context()) if secure else None
         self._address = (parts.hostname or "", parts.port or (443 if secure else 80))
-        self._tunnel = tunnel
         self._host = parts.netloc
         self._prefix = parts.path.rstrip("/")
         self._idle: list[_Connection] = []
 
-    async def request(self, method: str, path: str, headers: str, body: Callable[[], Chunks] | None = None) -> Response:
-        """`headers` are whole lines. The caller sets the deadline."""
-        head = f"{method} {self._prefix}/{path} HTTP/1.1\r\nHost: {self._host}\r\n{headers}\r\n".encode()
+    async def request(
+        self, method: str, path: str, headers: Mapping[str, str], body: Callable[[], Chunks] | None = None
+    ) -> _PooledResponse:
+        lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        head = f"{method} {self._prefix}/{path} HTTP/1.1\r\nHost: {self._host}\r\n{lines}\r\n".encode()
         if self._idle:
             try:
                 return await self._exchange(self._idle.pop(), method, head, body)
@@ -124,35 +111,15 @@ class ConnectionPool:
             except asyncio.CancelledError:
                 self.close()  # a network that forgot this one in silence would cost a deadline for each of the others
                 raise
-        return await self._exchange(await self._connect(), method, head, body)
+        return await self._exchange(await asyncio.open_connection(*self._address, ssl=self._tls), method, head, body)
 
     def close(self) -> None:
         while self._idle:
             self._idle.pop()[1].transport.abort()
 
-    async def _connect(self) -> _Connection:
-        host, port = self._address
-        if self._tunnel is None or self._tls is None:
-            return await asyncio.open_connection(host, port, ssl=self._tls)
-        target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        head = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{self._tunnel.headers}\r\n".encode()
-        try:
-            reader, writer = await asyncio.open_connection(self._tunnel.host, self._tunnel.port)
-        except OSError:
-            raise BadAnswer(f"the proxy in HTTPS_PROXY, {self._tunnel.host}, cannot be reached") from None
-        try:
-            status = (await self._exchange((reader, writer), "CONNECT", head, None)).status
-            if status != 200:
-                raise BadAnswer(f"the proxy in HTTPS_PROXY answered with status {status}")
-            await writer.start_tls(self._tls, server_hostname=host)
-        except BaseException:
-            writer.transport.abort()
-            raise
-        return reader, writer
-
     async def _exchange(
         self, connection: _Connection, method: str, head: bytes, body: Callable[[], Chunks] | None
-    ) -> Response:
+    ) -> _PooledResponse:
         reader, writer = connection
         try:
             _write(writer, head)
@@ -162,7 +129,7 @@ class ConnectionPool:
                     await writer.drain()
             while _INTERIM.match(answer := await reader.readuntil(b"\r\n\r\n")):
                 pass
-            return Response(answer, method, connection, self._idle)
+            return _PooledResponse(answer, method, connection, self._idle)
         except BaseException as error:
             writer.transport.abort()
             if isinstance(error, EOFError):

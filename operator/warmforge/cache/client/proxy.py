@@ -16,9 +16,10 @@ from typing import NoReturn
 import structlog
 import uvloop
 
+from warmforge.cache.client.aiohttp_transport import AiohttpTransport, HttpsProxy
 from warmforge.cache.client.builds import ONE_BUILD, BuildRoutes
-from warmforge.cache.client.connections import Tunnel
-from warmforge.cache.client.remote import SharedCacheClient, Unavailable
+from warmforge.cache.client.errors import Unavailable
+from warmforge.cache.client.remote import SharedCacheClient
 from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.counts import HitCounts
@@ -29,6 +30,7 @@ from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.limits import UNTRUSTED_SHARE, StoreLimits
 from warmforge.cache.store.local import LocalBackend
 from warmforge.cache.tools.routes import ToolRoutes
+from warmforge.errors import UserError
 from warmforge.protocol.scopes import TRUSTED, CacheAccess
 from warmforge.protocol.tools import TOOL_NAMES
 from warmforge.tasks import start_task
@@ -37,10 +39,6 @@ HOST = "127.0.0.1"
 _ANSWER_SECONDS = 5
 _STOP_SECONDS = 5
 _REPEAT_SECONDS = 60
-
-
-class CannotStart(Exception):
-    """The message gives the cause and the fix."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class ConnectSettings:
     directory: Path
     max_bytes: int
     tls: ssl.SSLContext | None
-    tunnel: Tunnel | None
+    https_proxy: HttpsProxy | None
     token: str = field(repr=False)
 
 
@@ -67,14 +65,15 @@ async def _serve(settings: ConnectSettings, on_ready: Callable[[], None]) -> NoR
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     if _is_listening(settings.port):  # Granian would share the port in silence
-        raise CannotStart(f"Port {settings.port} is in use. Choose another with --port.")
+        raise UserError(f"Port {settings.port} is in use. Choose another with --port.")
     try:  # only the trusted quota is used here
         store = DiskStore(settings.directory, StoreLimits(int(settings.max_bytes / (1 - UNTRUSTED_SHARE))))
     except StoreUnavailable as error:
-        raise CannotStart(f"{settings.directory} {error}. Choose another --dir.") from None
+        raise UserError(f"{settings.directory} {error}. Choose another --dir.") from None
 
+    transport = AiohttpTransport(settings.url, settings.tls, settings.https_proxy)
     remote = SharedCacheClient(
-        settings.url, settings.token, settings.salt, settings.tls, _ANSWER_SECONDS, settings.tunnel
+        settings.url, settings.token, settings.salt, answer_seconds=_ANSWER_SECONDS, transport=transport
     )
     tiers = TieredCache(ScratchFiles(settings.directory / "spool"))
     tiers.local = local = LocalBackend(store)

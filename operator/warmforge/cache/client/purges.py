@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
-from warmforge.cache.client.remote import SharedCacheClient, Unavailable
+from warmforge.cache.client.errors import Unavailable
+from warmforge.cache.client.remote import SharedCacheClient
 from warmforge.cache.generations import ALL_SCOPES, Generations, followed_scopes, mark
 from warmforge.cache.store.disk import DiskStore
 from warmforge.protocol.scopes import CacheAccess
@@ -14,8 +16,16 @@ _WAIT_SECONDS = 2  # after so long without an answer, a request waits for the ne
 
 
 class PurgeFollower:
-    def __init__(self, remote: SharedCacheClient, access: CacheAccess, *, as_one_scope: bool) -> None:
+    def __init__(
+        self,
+        remote: SharedCacheClient,
+        access: CacheAccess,
+        *,
+        as_one_scope: bool,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         """`as_one_scope` is for a store that keeps the entries of all scopes together, so any purge empties it."""
+        self._clock = clock
         self._remote = remote
         self._access = access
         self._as_one_scope = as_one_scope
@@ -34,7 +44,7 @@ class PurgeFollower:
         if store is not self._store:  # a volume can open late
             self._store = store
             self._apply()
-        age = time.monotonic() - self._asked_at
+        age = self._clock() - self._asked_at
         if (at_once or age >= _WAIT_SECONDS) and not self._has_failed:
             await self.ask()
         elif age >= _ASK_SECONDS:
@@ -58,7 +68,7 @@ class PurgeFollower:
             self._apply()
             self._remote.mark = mark(self._latest)
         finally:
-            self._asked_at = time.monotonic()
+            self._asked_at = self._clock()
 
     def _apply(self) -> None:
         if self._store is None or self._latest is None:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import hashlib
-import os
 import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -15,7 +14,17 @@ from warmforge.cache import generations
 from warmforge.cache.backend import SMALL_BYTES, Chunks, Entry, chunks_of
 from warmforge.cache.blob_buffer import BlobBuffer
 from warmforge.cache.client.breaker import CircuitBreaker
-from warmforge.cache.client.connections import BadAnswer, ConnectionPool, Response, Tunnel
+from warmforge.cache.client.connections import ConnectionPool
+from warmforge.cache.client.errors import (
+    STATUS_CAUSES,
+    Full,
+    Outdated,
+    Rejected,
+    Unavailable,
+    describe_error,
+    describe_status,
+)
+from warmforge.cache.client.transport import BadAnswer, Transport, TransportResponse
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.http.responses import ASK_AGAIN
 from warmforge.cache.tools import bundles, registry
@@ -25,35 +34,12 @@ ANSWER_SECONDS = 3.0
 
 _MAX_READS = 32  # at once, which bounds their buffers
 _SLOWEST_BYTES_PER_SECOND = 256 << 10
-_UPLOAD_PATIENCE = 10  # times the deadline of a read: no build waits for an upload
+_UPLOAD_DEADLINE_FACTOR = 10  # times the deadline of a read: no build waits for an upload
 _MAX_ASKED_AGAIN = 20  # repeats of a lookup while the server reads its bucket; a tool may give up after 60 seconds
 _FINAL_STATUSES = (400, 403, 405, 413)
-_CAUSES = {
-    401: "the token is missing, wrong or expired",
-    403: "access was refused",
-    409: "it has been purged",
-    413: "an entry is too large",
-    507: "it is full",
-}
 _GENERATIONS = TypeAdapter(generations.Generations)
 
 T = TypeVar("T")
-
-
-class Unavailable(Exception):
-    pass
-
-
-class Rejected(Unavailable):
-    """The server works, and will not take this entry."""
-
-
-class Full(Unavailable):
-    """The server works, and has no room for this entry now."""
-
-
-class Outdated(Unavailable):
-    """The request was made before a purge was known. It has been followed since, if the server could be asked."""
 
 
 class HitOrigin(NamedTuple):
@@ -71,29 +57,31 @@ class SharedCacheClient:
         salt: str = "",
         tls: ssl.SSLContext | None = None,
         answer_seconds: float = ANSWER_SECONDS,
-        tunnel: Tunnel | None = None,
+        transport: Transport | None = None,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`url` ends in /v1/OWNER/REPO. `salt` is for a client whose token names no toolchain."""
         self._url = url
         self._token = token
         self._tls = tls
-        self.faults = FaultLog()
-        self.reads = CircuitBreaker()
-        self.writes = CircuitBreaker()  # apart, because a cache that takes nothing may still serve
+        self.faults = FaultLog(clock)
+        self.reads = CircuitBreaker(clock)
+        self.writes = CircuitBreaker(clock)  # apart, because a cache that takes nothing may still serve
         self.lost_lookups = 0
         self.mark: str | None = None  # this and the next are set by whoever follows the purges
         self.on_outdated: Callable[[], Awaitable[None]] | None = None
         self._salt = salt
         self._seconds = answer_seconds
-        self._connections = ConnectionPool(url, tls, tunnel)
+        self._transport: Transport = transport or ConnectionPool(url, tls)
+        self._clock = clock
         self._reading = asyncio.Semaphore(_MAX_READS)
         self._bundled_blobs = BlobBuffer()
 
     def renew(self, url: str, token: str, tls: ssl.SSLContext | None = None) -> None:
         self._token = token
         if (url, tls) != (self._url, self._tls):
-            self._connections.close()
-            self._url, self._tls, self._connections = url, tls, ConnectionPool(url, tls)
+            self._transport.close()
+            self._url, self._tls, self._transport = url, tls, ConnectionPool(url, tls)
 
     async def get(self, key: str, receive: Callable[[int | None, Chunks, HitOrigin], Awaitable[T]]) -> T | None:
         """Gives `receive` the size, if known, and chunks that raise unless they are whole. None is a miss."""
@@ -106,7 +94,7 @@ class SharedCacheClient:
                     return None
                 source = HitOrigin(response.headers.get(generations.SCOPE_HEADER, "").partition("\n")[0], mark)
                 kind = registry.result_kind(key)
-                if kind is None or response.media_type != bundles.MEDIA_TYPE:
+                if kind is None or response.headers.get("content-type") != bundles.MEDIA_TYPE:
                     return await receive(response.size, self._download(key, response), source)
                 content = await self._unbundle(kind, key, response, source)
         return await receive(len(content), chunks_of(content), source)
@@ -119,49 +107,51 @@ class SharedCacheClient:
         """A failure is not counted, since it costs the build nothing, and its lookups tell the same."""
         try:
             async with asyncio.timeout(self._seconds):
-                response = await self._connections.request("GET", generations.PATH, self._headers(None))
+                response = await self._transport.request("GET", generations.PATH, self._headers(None))
                 answer = await _short_body(response)
             response.close()
             if response.status == 200:
                 return _GENERATIONS.validate_json(answer)
         except (OSError, ValueError) as error:
             raise Unavailable(str(error)) from None
-        raise Unavailable(_describe_status(response.status))
+        raise Unavailable(describe_status(response.status))
 
     async def lacks(self, key: str) -> bool:
         """Like `has`, but on behalf of an upload."""
-        status, _ = await self._background("HEAD", key, None, self.mark)
+        status, _ = await self._request_for_upload("HEAD", key, None, self.mark)
         return status == 404
 
     async def missing(self, keys: Sequence[str]) -> list[str]:
         """Like `lacks` for each of `keys`, in one request."""
-        _, answer = await self._background("POST", "missing", "\n".join(map(self._path, keys)).encode(), self.mark)
+        _, answer = await self._request_for_upload(
+            "POST", "missing", "\n".join(map(self._path, keys)).encode(), self.mark
+        )
         lacking = set(answer.decode("latin-1").split())
         return [key for key in keys if self._path(key) in lacking]
 
     async def put(self, key: str, entry: Entry, mark: str | None) -> None:
         """`mark` is from before the entry was read, so that the server can refuse one that a purge has removed."""
-        await self._background("PUT", key, entry, mark)
+        await self._request_for_upload("PUT", key, entry, mark)
 
     def close(self) -> None:
-        self._connections.close()
+        self._transport.close()
 
     @contextlib.asynccontextmanager
-    async def _lookup(self, method: str, key: str) -> AsyncIterator[tuple[Response, str | None]]:
+    async def _lookup(self, method: str, key: str) -> AsyncIterator[tuple[TransportResponse, str | None]]:
         async with self._reading:
             if not self.reads.admits():
                 self.lost_lookups += 1
                 raise Unavailable("it is being left alone after failures")
-            began = time.monotonic()
+            began = self._clock()
             try:
-                response, mark = await self._ask_past_purge(method, key)
+                response, mark = await self._ask_following_purges(method, key)
                 for _ in range(_MAX_ASKED_AGAIN):
                     if response.status != 202:
                         break
                     response.close()
                     if registry.result_kind(key):  # the check of a result with many files is no sign of trouble
                         began = float("inf")
-                    response, mark = await self._ask_past_purge(method, key)
+                    response, mark = await self._ask_following_purges(method, key)
                 with contextlib.closing(response):
                     yield response, mark
             except Unavailable as error:
@@ -170,63 +160,65 @@ class SharedCacheClient:
                 self.faults.note(error)
                 raise
             # A slow hit still beats a compile, but a slow miss is pure delay.
-            if response.status == 404 and time.monotonic() - began > self._seconds / 3:
+            if response.status == 404 and self._clock() - began > self._seconds / 3:
                 self.reads.failed()
                 self.faults.note(Unavailable("it answers slowly"))
             else:
                 self.reads.succeeded()
 
-    async def _ask_past_purge(self, method: str, key: str) -> tuple[Response, str | None]:
+    async def _ask_following_purges(self, method: str, key: str) -> tuple[TransportResponse, str | None]:
         mark = self.mark
         with contextlib.suppress(Outdated):
             return await self._ask(method, key, mark), mark
         mark = self.mark
         return await self._ask(method, key, mark), mark
 
-    async def _ask(self, method: str, key: str, mark: str | None) -> Response:
-        headers = self._headers(mark) + (f"Accept: {bundles.MEDIA_TYPE}\r\n" if registry.result_kind(key) else "")
-        headers += f"Prefer: {ASK_AGAIN}\r\n"
+    async def _ask(self, method: str, key: str, mark: str | None) -> TransportResponse:
+        headers = self._headers(mark)
+        if registry.result_kind(key):
+            headers["Accept"] = bundles.MEDIA_TYPE
+        headers["Prefer"] = ASK_AGAIN
         try:
             async with asyncio.timeout(self._seconds):
-                response = await self._connections.request(method, self._path(key), headers)
+                response = await self._transport.request(method, self._path(key), headers)
                 if response.status != 200:
                     await _short_body(response)
         except OSError as error:
-            raise Unavailable(_describe(error)) from None
+            raise Unavailable(describe_error(error)) from None
         if response.status not in (200, 202, 404):
             response.close()
             await self._raise_if_outdated(response.status)
-            raise Unavailable(_describe_status(response.status))
+            raise Unavailable(describe_status(response.status))
         return response
 
     async def _raise_if_outdated(self, status: int) -> None:
         if status == generations.OUTDATED_STATUS and self.on_outdated is not None:
             await self.on_outdated()
-            raise Outdated(_CAUSES[status])
+            raise Outdated(STATUS_CAUSES[status])
 
-    async def _download(self, key: str, response: Response) -> Chunks:
+    async def _download(self, key: str, response: TransportResponse) -> Chunks:
         expected_hash = registry.blob_sha256(key)
         digest = hashlib.sha256() if expected_hash else None
         chunks = response.chunks()
-        patience = self._seconds  # spent while waiting and earned by bytes, so a trickle runs out of it too
+        seconds_left = self._seconds  # spent while waiting and earned by bytes, so a trickle runs out of it too
         try:
             while True:
-                began = time.monotonic()
-                async with asyncio.timeout(patience):
+                began = self._clock()
+                async with asyncio.timeout(seconds_left):
                     chunk = await anext(chunks, None)
                 if chunk is None:
                     break
                 earned = len(chunk) / _SLOWEST_BYTES_PER_SECOND
-                patience = min(patience - (time.monotonic() - began) + earned, self._seconds)
+                seconds_left = min(seconds_left - (self._clock() - began) + earned, self._seconds)
                 if digest is not None:
                     digest.update(chunk)
                 yield chunk
         except OSError as error:
-            raise Unavailable(_describe(error)) from None
+            raise Unavailable(describe_error(error)) from None
         if digest is not None and digest.hexdigest() != expected_hash:
             raise Unavailable("a blob did not match its hash")
 
-    async def _unbundle(self, kind: ResultKind, key: str, response: Response, source: HitOrigin) -> bytes:
+    async def _unbundle(self, kind: ResultKind, key: str, response: TransportResponse, source: HitOrigin) -> bytes:
         packed = bytearray()
         async for chunk in self._download(key, response):
             packed += chunk
@@ -240,11 +232,13 @@ class SharedCacheClient:
         self._bundled_blobs.add({f"{source.mark} {name}": scope + blob for name, blob in blobs.items()})
         return result
 
-    async def _background(self, method: str, key: str, entry: Entry | None, mark: str | None) -> tuple[int, bytes]:
-        seconds = self._seconds * _UPLOAD_PATIENCE
+    async def _request_for_upload(
+        self, method: str, key: str, entry: Entry | None, mark: str | None
+    ) -> tuple[int, bytes]:
+        seconds = self._seconds * _UPLOAD_DEADLINE_FACTOR
         headers = self._headers(mark)
         if entry is not None:
-            headers += f"Content-Length: {len(entry) if isinstance(entry, bytes) else entry.size}\r\n"
+            headers["Content-Length"] = str(len(entry) if isinstance(entry, bytes) else entry.size)
 
         async def body() -> Chunks:
             if entry is not None:
@@ -254,13 +248,13 @@ class SharedCacheClient:
 
         try:
             async with asyncio.timeout(seconds) as deadline:
-                response = await self._connections.request(method, self._path(key), headers, body)
+                response = await self._transport.request(method, self._path(key), headers, body)
                 answer = await _short_body(response)
             response.close()
         except FileNotFoundError:
             raise Rejected("an entry was evicted before its upload") from None
         except OSError as error:
-            problem = Unavailable(_describe(error))
+            problem = Unavailable(describe_error(error))
         else:
             status = response.status
             if status < 300 or (method, status) == ("HEAD", 404):
@@ -268,7 +262,7 @@ class SharedCacheClient:
                 return status, answer
             await self._raise_if_outdated(status)
             kind = Rejected if status in _FINAL_STATUSES else Full if status == 507 else Unavailable
-            problem = kind(_describe_status(status))
+            problem = kind(describe_status(status))
         if isinstance(problem, Rejected | Full):
             self.writes.succeeded()
         else:
@@ -280,12 +274,14 @@ class SharedCacheClient:
         kind = registry.result_kind(key)
         return kind.path(key, self._salt) if kind else key
 
-    def _headers(self, mark: str | None) -> str:
-        authorization = f"Authorization: Bearer {self._token}\r\n" if self._token else ""
-        return authorization if mark is None else f"{authorization}{generations.MARK_HEADER}: {mark}\r\n"
+    def _headers(self, mark: str | None) -> dict[str, str]:
+        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        if mark is not None:
+            headers[generations.MARK_HEADER] = mark
+        return headers
 
 
-async def _short_body(response: Response) -> bytes:
+async def _short_body(response: TransportResponse) -> bytes:
     """Reads all of it, for the connection's sake, and keeps the start."""
     start = b""
     try:
@@ -296,17 +292,3 @@ async def _short_body(response: Response) -> bytes:
         response.close()
         raise
     return start
-
-
-def _describe(error: OSError) -> str:
-    if isinstance(error, TimeoutError):
-        return "it did not answer in time"
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({error.verify_message})"
-    if isinstance(error, ConnectionError) and error.errno:
-        return os.strerror(error.errno).lower()
-    return error.strerror or str(error)
-
-
-def _describe_status(status: int) -> str:
-    return f"{_CAUSES[status]} (status {status})" if status in _CAUSES else f"it answered with status {status}"

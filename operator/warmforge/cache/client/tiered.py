@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import errno
 import time
+from collections.abc import Callable
 
 from warmforge.cache.backend import SMALL_BYTES, Chunks, Entry, LargeEntry, chunks_of
+from warmforge.cache.client.errors import Unavailable
 from warmforge.cache.client.purges import PurgeFollower
-from warmforge.cache.client.remote import HitOrigin, SharedCacheClient, Unavailable
+from warmforge.cache.client.remote import HitOrigin, SharedCacheClient
 from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.client.unsent import UnsentUploads
 from warmforge.cache.client.uploads import UploadQueue
@@ -19,16 +21,17 @@ from warmforge.tasks import start_task
 
 _MAX_KEEPING = 16  # small entries on their way to the local store, after they were served
 _FULL_SECONDS = 5  # how long a local store is passed over after a write failed
-_SERVE_SECONDS = 5  # the server opens a spooled file only after `get` has returned
+_SERVE_SECONDS = 5  # the server opens a file file only after `get` has returned
 
 
 class TieredCache:
-    def __init__(self, spool: ScratchFiles) -> None:
+    def __init__(self, scratch: ScratchFiles, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
         self.local: LocalBackend | None = None
         self.remote: SharedCacheClient | None = None
         self.uploads: UploadQueue | None = None
         self.fetched = 0
-        self._spool = spool
+        self._scratch = scratch
         self._keeping: set[asyncio.Task[None]] = set()
         self._full_until = 0.0
         self._purges: PurgeFollower | None = None
@@ -44,14 +47,16 @@ class TieredCache:
         """Nothing is uploaded unless `uploading` is given and may write."""
         self.remote = remote
         if uploading is not None and uploading.write:
-            self.uploads = UploadQueue(remote, uploading, self._get_local, self._spool, note_unsent=self._note_unsent)
+            self.uploads = UploadQueue(
+                remote, uploading, self._get_local, self._scratch, note_unsent=self._note_unsent, clock=self._clock
+            )
             self._uploading = uploading
             self._has_uploads.set()
 
     def follow_purges(self, access: CacheAccess, *, as_one_scope: bool = False) -> None:
         """Call after `attach`."""
         assert self.remote is not None
-        self._purges = PurgeFollower(self.remote, access, as_one_scope=as_one_scope)
+        self._purges = PurgeFollower(self.remote, access, as_one_scope=as_one_scope, clock=self._clock)
 
     async def catch_up(self, access: CacheAccess, *, at_once: bool = False) -> None:
         """Comes before each use of `local`, which may hold what was purged, or what is another repository's."""
@@ -94,7 +99,7 @@ class TieredCache:
         try:
             stored = await self._put_local(access, key, size, chunks)
             if self.uploads is not None:
-                self.uploads.add(key, None if stored else await self._spool.write(chunks))
+                self.uploads.add(key, None if stored else await self._scratch.write(chunks))
         except OSError as error:
             if self.uploads is not None:
                 self.uploads.drop(error.strerror or str(error))
@@ -141,7 +146,7 @@ class TieredCache:
         self, access: CacheAccess, key: str, size: int, chunks: Chunks, copy_of: str | None = None
     ) -> bool:
         """False if the store has no room, and left `chunks` unread."""
-        if self.local is None or (self.remote is not None and time.monotonic() < self._full_until):
+        if self.local is None or (self.remote is not None and self._clock() < self._full_until):
             return False
         was_read = False
 
@@ -154,7 +159,7 @@ class TieredCache:
         try:
             await self.local.put(access, key, size, watched(), copy_of)
         except OSError:
-            self._full_until = time.monotonic() + _FULL_SECONDS
+            self._full_until = self._clock() + _FULL_SECONDS
             raise
         return was_read
 
@@ -169,11 +174,11 @@ class TieredCache:
             elif size is not None and await self.keep(access, key, size, chunks, source):
                 entry = await self._get_local(access, key)
             else:
-                entry = spooled = await self._spool.write(chunks)
+                entry = file = await self._scratch.write(chunks)
                 try:
-                    await self._keep_soon(access, key, spooled, source)
+                    await self._keep_soon(access, key, file, source)
                 finally:
-                    asyncio.get_running_loop().call_later(_SERVE_SECONDS, self._spool.remove, spooled)
+                    asyncio.get_running_loop().call_later(_SERVE_SECONDS, self._scratch.remove, file)
             if entry is not None:
                 self.fetched += 1
                 if self.uploads is not None:

@@ -5,7 +5,8 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 
-from warmforge.cache.client.remote import Full, Rejected, SharedCacheClient, Unavailable
+from warmforge.cache.client.errors import Full, Rejected, Unavailable
+from warmforge.cache.client.remote import SharedCacheClient
 from warmforge.cache.client.uploads import UploadQueue
 from warmforge.cache.store.local import LocalBackend
 from warmforge.cache.tools import registry
@@ -50,7 +51,7 @@ class UnsentUploads:
         while batch := await self._volume.unsent(self._access, start):
             start = batch[-1][0] + 1
             for first in range(0, len(batch), _KEYS_PER_REQUEST):
-                await self._turn()
+                await self._wait_for_idle_queue()
                 keys = [key for _, key in batch[first : first + _KEYS_PER_REQUEST] if self._is_for_this_job(key)]
                 missing = await self._remote.missing(keys) if keys else []
                 for key in set(keys).difference(missing):
@@ -62,7 +63,7 @@ class UnsentUploads:
     async def _send_each(self, keys: Iterator[str]) -> bool:
         is_done = True
         for key in keys:
-            await self._turn()
+            await self._wait_for_idle_queue()
             try:
                 await self._uploads.send_stored(key)
             except Rejected:
@@ -72,7 +73,7 @@ class UnsentUploads:
                 is_done = False
         return is_done
 
-    async def _turn(self) -> None:
+    async def _wait_for_idle_queue(self) -> None:
         """The job's own uploads go first."""
         while self._uploads.unfinished or not self._remote.writes.admits():  # noqa: ASYNC110 - the breaker has a clock
             await asyncio.sleep(_POLL_SECONDS)

@@ -12,9 +12,11 @@ from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from cachetools import FIFOCache
+
 from warmforge.cache.backend import SMALL_BYTES, Entry, LargeEntry
-from warmforge.cache.client.keys import RecentKeys
-from warmforge.cache.client.remote import Full, Outdated, Rejected, SharedCacheClient, Unavailable
+from warmforge.cache.client.errors import Full, Outdated, Rejected, Unavailable
+from warmforge.cache.client.remote import SharedCacheClient
 from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.tools import registry
 from warmforge.cache.tools.interface import ResultKind
@@ -44,28 +46,31 @@ class UploadQueue:
         remote: SharedCacheClient,
         access: CacheAccess,
         load: Load,
-        spool: ScratchFiles,
+        scratch: ScratchFiles,
         max_queued: int = MAX_QUEUED,
         note_unsent: NoteUnsent = lambda *_: None,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        self._clock = clock
         self.sent = 0
         self.dropped = 0
         self.drop_cause = ""
         self.gave_up = asyncio.Event()  # on an entry that is on the volume
         self._postponed: set[int] = set()  # the hashes of those keys
         self._note_unsent = note_unsent
-        self._spooled = 0
+        self._in_scratch = 0
         self._remote = remote
         self._own = access.model_copy(update={"read": (access.write,)})
         self._readable = access if access.write in access.read else self._own
         self._load = load
-        self._spool = spool
+        self._scratch = scratch
         self._max_queued = max_queued
         self._queued: OrderedDict[str, _ScratchEntry | None] = OrderedDict()  # None: it is on the volume
         self._offers: OrderedDict[str, None] = OrderedDict()
         self._wanted: deque[str] = deque()  # offers that the shared cache turned out to lack
         self._active: dict[str, asyncio.Event] = {}
-        self._shared = RecentKeys(MAX_QUEUED)
+        # Keys that the shared cache is known to have. Only their hashes, to save memory: a collision costs one upload.
+        self._shared: FIFOCache[int, None] = FIFOCache(MAX_QUEUED)
         self._workers: set[asyncio.Task[None]] = set()
         self._working = 0
         self._waiting = 0  # of those, for a lull or for the breaker
@@ -79,38 +84,38 @@ class UploadQueue:
     @property
     def left_on_volume(self) -> int:
         """For a later job, if this one ended now."""
-        return self.unfinished - self._spooled + len(self._postponed)
+        return self.unfinished - self._in_scratch + len(self._postponed)
 
     @property
     def lost(self) -> int:
         """If the job ended now."""
-        return self.dropped + self._spooled
+        return self.dropped + self._in_scratch
 
     def add(self, key: str, file: LargeEntry | None = None) -> None:
         """Takes over `file`. Without one, the entry is on the volume."""
-        spooled = None if file is None else _ScratchEntry(file, self._remote.mark)
-        if spooled is None:
+        scratch_entry = None if file is None else _ScratchEntry(file, self._remote.mark)
+        if scratch_entry is None:
             self._note_unsent(self._own, key, True)
         else:
-            self._spooled += 1
+            self._in_scratch += 1
         self._postponed.discard(hash(key))
         if key not in self._queued and len(self._queued) >= self._max_queued:
-            self._release(spooled)
-            self._give_up(key, spooled, "too many were waiting")
+            self._release(scratch_entry)
+            self._give_up(key, scratch_entry, "too many were waiting")
             return
         self._release(self._queued.get(key))
-        self._queued[key] = spooled
+        self._queued[key] = scratch_entry
         self._start_worker()
 
     def offer(self, key: str) -> None:
-        self._last_offer = time.monotonic()
+        self._last_offer = self._clock()
         if len(self._offers) < self._max_queued and not self._is_shared(key):
             self._offers[key] = None
             if not self._waiting:  # one is enough to wait for a lull
                 self._start_worker()
 
     def note_shared(self, key: str, mark: str | None) -> None:
-        self._shared.add(f"{mark} {key}")
+        self._shared[hash((mark, key))] = None
 
     def note_settled(self, key: str) -> None:
         """The shared cache has the volume's entry, or will never take it."""
@@ -131,11 +136,11 @@ class UploadQueue:
 
     async def flush(self, seconds: float, offer_seconds: float) -> None:
         """Waits for the queues to empty, but not for a cache that is down."""
-        self._remote.writes.give_last_chance()
+        self._remote.writes.close_until_next_failure()
         self._flushing = True
-        began = time.monotonic()
+        began = self._clock()
         while self._working and not self._remote.writes.is_open:
-            if time.monotonic() - began >= (seconds if self.unfinished else offer_seconds):
+            if self._clock() - began >= (seconds if self.unfinished else offer_seconds):
                 break
             await asyncio.wait(self._workers, timeout=_POLL_SECONDS)
         self._flushing = False
@@ -145,10 +150,10 @@ class UploadQueue:
             worker.cancel()
 
     def _is_shared(self, key: str) -> bool:
-        return f"{self._remote.mark} {key}" in self._shared
+        return hash((self._remote.mark, key)) in self._shared
 
-    def _give_up(self, key: str, spooled: _ScratchEntry | None, cause: str) -> None:
-        if spooled is None:
+    def _give_up(self, key: str, scratch_entry: _ScratchEntry | None, cause: str) -> None:
+        if scratch_entry is None:
             self._postponed.add(hash(key))
             self.drop_cause = cause
             self.gave_up.set()
@@ -175,7 +180,7 @@ class UploadQueue:
                 elif self._queued:
                     await self._upload(*self._queued.popitem(last=False))
                 elif self._wanted:
-                    await self._supply(self._wanted.popleft())
+                    await self._send_offered(self._wanted.popleft())
                 else:
                     await self._offer_some()
         finally:
@@ -183,9 +188,9 @@ class UploadQueue:
 
     def _may_offer(self) -> bool:
         crowded = len(self._offers) > self._max_queued // 2
-        return self._flushing or crowded or time.monotonic() - self._last_offer > _QUIET_SECONDS
+        return self._flushing or crowded or self._clock() - self._last_offer > _QUIET_SECONDS
 
-    async def _upload(self, key: str, spooled: _ScratchEntry | None) -> None:
+    async def _upload(self, key: str, scratch_entry: _ScratchEntry | None) -> None:
         earlier = dict(self._active)
         done = self._active[key] = asyncio.Event()
         is_settled = False
@@ -193,29 +198,29 @@ class UploadQueue:
             # Whatever was queued earlier is under way by now, so these waits cannot form a cycle.
             if key in earlier:
                 await earlier[key].wait()
-            await self._retrying(key, spooled, earlier)
+            await self._retrying(key, scratch_entry, earlier)
             self.sent += 1
             is_settled = True
         except Rejected as error:
             self.drop(str(error))
             is_settled = True
         except Exception as error:
-            self._give_up(key, spooled, str(error) or type(error).__name__)
+            self._give_up(key, scratch_entry, str(error) or type(error).__name__)
         finally:
-            self._release(spooled)
+            self._release(scratch_entry)
             done.set()
             if self._active.get(key) is done:
                 del self._active[key]
         if is_settled:
             self.note_settled(key)
 
-    async def _retrying(self, key: str, spooled: _ScratchEntry | None, earlier: dict[str, asyncio.Event]) -> None:
+    async def _retrying(self, key: str, scratch_entry: _ScratchEntry | None, earlier: dict[str, asyncio.Event]) -> None:
         for attempt in range(_ATTEMPTS):
             try:
-                return await self._send(key, spooled, earlier)
+                return await self._send(key, scratch_entry, earlier)
             except Unavailable as error:
                 # What is on the volume can wait for room, and can be read again after a purge.
-                if isinstance(error, Rejected | (Outdated if spooled else Full)) or attempt == _ATTEMPTS - 1:
+                if isinstance(error, Rejected | (Outdated if scratch_entry else Full)) or attempt == _ATTEMPTS - 1:
                     raise
             await asyncio.sleep(_RETRY_SECONDS * 4**attempt)
             while not self._remote.writes.admits():  # noqa: ASYNC110 - the breaker goes by the clock
@@ -235,13 +240,13 @@ class UploadQueue:
                 self._wanted.append(key)
                 self._start_worker()
 
-    async def _supply(self, key: str) -> None:
+    async def _send_offered(self, key: str) -> None:
         with contextlib.suppress(Exception):
             await self.send_stored(key)
 
-    async def _send(self, key: str, spooled: _ScratchEntry | None, earlier: dict[str, asyncio.Event]) -> None:
-        mark = spooled.mark if spooled else self._remote.mark
-        entry = spooled.file if spooled else await self._load(self._own, key)
+    async def _send(self, key: str, scratch_entry: _ScratchEntry | None, earlier: dict[str, asyncio.Event]) -> None:
+        mark = scratch_entry.mark if scratch_entry else self._remote.mark
+        entry = scratch_entry.file if scratch_entry else await self._load(self._own, key)
         if entry is None:
             raise Rejected("an entry was evicted or purged before its upload")
         if (kind := registry.result_kind(key)) and not await self._send_blobs(kind, entry, earlier, mark):
@@ -278,7 +283,7 @@ class UploadQueue:
 
         return await kind.visit_blobs(result, ensure, load_listing)
 
-    def _release(self, spooled: _ScratchEntry | None) -> None:
-        if spooled is not None:
-            self._spool.remove(spooled.file)
-            self._spooled -= 1
+    def _release(self, scratch_entry: _ScratchEntry | None) -> None:
+        if scratch_entry is not None:
+            self._scratch.remove(scratch_entry.file)
+            self._in_scratch -= 1

@@ -6,7 +6,6 @@ write there, a file is offered only while a trusted list has the same bytes unde
 """
 
 import asyncio
-import time
 from collections import defaultdict
 
 from warmforge.cache.backend import Backend, chunks_of, read_start
@@ -44,9 +43,9 @@ async def public_files(backend: Backend, access: CacheAccess, key: str) -> Manif
     return await _confirmed(backend, access, scope, key, fetched)
 
 
-async def share(backend: Backend, access: CacheAccess, key: str, additions: Manifest) -> None:
+async def share(backend: Backend, access: CacheAccess, key: str, additions: Manifest, now: int) -> None:
     """Adds a fork's downloads to the list of all forks. The caller allows one at a time for a folder."""
-    forks, now = _as_forks(access), int(time.time())
+    forks = _as_forks(access)
     fetched = await read_manifest(backend, forks, FORKS, _key_for(key, FORKS))
     confirmed: Manifest = {}
     for scope in access.read:

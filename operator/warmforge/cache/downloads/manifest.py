@@ -63,9 +63,9 @@ class Allowance:
         return True
 
 
-def manifest_key(directory: str, scope: str) -> str:
+def manifest_key(folder: str, scope: str) -> str:
     """It names the scope, because a job needs the manifest of every scope that it reads, and not just the first."""
-    return f"{MANIFEST_PREFIX}{hashlib.sha256(directory.encode()).hexdigest()}/{scope}"
+    return f"{MANIFEST_PREFIX}{hashlib.sha256(folder.encode()).hexdigest()}/{scope}"
 
 
 def piece_key(digest: bytes) -> str:

@@ -5,17 +5,16 @@ So jobs that end together keep each other's files, and a write-only build adds i
 
 import asyncio
 import contextlib
-import time
 
 from warmforge.cache.backend import Backend, Entry, chunks_of, read_start
 from warmforge.cache.downloads.manifest import MAX_TEXT_BYTES, BadManifest, Manifest, decode, encode, merge, pruned
 from warmforge.protocol.scopes import CacheAccess
 
 
-async def add_to_manifest(backend: Backend, access: CacheAccess, key: str, additions: bytes) -> None:
+async def add_to_manifest(backend: Backend, access: CacheAccess, key: str, additions: bytes, now: float) -> None:
     """The caller allows one at a time for a key. Raises BadManifest if `additions` is one."""
     stored = await backend.get(access.model_copy(update={"read": (access.write,)}), key)
-    content = await asyncio.to_thread(_merged, stored, additions)
+    content = await asyncio.to_thread(_merged, stored, additions, now)
     await backend.put(access, key, len(content), chunks_of(content))
 
 
@@ -30,7 +29,7 @@ def _decoded(stored: Entry | None) -> Manifest:
     return {}
 
 
-def _merged(stored: Entry | None, additions: bytes) -> bytes:
+def _merged(stored: Entry | None, additions: bytes, now: float) -> bytes:
     manifest = _decoded(stored)
     merge(manifest, decode(additions))
-    return encode(pruned(manifest, time.time()))
+    return encode(pruned(manifest, now))

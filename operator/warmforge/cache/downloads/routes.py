@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import time
+from collections.abc import Callable
 
 from warmforge.cache.backend import Backend, Entry
 from warmforge.cache.downloads import forks, manifest
@@ -19,7 +21,8 @@ _KEY = re.compile(
 
 
 class DownloadRoutes:
-    def __init__(self, backend: Backend, faults: FaultLog) -> None:
+    def __init__(self, backend: Backend, faults: FaultLog, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
         self._backend = backend
         self._faults = faults
         self._merging = asyncio.Lock()  # one for all keys, which also bounds the memory that merges take
@@ -69,7 +72,8 @@ class DownloadRoutes:
         else:
             additions = await body.read()
             async with self._merging:
-                await add_to_manifest(self._backend, access, key, additions)
+                await add_to_manifest(self._backend, access, key, additions, self._clock())
                 if access.shares_downloads:
-                    await forks.share(self._backend, access, key, await asyncio.to_thread(manifest.decode, additions))
+                    files = await asyncio.to_thread(manifest.decode, additions)
+                    await forks.share(self._backend, access, key, files, int(self._clock()))
         return 201

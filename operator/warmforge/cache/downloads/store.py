@@ -8,10 +8,12 @@ import asyncio
 import contextlib
 import hashlib
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
 from warmforge.cache.backend import Chunks, chunks_of, read_start
-from warmforge.cache.client.remote import HitOrigin, Unavailable
+from warmforge.cache.client.errors import Unavailable
+from warmforge.cache.client.remote import HitOrigin
 from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.downloads import forks, manifest
 from warmforge.cache.downloads.manifest import BadManifest, Manifest, manifest_key, piece_key
@@ -24,7 +26,8 @@ _CHEAP_TO_HASH = 64 << 10
 
 
 class DownloadStore:
-    def __init__(self, tiers: TieredCache, access: CacheAccess) -> None:
+    def __init__(self, tiers: TieredCache, access: CacheAccess, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
         self.access = access
         self._for_pieces = forks.for_pieces(access)
         self.problem: str | None = None
@@ -40,9 +43,9 @@ class DownloadStore:
         """A tier gets no more writes after one has failed."""
         return self._writes_volume or self._writes_shared
 
-    async def manifests(self, directory: str, scope: str) -> tuple[Manifest, Manifest]:
+    async def manifests(self, folder: str, scope: str) -> tuple[Manifest, Manifest]:
         """That of the volume, and that of the shared cache."""
-        key = manifest_key(directory, scope)
+        key = manifest_key(folder, scope)
         local = await self._volumes_manifest(key, scope)
         shared = await self._read_shared(key, manifest.MAX_TEXT_BYTES)
         return local, await self._decode(shared[0] if shared else None)
@@ -91,15 +94,16 @@ class DownloadStore:
     def has_shared_cache(self) -> bool:
         return self._remote is not None
 
-    async def add_files(self, directory: str, files: Manifest, shared: Manifest) -> bool:
+    async def add_files(self, folder: str, files: Manifest, shared: Manifest) -> bool:
         """`shared` are those whose pieces the shared cache has. True if either tier took its list."""
-        key, added = manifest_key(directory, str(self.access.write)), False
+        key, added = manifest_key(folder, str(self.access.write)), False
         if self._volume is not None and files and self._mark == self._tiers.mark:
             with self._noting_faults():
-                await add_to_manifest(self._volume, self.access, key, await asyncio.to_thread(manifest.encode, files))
+                additions = await asyncio.to_thread(manifest.encode, files)
+                await add_to_manifest(self._volume, self.access, key, additions, self._clock())
                 added = True
                 if self.access.shares_downloads:
-                    await forks.share(self._volume, self.access, key, files)
+                    await forks.share(self._volume, self.access, key, files, int(self._clock()))
         if self._remote is not None and shared:
             with self._uploading():
                 await self._remote.put(key, await asyncio.to_thread(manifest.encode, shared), self._mark)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from warmforge.cache.http.rsgi import CONNECTION_ERRORS, Request
 
@@ -25,14 +25,21 @@ def content_length(request: Request) -> int | None:
 
 
 class Body:
-    def __init__(self, chunks: AsyncIterator[bytes], size: int, sha256: str | None = None) -> None:
+    def __init__(
+        self,
+        chunks: AsyncIterator[bytes],
+        size: int,
+        sha256: str | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._clock = clock
         self._peeked = b""
         self._chunks = chunks
         self._missing = size
         self._expected_hash = sha256
         self._hash = hashlib.sha256()
         self._ended = False
-        self._patience = STALL_SECONDS  # spent while waiting and earned by bytes, so a trickle runs out of it too
+        self._seconds_left = STALL_SECONDS  # spent while waiting and earned by bytes, so a trickle runs out of it too
 
     def __aiter__(self) -> "Body":
         return self
@@ -52,11 +59,11 @@ class Body:
         if not self._ended:
             # Granian ends the stream of an aborted upload normally, so only the length tells.
             with contextlib.suppress(StopAsyncIteration, TimeoutError, *CONNECTION_ERRORS):
-                began = time.monotonic()
-                async with asyncio.timeout(self._patience):
+                began = self._clock()
+                async with asyncio.timeout(self._seconds_left):
                     chunk = await anext(self._chunks)
-                earned = len(chunk) / _SLOWEST_BYTES_PER_SECOND - (time.monotonic() - began)
-                self._patience = min(self._patience + earned, STALL_SECONDS)
+                earned = len(chunk) / _SLOWEST_BYTES_PER_SECOND - (self._clock() - began)
+                self._seconds_left = min(self._seconds_left + earned, STALL_SECONDS)
                 return self._take(chunk)
             self._ended = True
         if self._missing:

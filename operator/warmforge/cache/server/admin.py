@@ -4,20 +4,16 @@ import asyncio
 import sqlite3
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import BaseModel
 
 from warmforge.cache.counts import HitCounts
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.server.bucket import BUCKET_ERRORS, CacheBucket
-from warmforge.cache.server.problems import CacheProblem
 from warmforge.cache.server.replica import Replica
 from warmforge.cache.server.writes import DROPPED
-from warmforge.cache.store.directory import StoreUnavailable
 from warmforge.cache.store.disk import DiskStore
-from warmforge.cache.store.durable import write_durably
-from warmforge.cache.store.limits import StoreLimits
+from warmforge.errors import UserError
 from warmforge.protocol.messages import ToolCounts
 from warmforge.protocol.scopes import Scope
 
@@ -73,9 +69,7 @@ class CacheAdmin:
         try:
             usage = await asyncio.to_thread(self.store.scopes)
         except sqlite3.Error as error:
-            raise CacheProblem(
-                f"Cannot read the index ({error}). A damaged one is emptied at the next start."
-            ) from None
+            raise UserError(f"Cannot read the index ({error}). A damaged one is emptied at the next start.") from None
         return CacheStats(
             entries=sum(row.files for row in usage),
             bytes=sum(row.bytes for row in usage),
@@ -97,9 +91,7 @@ class CacheAdmin:
         try:
             on_disk = await asyncio.to_thread(self.store.purge, target.repository, target.scope)
         except (OSError, sqlite3.Error) as error:
-            raise CacheProblem(
-                f"The purge stopped early ({error}). If the disk is full, make room and retry."
-            ) from None
+            raise UserError(f"The purge stopped early ({error}). If the disk is full, make room and retry.") from None
         removed = in_bucket or on_disk
         return PurgeResult(entries=removed.files, bytes=removed.bytes, bucket=self.bucket.url if self.bucket else None)
 
@@ -116,28 +108,3 @@ class CacheAdmin:
             dropped_writes=(self.writes or {}).get(DROPPED, 0),
             unsent_writes=self.replica.unsent if self.replica else 0,
         )
-
-
-def open_store(directory: Path, limits: StoreLimits) -> DiskStore:
-    try:
-        return DiskStore(directory, limits)
-    except StoreUnavailable as error:
-        raise CacheProblem(f"The folder {directory} {error}. Fix that and retry, or choose another --dir.") from None
-
-
-def remember_bucket(directory: Path, url: str | None) -> None:
-    """So that a purge with no server running cannot overlook the bucket."""
-    try:
-        if url is None:
-            (directory / "bucket").unlink(missing_ok=True)
-        elif url != remembered_bucket(directory):
-            write_durably(directory / "bucket", url.encode())
-    except OSError as error:
-        raise CacheProblem(f"Cannot write in {directory}: {error.strerror}. Choose another --dir.") from None
-
-
-def remembered_bucket(directory: Path) -> str | None:
-    try:
-        return (directory / "bucket").read_text().strip()
-    except FileNotFoundError:
-        return None

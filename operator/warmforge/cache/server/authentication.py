@@ -5,6 +5,8 @@ from base64 import b64decode
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from cachetools import FIFOCache
+
 from warmforge.protocol import grants
 from warmforge.protocol.scopes import TRUSTED, CacheAccess
 
@@ -31,7 +33,7 @@ class Authenticator:
         self._key = key
         self._public = {name: CacheAccess(repository=name, read=(TRUSTED,), write=None) for name in public}
         self._clock = clock
-        self._verified: dict[str, grants.Claims] = {}
+        self._verified: FIFOCache[str, grants.Claims] = FIFOCache(_MAX_REMEMBERED)
 
     def admit(self, repository: str, authorization: str | None) -> CacheAccess | Denial:
         if self._key is None:
@@ -60,8 +62,6 @@ class Authenticator:
         except ValueError:
             return None
         if claims is not None:
-            if len(self._verified) >= _MAX_REMEMBERED:
-                del self._verified[next(iter(self._verified))]
             self._verified[authorization] = claims
         return claims
 

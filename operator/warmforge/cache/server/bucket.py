@@ -10,7 +10,7 @@ import os
 import re
 import secrets
 import sys
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,8 +18,10 @@ import xxhash
 from obstore.exceptions import BaseError
 from obstore.store import GCSStore, S3Store
 
-from warmforge.cache.server.problems import CacheProblem
+from warmforge.cache.generations import ALL_SCOPES
+from warmforge.cache.server.bucket_generations import OWNERS, BucketGenerations, PurgeMarker
 from warmforge.cache.store.limits import StorageUsage
+from warmforge.errors import UserError
 from warmforge.protocol.scopes import filled_by_trusted_jobs
 
 if TYPE_CHECKING:
@@ -29,9 +31,6 @@ BUCKET_ERRORS = (BaseError, OSError, ValueError)
 
 _URL = re.compile(r"(s3|gs)://([a-z0-9][a-z0-9._-]{1,221})((?:/[\w-][\w.=-]*)*)/?", re.ASCII)
 _PURGES = "v1/purges"
-_ALL_SCOPES = "all"
-_OWNERS = "owner"  # in place of a scope: the repositories that have had the name, in their order
-_OWNER = re.compile(r"[0-9]{8}-([0-9]{1,20})")
 _CHECKSUM_BYTES = 8
 _CHUNK_BYTES = 256 << 10
 _PART_BYTES = 8 << 20
@@ -39,12 +38,6 @@ _PART_BYTES = 8 << 20
 
 class DamagedObject(ValueError):
     pass
-
-
-class PurgeMarker(NamedTuple):
-    repository: str
-    scope: str | None
-    name: str
 
 
 class ObjectStream(NamedTuple):
@@ -57,43 +50,6 @@ class ListedObject(NamedTuple):
     scope: str
     size: int
     written: float
-
-
-class BucketGenerations:
-    def __init__(self, purges: Iterable[PurgeMarker]) -> None:
-        markers = list(purges)
-        self._owners: dict[str, list[str]] = {}
-        for purge in sorted(p for p in markers if p.scope == _OWNERS and _OWNER.fullmatch(p.name)):
-            self._owners.setdefault(purge.repository, []).append(purge.name)
-        # Each owner after the first is a purge too, so no replica can see the one without the other.
-        handovers = [
-            PurgeMarker(repository, None, name) for repository, names in self._owners.items() for name in names[1:]
-        ]
-        self.purges = frozenset([*(purge for purge in markers if purge.scope != _OWNERS), *handovers])
-        self._names: dict[tuple[str, str | None], list[str]] = {}
-        for purge in self.purges:
-            self._names.setdefault((purge.repository, purge.scope), []).append(purge.name)
-
-    def of(self, repository: str, scope: str) -> str:
-        names = self._names.get((repository, None), []) + self._names.get((repository, scope), [])
-        return _generation(names) if names else "0"
-
-    def each(self, repository: str, scopes: Iterable[str]) -> dict[str, str]:
-        """For clients: by those of `scopes` that have been purged themselves. One of them may be "all"."""
-        found = ((scope, self._names.get((repository, None if scope == _ALL_SCOPES else scope))) for scope in scopes)
-        return {scope: _generation(names) for scope, names in found if names}
-
-    def owner(self, repository: str) -> int | None:
-        """GitHub's id of the repository whose entries are stored under this name."""
-        names = self._owners.get(repository)
-        return int(names[-1].partition("-")[2]) if names else None
-
-    def owner_count(self, repository: str) -> int:
-        return len(self._owners.get(repository, ()))
-
-
-def _generation(names: list[str]) -> str:
-    return hashlib.sha256(" ".join(sorted(names)).encode()).hexdigest()[:16]
 
 
 def entry_path(repository: str, scope: str, generation: str, key: str) -> str:
@@ -114,7 +70,7 @@ class CacheBucket:
     def __init__(self, url: str) -> None:
         parts = _URL.fullmatch(url)
         if parts is None:
-            raise CacheProblem(f"{url!r} is not a bucket. Write s3://NAME/PREFIX or gs://NAME/PREFIX.")
+            raise UserError(f"{url!r} is not a bucket. Write s3://NAME/PREFIX or gs://NAME/PREFIX.")
         self.url = url
         scheme, name, prefix = parts.groups()
         endpoints = (os.environ.get(f"AWS_{name}", "") for name in ("ENDPOINT", "ENDPOINT_URL", "ENDPOINT_URL_S3"))
@@ -131,9 +87,9 @@ class CacheBucket:
         except BUCKET_ERRORS as error:
             raise self.problem(error) from None
 
-    def problem(self, error: Exception) -> CacheProblem:
+    def problem(self, error: Exception) -> UserError:
         cause = str(error).partition("\n\nDebug source")[0].strip() or "no answer"
-        return CacheProblem(
+        return UserError(
             f"Cannot use the bucket {self.url}: {cause}\nCheck that it exists, and the region, endpoint and credentials"
             " in the environment. They must allow listing, reading, writing and deleting its objects."
         )
@@ -179,14 +135,14 @@ class CacheBucket:
         for marker in await self._store.list(_PURGES).collect_async():
             match marker["path"].split("/")[2:]:
                 case [owner, name, scope, marker_name]:
-                    purges.append(PurgeMarker(f"{owner}/{name}", None if scope == _ALL_SCOPES else scope, marker_name))
+                    purges.append(PurgeMarker(f"{owner}/{name}", None if scope == ALL_SCOPES else scope, marker_name))
         return BucketGenerations(purges)
 
     async def mark_purged(self, repository: str, scope: str | None) -> None:
-        await self._store.put_async(f"{_PURGES}/{repository}/{scope or _ALL_SCOPES}/{secrets.token_hex(8)}", b"purged")
+        await self._store.put_async(f"{_PURGES}/{repository}/{scope or ALL_SCOPES}/{secrets.token_hex(8)}", b"purged")
 
     async def mark_owner(self, repository: str, position: int, repository_id: int) -> None:
-        await self._store.put_async(f"{_PURGES}/{repository}/{_OWNERS}/{position:08}-{repository_id}", b"owner")
+        await self._store.put_async(f"{_PURGES}/{repository}/{OWNERS}/{position:08}-{repository_id}", b"owner")
 
     async def delete_purged(self, repository: str, scope: str | None) -> StorageUsage:
         """Deletes the entries of earlier generations."""

@@ -24,26 +24,26 @@ _READ_BYTES = 1 << 20
 class PendingUpload(NamedTuple):
     repository: str
     load: Callable[[], Awaitable[Entry | None]]
-    is_constant: bool  # its name is its hash
+    is_immutable: bool  # its name is its hash
 
 
 class BucketUploads:
-    def __init__(self, bucket: CacheBucket, trimmer: UntrustedQuota, faults: FaultLog, outcomes: Counter[str]) -> None:
+    def __init__(self, bucket: CacheBucket, quota: UntrustedQuota, faults: FaultLog, outcomes: Counter[str]) -> None:
         self.unsent: dict[str, PendingUpload] = {}  # by path, those under way included
         self._bucket = bucket
-        self._trimmer = trimmer
+        self._quota = quota
         self._faults = faults
         self._outcomes = outcomes
         self._sending: dict[str, asyncio.Task[bool]] = {}
         self._slots = FairShares(_MAX_SENDING)
         self._large = FairShares(_MAX_LARGE)
 
-    def add(self, path: str, parcel: PendingUpload) -> bool:
+    def add(self, path: str, pending: PendingUpload) -> bool:
         """False if too many are waiting."""
         if path not in self.unsent and len(self.unsent) >= _MAX_UNSENT:
             return False
-        if not (path in self._sending and parcel.is_constant):
-            self.unsent[path] = parcel
+        if not (path in self._sending and pending.is_immutable):
+            self.unsent[path] = pending
         return True
 
     async def send(self, path: str) -> bool:
@@ -81,28 +81,28 @@ class BucketUploads:
         if self._sending:
             await asyncio.wait(self._sending.values())
 
-    async def _upload(self, path: str, parcel: PendingUpload) -> bool:
+    async def _upload(self, path: str, pending: PendingUpload) -> bool:
         try:
-            entry = await parcel.load()
+            entry = await pending.load()
             if entry is None:
                 self._outcomes[DROPPED] += 1
                 self._faults.note(OSError("an entry left this replica before the bucket had it"))
             else:
-                await self._put(path, parcel.repository, entry)
+                await self._put(path, pending.repository, entry)
         except (*BUCKET_ERRORS, sqlite3.Error) as error:
             self._faults.note(error)
             return False
-        if self.unsent.get(path) is parcel:
+        if self.unsent.get(path) is pending:
             del self.unsent[path]
         return entry is not None
 
     async def _put(self, path: str, repository: str, entry: Entry) -> None:
         if isinstance(entry, bytes):
-            async with self._trimmer.room_for(repository, path, len(entry)):
+            async with self._quota.room_for(repository, path, len(entry)):
                 await self._bucket.put(path, entry)
             return
         with await asyncio.to_thread(_open, entry.path) as file:  # now, since eviction may unlink it
-            async with self._large.hold(), self._trimmer.room_for(repository, path, entry.size):
+            async with self._large.hold(), self._quota.room_for(repository, path, entry.size):
                 if entry.size <= 4 * _READ_BYTES:  # one request, where a stream takes three
                     await self._bucket.put(path, b"".join([chunk async for chunk in _read(file, entry.size)]))
                 else:

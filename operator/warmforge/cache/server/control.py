@@ -14,10 +14,11 @@ from pathlib import Path
 import structlog
 from pydantic import BaseModel
 
-from warmforge.cache.server.admin import CacheAdmin, CacheStats, PurgeResult, PurgeTarget, open_store, remembered_bucket
+from warmforge.cache.server.admin import CacheAdmin, CacheStats, PurgeResult, PurgeTarget
 from warmforge.cache.server.bucket import CacheBucket
-from warmforge.cache.server.problems import CacheProblem
+from warmforge.cache.server.folder import open_store, remembered_bucket
 from warmforge.cache.store.limits import StoreLimits
+from warmforge.errors import UserError
 from warmforge.tasks import serve_unix
 
 _SOCKET = "control.sock"
@@ -39,14 +40,14 @@ class _Answer(BaseModel):
 def stats(directory: Path) -> CacheStats:
     answer = _ask(directory, _Request())
     if answer.stats is None:
-        raise CacheProblem(answer.problem)
+        raise UserError(answer.problem)
     return answer.stats
 
 
 def purge(directory: Path, target: PurgeTarget) -> PurgeResult:
     answer = _ask(directory, _Request(purge=target))
     if answer.purged is None:
-        raise CacheProblem(answer.problem)
+        raise UserError(answer.problem)
     return answer.purged
 
 
@@ -78,17 +79,17 @@ async def _answer(admin: CacheAdmin, request: _Request) -> _Answer:
         if request.purge is None:
             return _Answer(stats=await admin.stats())
         return _Answer(purged=await admin.purge(request.purge))
-    except CacheProblem as problem:
+    except UserError as problem:
         return _Answer(problem=str(problem))
 
 
 def _ask(directory: Path, request: _Request) -> _Answer:
     try:
         if not (directory / "format").exists():
-            raise CacheProblem(f"There is no cache in {directory}. Give the --dir that `warmforge cache serve` has.")
+            raise UserError(f"There is no cache in {directory}. Give the --dir that `warmforge cache serve` has.")
         return _ask_server(directory, request) or _do_alone(directory, request)
     except OSError as error:
-        raise CacheProblem(f"Cannot use {directory}: {error.strerror}. Run this as the server's user.") from None
+        raise UserError(f"Cannot use {directory}: {error.strerror}. Run this as the server's user.") from None
 
 
 def _ask_server(directory: Path, request: _Request) -> _Answer | None:
@@ -102,7 +103,7 @@ def _ask_server(directory: Path, request: _Request) -> _Answer | None:
             with connection.makefile("rb") as lines:
                 return _Answer.model_validate_json(lines.readline())
         except (ConnectionError, ValueError):
-            raise CacheProblem("The server stopped before it answered. Run the command again.") from None
+            raise UserError("The server stopped before it answered. Run the command again.") from None
 
 
 def _do_alone(directory: Path, request: _Request) -> _Answer:

@@ -6,7 +6,7 @@ import secrets
 import tempfile
 from pathlib import Path
 
-from warmforge.cache.server.problems import CacheProblem
+from warmforge.errors import UserError
 
 _MIN_BYTES = 32
 
@@ -21,9 +21,9 @@ def load_key(directory: Path, key_file: Path | None) -> bytes:
             key = file.read(4096).strip()
     except OSError as error:
         fix = "Check --key-file." if key_file else "Choose a --dir that this user can write."
-        raise CacheProblem(f"Cannot use the key {path}: {error.strerror}. {fix}") from None
+        raise UserError(f"Cannot use the key {path}: {error.strerror}. {fix}") from None
     if len(key) < _MIN_BYTES:
-        raise CacheProblem(f"The key {path} is under {_MIN_BYTES} characters. Make one with `openssl rand -hex 32`.")
+        raise UserError(f"The key {path} is under {_MIN_BYTES} characters. Make one with `openssl rand -hex 32`.")
     return key
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 from typing import Protocol
 
 from warmforge.cache.generations import Generations, followed_scopes
@@ -36,7 +37,8 @@ class VolumePurges:
 
 
 class BucketPurges:
-    def __init__(self, replica: Replica, bucket: CacheBucket) -> None:
+    def __init__(self, replica: Replica, bucket: CacheBucket, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
         self._replica = replica
         self._bucket = bucket
         self._claims: dict[str, tuple[asyncio.Task[None], float]] = {}  # the latest for each name, and its start
@@ -47,9 +49,9 @@ class BucketPurges:
         if claimant is None or owner == claimant:
             return True
         task, began = self._claims.get(name, (None, 0.0))
-        if task is None or (task.done() and time.monotonic() - began >= _CLAIM_PAUSE_SECONDS):
+        if task is None or (task.done() and self._clock() - began >= _CLAIM_PAUSE_SECONDS):
             task = start_task(self._record_owner(name, claimant))
-            self._claims[name] = task, time.monotonic()
+            self._claims[name] = task, self._clock()
         if owner is not None or self._replica.is_reachable:  # another replica may just have recorded an owner
             await asyncio.wait([task])
         return self._replica.generations.owner(name) in (None, claimant)

@@ -5,15 +5,18 @@ import contextlib
 import functools
 import sqlite3
 import time
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import NamedTuple
+
+from cachetools import TTLCache
 
 from warmforge.cache.backend import SMALL_BYTES, Entry, NotStored, chunks_of
 from warmforge.cache.downloads.manifest import MANIFEST_PREFIX, PIECE_PREFIX
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.http.shares import CALLER, FairShares
-from warmforge.cache.server.bucket import BUCKET_ERRORS, BucketGenerations, CacheBucket, entry_path
+from warmforge.cache.server.bucket import BUCKET_ERRORS, CacheBucket, entry_path
+from warmforge.cache.server.bucket_generations import BucketGenerations
 from warmforge.cache.server.bucket_uploads import BucketUploads, PendingUpload
 from warmforge.cache.server.untrusted_quota import UntrustedQuota
 from warmforge.cache.server.writes import Delayed
@@ -27,14 +30,14 @@ POLL_SECONDS = 2
 STALE_SECONDS = 60  # a replica that could have missed a purge for this long serves nothing
 _ANSWER_SECONDS = 5
 _START_SECONDS = 20
-_WRITE_SECONDS = 20  # waiting slows a fast writer down, and waiting longer could outlast its patience
+_WRITE_SECONDS = 20  # waiting slows a fast writer down, and waiting longer could outlast its seconds
 _CHECKS_AT_ONCE = 64  # for one result
 _MAX_READS = 512
 _SEEN_SECONDS = 60  # how long a blob that was found in the bucket is taken to be there
 _MAX_SEEN = 100_000
 
 
-class _Place(NamedTuple):
+class _Location(NamedTuple):
     """Where one scope keeps one entry."""
 
     access: CacheAccess
@@ -50,7 +53,7 @@ class Replica:
     def __init__(
         self, store: DiskStore, local: LocalBackend, bucket: CacheBucket, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self.faults = FaultLog()
+        self.faults = FaultLog(clock)
         self._store = store
         self._local = local
         self._bucket = bucket
@@ -60,17 +63,17 @@ class Replica:
         self._fresh_until = float("-inf")
         self._reachable = False  # while it is not, no request waits for the bucket
         self._refreshing = asyncio.Lock()
-        self._seen: OrderedDict[str, float] = OrderedDict()
+        self._seen: TTLCache[str, None] = TTLCache(_MAX_SEEN, _SEEN_SECONDS, clock)  # paths found in the bucket
         self._reads = FairShares(_MAX_READS)
         self.writes: Counter[str] = Counter()
-        self._outbox = BucketUploads(
+        self._uploads = BucketUploads(
             bucket, UntrustedQuota(bucket, store.limits.bytes, self._seen.clear), self.faults, self.writes
         )
         self._downloads: dict[str, asyncio.Task[Entry | None]] = {}
 
     @property
     def unsent(self) -> int:
-        return len(self._outbox.unsent)
+        return len(self._uploads.unsent)
 
     @property
     def is_reachable(self) -> bool:
@@ -87,11 +90,11 @@ class Replica:
             raise self._bucket.problem(error) from None
         self._cleared = self._generations.purges  # what they left here is out of reach, and ages out
 
-    async def refresh(self, patience: float = _ANSWER_SECONDS) -> None:
+    async def refresh(self, seconds: float = _ANSWER_SECONDS) -> None:
         async with self._refreshing:
             asked = self._clock()
             try:
-                self._generations = await asyncio.wait_for(self._bucket.generations(), patience)
+                self._generations = await asyncio.wait_for(self._bucket.generations(), seconds)
             except BUCKET_ERRORS:
                 self._reachable = False
                 raise
@@ -100,9 +103,9 @@ class Replica:
     async def follow_purges(self) -> None:
         await asyncio.gather(self._poll_forever(), self._clear_forever(), self._resend_forever())
 
-    async def finish_uploads(self, patience: float) -> None:
+    async def finish_uploads(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._outbox.finish(), patience)
+            await asyncio.wait_for(self._uploads.finish(), seconds)
 
     async def get(self, access: CacheAccess, key: str) -> Entry | None:
         first, second = self._get_local, self._get_from_bucket
@@ -120,45 +123,45 @@ class Replica:
 
     async def has(self, access: CacheAccess, key: str) -> bool:
         """A client takes this to mean that it need not upload, so an entry that the bucket lacks does not count."""
-        places = list(self._places(access, access.read, key))
-        for place in places:
-            if await self._local.has(place.access, place.key) and place.path(key) not in self._outbox.unsent:
+        locations = list(self._locations(access, access.read, key))
+        for location in locations:
+            if await self._local.has(location.access, location.key) and location.path(key) not in self._uploads.unsent:
                 return True
-        return await self._is_in_bucket([place.path(key) for place in places])
+        return await self._is_in_bucket([location.path(key) for location in locations])
 
     async def put(self, access: CacheAccess, key: str, size: int, chunks: AsyncIterator[bytes]) -> None:
         """Raises unless the entry is in the bucket."""
-        place = next(self._places(access, (access.write,) if access.write else (), key), None)
-        if place is None:
+        location = next(self._locations(access, (access.write,) if access.write else (), key), None)
+        if location is None:
             raise NotStored("the bucket has not answered for a minute")
-        entry = await self._keep(place, size, chunks)
+        entry = await self._store_locally(location, size, chunks)
         if entry is None:
             raise NotStored("there was no room for an entry in this replica's folder")
-        path, at_hand = place.path(key), [entry]
+        path, in_memory = location.path(key), [entry]
 
         async def load() -> Entry | None:
-            return at_hand[0] if at_hand else await self._local.get(place.access, place.key)
+            return in_memory[0] if in_memory else await self._local.get(location.access, location.key)
 
-        parcel = PendingUpload(access.repository, load, registry.is_blob(key) or key.startswith(PIECE_PREFIX))
-        if not self._outbox.add(path, parcel):
+        upload = PendingUpload(access.repository, load, registry.is_blob(key) or key.startswith(PIECE_PREFIX))
+        if not self._uploads.add(path, upload):
             raise NotStored("too many entries wait for the bucket")
         try:
             with contextlib.suppress(*BUCKET_ERRORS):
                 async with asyncio.timeout(_WRITE_SECONDS):
-                    if self._reachable and await self._outbox.send(path):
+                    if self._reachable and await self._uploads.send(path):
                         return
         finally:
-            at_hand.clear()
+            in_memory.clear()
         raise Delayed("the bucket has not taken an entry yet, and this replica keeps trying")
 
     async def _can_serve(self, access: CacheAccess, key: str) -> bool:
         """Remembers what the bucket has, so that the check of a large result goes on where the last one stopped."""
-        places = list(self._places(access, access.read, key))
-        for place in places:
-            if await self._local.has(place.access, place.key):
+        locations = list(self._locations(access, access.read, key))
+        for location in locations:
+            if await self._local.has(location.access, location.key):
                 return True
-        paths = [place.path(key) for place in places]
-        if self._reachable and any(self._clock() < self._seen.get(path, float("-inf")) for path in paths):
+        paths = [location.path(key) for location in locations]
+        if self._reachable and any(path in self._seen for path in paths):
             return True
         return await self._is_in_bucket(paths)
 
@@ -166,64 +169,61 @@ class Replica:
         for path in paths if self._reachable else ():
             async with self._reads.hold(), asyncio.timeout(_ANSWER_SECONDS):
                 if await self._bucket.has(path):
-                    self._seen[path] = self._clock() + _SEEN_SECONDS
-                    self._seen.move_to_end(path)
-                    if len(self._seen) > _MAX_SEEN:
-                        self._seen.popitem(last=False)
+                    self._seen[path] = None
                     return True
         return False
 
     async def _get_local(self, access: CacheAccess, key: str) -> Entry | None:
-        for place in self._places(access, access.read, key):
-            if (entry := await self._local.get(place.access, place.key)) is not None:
+        for location in self._locations(access, access.read, key):
+            if (entry := await self._local.get(location.access, location.key)) is not None:
                 return entry
         return None
 
     async def _get_from_bucket(self, access: CacheAccess, key: str) -> Entry | None:
-        for place in self._places(access, access.read, key) if self._reachable else ():
-            if (entry := await self._download_once(place, place.path(key))) is not None:
+        for location in self._locations(access, access.read, key) if self._reachable else ():
+            if (entry := await self._download_once(location, location.path(key))) is not None:
                 return entry
         return None
 
-    def _places(self, access: CacheAccess, scopes: tuple[str, ...], key: str) -> Iterator[_Place]:
+    def _locations(self, access: CacheAccess, scopes: tuple[str, ...], key: str) -> Iterator[_Location]:
         if access.repository_id and self._generations.owner(access.repository) not in (None, access.repository_id):
             return
         for scope in scopes if self._clock() < self._fresh_until else ():
             generation = self._generations.of(access.repository, scope)
-            yield _Place(_only(access.repository, scope), f"{key}@{generation}", scope, generation)
+            yield _Location(_only(access.repository, scope), f"{key}@{generation}", scope, generation)
 
-    async def _keep(self, place: _Place, size: int, chunks: AsyncIterator[bytes]) -> Entry | None:
+    async def _store_locally(self, location: _Location, size: int, chunks: AsyncIterator[bytes]) -> Entry | None:
         """Stores in the local tier. A small entry is returned even if the disk is full."""
         if size > SMALL_BYTES:
-            await self._local.put(place.access, place.key, size, chunks)
-            return await self._local.get(place.access, place.key)
+            await self._local.put(location.access, location.key, size, chunks)
+            return await self._local.get(location.access, location.key)
         content = b"".join([chunk async for chunk in chunks])
         try:
-            await self._local.put(place.access, place.key, size, chunks_of(content))
+            await self._local.put(location.access, location.key, size, chunks_of(content))
         except (OSError, sqlite3.Error) as error:
             self.faults.note(error)
         return content
 
-    async def _download_once(self, place: _Place, path: str) -> Entry | None:
+    async def _download_once(self, location: _Location, path: str) -> Entry | None:
         """The jobs of a matrix ask for the same entry at the same time."""
         caller = CALLER.get()
         await self._reads.take(caller, 1)
         download = self._downloads.get(path)
         if download is None:
-            download = self._downloads[path] = start_task(self._download(place, path))
+            download = self._downloads[path] = start_task(self._download(location, path))
             download.add_done_callback(lambda _: self._downloads.pop(path))
             download.add_done_callback(lambda _: self._reads.give_back(caller, 1))
         else:
             self._reads.give_back(caller, 1)
         return await asyncio.shield(download)
 
-    async def _download(self, place: _Place, path: str) -> Entry | None:
+    async def _download(self, location: _Location, path: str) -> Entry | None:
         try:
             found = await asyncio.wait_for(self._bucket.get(path), _ANSWER_SECONDS)
             if found is None:
                 self._seen.pop(path, None)
                 return None
-            return await self._keep(place, found.size, found.chunks)
+            return await self._store_locally(location, found.size, found.chunks)
         except (*BUCKET_ERRORS, sqlite3.Error) as error:
             self.faults.note(error)
             return None
@@ -232,7 +232,7 @@ class Replica:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             if self._reachable:
-                await self._outbox.retry()
+                await self._uploads.retry()
 
     async def _poll_forever(self) -> None:
         while True:

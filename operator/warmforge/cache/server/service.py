@@ -18,12 +18,12 @@ from warmforge.cache.counts import HitCounts
 from warmforge.cache.http.admission import AdmissionRules
 from warmforge.cache.http.listener import HttpServer, http_server
 from warmforge.cache.server import certificate, control
-from warmforge.cache.server.admin import CacheAdmin, open_store, remember_bucket
+from warmforge.cache.server.admin import CacheAdmin
 from warmforge.cache.server.authentication import Authenticator
 from warmforge.cache.server.bucket import CacheBucket
+from warmforge.cache.server.folder import open_store, remember_bucket
 from warmforge.cache.server.key import load_key
 from warmforge.cache.server.metrics import CacheMetrics
-from warmforge.cache.server.problems import CacheProblem
 from warmforge.cache.server.purges import BucketPurges, VolumePurges
 from warmforge.cache.server.replica import Replica
 from warmforge.cache.server.routes import SharedCacheRoutes, is_read_whole
@@ -31,6 +31,7 @@ from warmforge.cache.server.writes import CheckedWrites
 from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
 from warmforge.cache.tools.routes import ToolRoutes
+from warmforge.errors import UserError
 from warmforge.tasks import start_task
 
 _STOP_SECONDS = 10
@@ -146,7 +147,7 @@ def _write_pem(directory: Path, key: bytes) -> Path:
             path.touch(0o600)
             path.write_bytes(pem)
     except OSError as error:
-        raise CacheProblem(f"Cannot write {path}: {error.strerror}. Make room, or choose another --dir.") from None
+        raise UserError(f"Cannot write {path}: {error.strerror}. Make room, or choose another --dir.") from None
     return path
 
 
@@ -157,4 +158,4 @@ def _check_port(host: str, port: int) -> None:
         try:
             probe.bind((host, port))
         except OSError as error:
-            raise CacheProblem(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another port.") from None
+            raise UserError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another port.") from None

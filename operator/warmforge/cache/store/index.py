@@ -3,12 +3,12 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from warmforge.cache.store import eviction
-from warmforge.cache.store.eviction import Eviction, Holding, Victim
+from warmforge.cache.store import eviction_policy
+from warmforge.cache.store.eviction_policy import EvictionPolicy, RepositoryUsage, Victim
 from warmforge.cache.store.limits import BLOCK_BYTES, StorageUsage, charge
 from warmforge.protocol.scopes import TRUSTED, filled_by_trusted_jobs
 
@@ -43,7 +43,7 @@ CREATE TABLE IF NOT EXISTS unsent (number INTEGER PRIMARY KEY, key TEXT NOT NULL
 CREATE TRIGGER IF NOT EXISTS unsent_removed AFTER DELETE ON entries BEGIN
     DELETE FROM unsent WHERE number = old.number;
 END;
-{eviction.SCHEMA}
+{eviction_policy.SCHEMA}
 COMMIT;
 """
 _FIND = "SELECT number, size, checksum, used, content FROM entries LEFT JOIN contents USING (number) WHERE address = ?"
@@ -94,7 +94,7 @@ class Index:
             self._writer.execute(f"PRAGMA journal_size_limit = {16 << 20}")
             self._writer.executescript(_SCHEMA)
             self._writer.create_function("is_trusted", 1, filled_by_trusted_jobs, deterministic=True)
-            self._eviction = Eviction(self._writer)
+            self._eviction = EvictionPolicy(self._writer)
             self._reader = connections.enter_context(_connect(path))
             self._connections = connections.pop_all()
 
@@ -160,8 +160,10 @@ class Index:
     def victims(self, trusted: bool, excess: StorageUsage, now: int) -> list[Victim]:
         """At most one batch, which may not be enough."""
         query = "SELECT repository, sum(bytes), sum(files) FROM scopes WHERE is_trusted(name) = ? GROUP BY repository"
-        holdings = [Holding(name, StorageUsage(*usage)) for name, *usage in self._writer.execute(query, (trusted,))]
-        return self._eviction.choose(trusted, holdings, excess, self.next_number(), now, BATCH)
+        usages = [
+            RepositoryUsage(name, StorageUsage(*usage)) for name, *usage in self._writer.execute(query, (trusted,))
+        ]
+        return self._eviction.choose(trusted, usages, excess, self.next_number(), now, BATCH)
 
     def evict(self, victims: Sequence[Victim]) -> None:
         """Moves them to the trash."""
@@ -188,13 +190,12 @@ class Index:
         (last,) = self._writer.execute(query, (start, BATCH)).fetchone()
         return None if last is None else range(start, last + 1)
 
-    def trash(self) -> list[int]:
-        """Files to delete. They stay listed until that is done, so a crash in between leaks none."""
-        return [number for (number,) in self._writer.execute("SELECT number FROM trash")]
-
-    def clear_trash(self) -> None:
-        with self._writer:
-            self._writer.execute("DELETE FROM trash")
+    def empty_trash(self, remove_files: Callable[[list[int]], None]) -> None:
+        """Deletes the files of removed entries. They stay listed until then, so a crash in between leaks no file."""
+        if numbers := [number for (number,) in self._writer.execute("SELECT number FROM trash")]:
+            remove_files(numbers)
+            with self._writer:
+                self._writer.execute("DELETE FROM trash")
 
     def _add(self, addition: Addition) -> None:
         address, repository, scope, record = addition

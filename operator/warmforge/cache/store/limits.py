@@ -13,6 +13,17 @@ class StorageUsage(NamedTuple):
     files: int
 
 
+NO_USAGE = StorageUsage(0, 0)
+
+
+def total_usage(*usages: StorageUsage) -> StorageUsage:
+    size = files = 0
+    for usage in usages:
+        size += usage.bytes
+        files += usage.files
+    return StorageUsage(size, files)
+
+
 def size_on_disk(size: int) -> int:
     return -(-size // BLOCK_BYTES) * BLOCK_BYTES
 

@@ -49,7 +49,7 @@ class Victim(NamedTuple):
     name: bytes
 
 
-class Holding(NamedTuple):
+class RepositoryUsage(NamedTuple):
     repository: str
     usage: StorageUsage
 
@@ -57,7 +57,7 @@ class Holding(NamedTuple):
 _Victims = Generator[Victim, None, None]
 
 
-class Eviction:
+class EvictionPolicy:
     """Works in the index's writing connection, inside the caller's transactions."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -97,15 +97,17 @@ class Eviction:
         self._has_evicted = True
 
     def choose(
-        self, trusted: bool, holdings: list[Holding], excess: StorageUsage, next_number: int, now: int, limit: int
+        self, trusted: bool, usages: list[RepositoryUsage], excess: StorageUsage, next_number: int, now: int, limit: int
     ) -> list[Victim]:
         """Enough to free `excess`, or else `limit` of them. Idle entries come alone, and the caller asks again."""
         idle = self._select(_IDLE, trusted, max(now - IDLE_SECONDS, NEVER_USED))
-        fair = self._from_the_largest(trusted, holdings, excess.bytes > 0, next_number)
+        fair = self._from_the_largest(trusted, usages, excess.bytes > 0, next_number)
         return _enough(idle, excess, limit) or _enough(fair, excess, limit)
 
-    def _from_the_largest(self, trusted: bool, holdings: list[Holding], by_bytes: bool, next_number: int) -> _Victims:
-        largest = [(-(usage.bytes if by_bytes else usage.files), name, usage.files) for name, usage in holdings]
+    def _from_the_largest(
+        self, trusted: bool, usages: list[RepositoryUsage], by_bytes: bool, next_number: int
+    ) -> _Victims:
+        largest = [(-(usage.bytes if by_bytes else usage.files), name, usage.files) for name, usage in usages]
         heapq.heapify(largest)
         queues: dict[str, _Victims] = {}
         with contextlib.ExitStack() as opened:
