@@ -1,4 +1,4 @@
-"""What the job's log says about its Bazel builds. scripts/bazel/answer.sh reports on each as it starts."""
+"""What the job's log says about the job's Bazel builds. scripts/bazel/answer.sh sends a note as each build starts."""
 
 import re
 
@@ -8,7 +8,7 @@ _MAX_SENTENCES = 10
 _WITHOUT = "A Bazel build ran without Warmforge's cache"
 _CAUSES = {
     "hidden": "it ran as another user or in a sandbox, where its options and tools cannot be seen",
-    "together": "another started at the same instant. Start them a second apart",
+    "together": "another Bazel started at the same instant. Start them a second apart",
     "no-tools": "the image lacks GNU find or xargs. Install the package findutils in it",
     "failed": "the installed tools or the GPUs could not be listed",
 }
@@ -19,7 +19,7 @@ class BazelNotes:
         self.sentences: list[str] = []
 
     def add(self, outcome: str, detail: str) -> None:
-        """Job code can send anything, so only an option's name or a key is ever quoted."""
+        """Job code can send any text, so `detail` is quoted only if it looks like an option's name or a hash."""
         sentence = None
         if outcome in _CAUSES:
             sentence = f"{_WITHOUT}: {_CAUSES[outcome]}."

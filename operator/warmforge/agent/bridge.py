@@ -1,4 +1,7 @@
-"""Serves the cache to a Docker pool's containers, on the address of Docker's bridge. A firewall keeps others out."""
+"""Serves the cache to a Docker pool's containers, on the address of Docker's bridge.
+
+scripts/docker-daemon.sh adds the firewall rule that keeps other pods from that address.
+"""
 
 import asyncio
 import socket

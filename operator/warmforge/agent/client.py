@@ -1,4 +1,4 @@
-"""Calls to the operator. On `http.client`, which is quick to import and knows nothing of proxy variables."""
+"""The agent's calls to the operator. Uses `http.client`, which is quick to import and ignores proxy variables."""
 
 import asyncio
 import contextlib
@@ -27,10 +27,12 @@ log = structlog.get_logger(__name__)
 
 
 class OperatorRefused(Exception):
-    """The operator's answer is final."""
+    """The operator answered 410, so asking again is pointless."""
 
 
 class OperatorUnavailable(Exception):
+    """Any other failure. The call is repeated, after `seconds` if the operator sent Retry-After."""
+
     def __init__(self, problem: str, retry_after: str = "") -> None:
         super().__init__(problem)
         self.seconds = min(int(retry_after), _MAX_RETRY_AFTER_SECONDS) if retry_after.isdecimal() else 0
@@ -56,7 +58,7 @@ class OperatorClient:
 
     def _post(self, path: str, message: BaseModel, answer: type[AnswerModel]) -> AnswerModel:
         try:
-            # Read for each call, because the kubelet rotates it.
+            # Read for each call, because the kubelet rotates the token.
             token = self._token_file.read_text().strip()
             headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
             with contextlib.closing(self._connect()) as connection:

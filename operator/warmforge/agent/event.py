@@ -1,4 +1,4 @@
-"""Reads the event that started the job. The runner writes it to a file just before the started hook."""
+"""Reads the GitHub event that started the job. The runner writes the event to a file just before the started hook."""
 
 import json
 import os
@@ -10,9 +10,9 @@ _MAX_BYTES = 25 << 20  # GitHub's limit for an event
 
 
 def shows_fork(path: Path) -> bool | None:
-    """Whether the event is about a pull request from another repository. None if it cannot be read."""
+    """Whether the event is about a pull request from another repository. None if the file cannot be read."""
     try:
-        # Job code may have put anything there, a pipe included.
+        # Job code may have put anything at this path, even a pipe that would block the agent.
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 return None

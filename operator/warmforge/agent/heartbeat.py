@@ -1,4 +1,4 @@
-"""Tells the operator whether the runner has a job, so that it never removes a busy one."""
+"""Tells the operator whether the runner has a job, so that the operator never removes a busy runner's pod."""
 
 import asyncio
 import contextlib
@@ -7,6 +7,7 @@ import structlog
 
 from warmforge.agent.client import OperatorClient, OperatorRefused
 from warmforge.agent.job import PodJob
+from warmforge.clock import Clock
 from warmforge.protocol.messages import HEARTBEAT_PATH, Heartbeat, Instruction
 
 _MIN_INTERVAL_SECONDS = 0.05
@@ -14,7 +15,7 @@ _MIN_INTERVAL_SECONDS = 0.05
 log = structlog.get_logger(__name__)
 
 
-async def send_heartbeats(job: PodJob, operator: OperatorClient, late_job_seconds: float) -> None:
+async def send_heartbeats(job: PodJob, operator: OperatorClient, late_job_seconds: float, clock: Clock) -> None:
     waited_for_late_job = False
     sent = Heartbeat(has_job=False)
 
@@ -38,11 +39,16 @@ async def send_heartbeats(job: PodJob, operator: OperatorClient, late_job_second
         await job.accept_grant(instruction.grant)
         pause = max(instruction.next_seconds, _MIN_INTERVAL_SECONDS)
         if sent.has_job:
-            with contextlib.suppress(TimeoutError):  # many a job ends before the next regular one
-                await asyncio.wait_for(job.network.changed.wait(), pause)
+            # A new network finding is sent at once, because a short job may end before the next regular heartbeat.
+            await _wait_at_most(pause, job.network.changed, clock)
             continue
         if instruction.deregistered and not waited_for_late_job:
             pause = late_job_seconds  # GitHub may have sent a job just before it removed the runner
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(job.taken.wait(), pause)
+        await _wait_at_most(pause, job.taken, clock)
         waited_for_late_job = instruction.deregistered
+
+
+async def _wait_at_most(seconds: float, event: asyncio.Event, clock: Clock) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with clock.timeout(seconds):
+            await event.wait()

@@ -1,8 +1,9 @@
-"""The one job of this pod: the runner's registration, the hook's report, and the operator's verdict.
+"""The one job of this pod: the runner's registration, the started hook's report, and the operator's verdict.
 
-Only the first report is believed, because the hook sends it before any of the workflow's code runs. That holds only
-if the hook could reach the agent. So while it waits for the report, the agent keeps a marker fresh; after an absence
-long enough for the hook to have given up, it removes the marker, and whatever comes next identifies no job.
+Only the first report is believed, because the hook sends it before any of the workflow's code runs. But if the agent is
+down for long, the hook gives up, the job starts, and job code could send the first report. So while the agent waits for
+a report, it keeps touching a marker file. If it finds the marker old enough for the hook to have given up, it removes
+the marker, and treats the next report as one that identifies no job.
 """
 
 import asyncio
@@ -17,6 +18,7 @@ from warmforge.agent.settings import AgentSettings
 from warmforge.agent.shared_cache import SharedCacheLink
 from warmforge.agent.state import StateFolder
 from warmforge.cache.counts import HitCounts
+from warmforge.clock import Clock
 from warmforge.protocol import messages
 from warmforge.protocol.messages import (
     FinalReport,
@@ -29,6 +31,7 @@ from warmforge.protocol.messages import (
 )
 from warmforge.protocol.scopes import CacheAccess
 
+# Files in the state folder.
 _REGISTERED = "registered"
 _AWAITING_REPORT = "awaiting-report"
 _TAKEN = "job-taken"
@@ -36,6 +39,7 @@ _REPORT = "report.json"
 _VERDICT = "verdict.json"
 _GRANT = "grant.json"
 _COUNTS = "counts.json"
+
 _WATCH_SECONDS = 0.2
 _SAVE_COUNTS_EVERY = 5  # watch rounds
 
@@ -44,12 +48,18 @@ log = structlog.get_logger(__name__)
 
 class PodJob:
     def __init__(
-        self, settings: AgentSettings, state: StateFolder, operator: OperatorClient, shared: SharedCacheLink
+        self,
+        settings: AgentSettings,
+        state: StateFolder,
+        operator: OperatorClient,
+        shared: SharedCacheLink,
+        clock: Clock,
     ) -> None:
         self._settings = settings
         self._state = state
         self.operator = operator
-        self.network = NetworkCheck(settings)
+        self._clock = clock
+        self.network = NetworkCheck(settings, clock)
         self._shared = shared
         self._saving_grant = asyncio.Lock()
         self._registering = asyncio.Lock()
@@ -58,6 +68,7 @@ class PodJob:
         self.verdict = state.load(_VERDICT, Verdict)
         self.registered = _event(state.has(_REGISTERED))
         self.reported = _event(state.has(_REPORT))
+        # GitHub has given the runner a job. This can be known before the hook reports, or without any report.
         self.taken = _event(state.has(_TAKEN) or state.has(_REPORT))
         self.decided = _event(self.verdict is not None)
         self.counts = HitCounts()
@@ -73,7 +84,7 @@ class PodJob:
 
     @property
     def needs_verdict(self) -> bool:
-        """Whether its steps must wait for one, however long that takes."""
+        """Whether the job's steps must wait for the operator's verdict, however long that takes."""
         return self._settings.require_verdict or (self._needs_policy and self.network.is_open is not False)
 
     @property
@@ -86,7 +97,7 @@ class PodJob:
             self.verdict = self.verdict.model_copy(update={"access": access.model_copy(update={"write": None})})
 
     async def register(self, request: RegisterRequest) -> str:
-        """The runner's just-in-time config, for the first caller only."""
+        """Returns the runner's just-in-time config, to the first caller only."""
         async with self._registering:
             if self.registered.is_set():
                 raise OperatorRefused("this pod's runner configuration was already handed out")
@@ -98,7 +109,7 @@ class PodJob:
             return registration.jit_config
 
     async def accept_report(self, receive: Callable[[], Awaitable[JobReport]]) -> None:
-        """The first caller counts, however slow or malformed its report."""
+        """Only the first call counts, even if its report is slow or malformed."""
         async with self._reporting:
             if self.reported.is_set():
                 return
@@ -141,16 +152,17 @@ class PodJob:
         self._grant = grant
         self._use_grant()
         async with self._saving_grant:
-            with contextlib.suppress(OSError):  # a restarted agent gets another with its first heartbeat
+            with contextlib.suppress(OSError):  # a restarted agent gets a new grant with its first heartbeat
                 await asyncio.to_thread(self._state.save, _GRANT, self._grant)
 
     async def watch(self) -> None:
+        """Looks for a job, keeps the marker fresh, and saves the hit counts in case the agent is restarted."""
         while True:
             for _ in range(_SAVE_COUNTS_EVERY):
                 self.look_for_worker()
                 if not self.reported.is_set():
                     self._keep_awaiting_report()
-                await asyncio.sleep(_WATCH_SECONDS)
+                await self._clock.sleep(_WATCH_SECONDS)
             with contextlib.suppress(OSError):
                 await asyncio.to_thread(self._save_counts, self.tool_counts())
 
@@ -187,12 +199,13 @@ class PodJob:
             self._saved_counts = tools
 
     def _keep_awaiting_report(self) -> bool:
+        """Touches the marker, and returns whether a report that came now could be believed."""
         absence = self._state.age(_AWAITING_REPORT)
         if absence is None:
             return False
         # A hook that requires a verdict never gives up.
         if absence > self._settings.hook_wait_seconds * 0.75 and not self._settings.require_verdict:
-            log.warning("the agent was away for too long to believe a report; the job will not be trusted")
+            log.warning("the agent was down for too long to believe a report; the job will not be trusted")
             self._state.remove(_AWAITING_REPORT)
             return False
         self._state.mark(_AWAITING_REPORT)

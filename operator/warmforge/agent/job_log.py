@@ -7,7 +7,7 @@ from warmforge.telemetry.words import span
 
 
 def log_lines(*sentences: str) -> str:
-    """One line each, behind a prefix, so that no quoted branch name can pass for a workflow command."""
+    """Each sentence becomes one prefixed line, so a quoted branch name cannot act as a command such as `::error`."""
     return "".join(f"Warmforge: {' '.join(sentence.split())}\n" for sentence in sentences)
 
 

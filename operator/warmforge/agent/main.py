@@ -11,7 +11,8 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def main() -> None:
-    # Held back until the event loop can take them: process 1 would lose them, and keep the GPU for the grace period.
+    # Blocked until the event loop has handlers. Process 1 drops a signal that it does not handle, and the pod would
+    # then keep its GPU for the whole grace period.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         settings = AgentSettings(os.environ)

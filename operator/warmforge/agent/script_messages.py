@@ -1,4 +1,4 @@
-"""Reads what the scripts send: `NAME=value` pairs, each ended by a zero byte, which no value can hold."""
+"""Parses what the scripts post: `NAME=value` pairs, each ended by a zero byte, which no shell variable can contain."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ _FROM_VARIABLES = ("repository", "run_id", "run_attempt", "event_name", "ref", "
 
 
 def read_report(body: bytes, runner_dir: Path) -> JobReport:
-    """With what the job's event shows, even if the rest identifies no job."""
+    """The started hook's report. `from_fork` comes from the event's file, even if the rest of the report is invalid."""
     try:
         named = _variables(body.decode()).get("GITHUB_EVENT_PATH")
     except ValueError:
@@ -22,7 +22,7 @@ def read_report(body: bytes, runner_dir: Path) -> JobReport:
 
 
 def parse_report(body: bytes) -> JobReport:
-    """Anything doubtful gives the empty report, which identifies no job."""
+    """Any invalid input gives the empty report, which identifies no job."""
     try:
         variables = _variables(body.decode())
         fields = {name: variables.get(f"GITHUB_{name.upper()}") for name in _FROM_VARIABLES}

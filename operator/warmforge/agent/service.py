@@ -1,4 +1,4 @@
-"""Starts the agent's tasks, and ends the process with a final report."""
+"""Wires the agent's parts together, runs its tasks, and ends the process with a final report."""
 
 import asyncio
 import os
@@ -13,6 +13,7 @@ from warmforge.agent.bridge import serve_containers
 from warmforge.agent.client import OperatorClient
 from warmforge.agent.downloads.transfers import DownloadTransfers
 from warmforge.agent.heartbeat import send_heartbeats
+from warmforge.agent.hook_answers import HookAnswers
 from warmforge.agent.job import PodJob
 from warmforge.agent.routes import AgentRoutes
 from warmforge.agent.settings import AgentSettings
@@ -24,10 +25,11 @@ from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.http.listener import http_server
 from warmforge.cache.tools.routes import ToolRoutes
+from warmforge.clock import Clock
 from warmforge.tasks import start_task
 from warmforge.telemetry import logs
 
-_LAST_FLUSH_SECONDS = 2  # the completed hook has waited already, unless the job was cut short
+_LAST_FLUSH_SECONDS = 2  # short, because the completed hook has normally waited for the uploads already
 
 log = structlog.get_logger(__name__)
 
@@ -43,23 +45,24 @@ async def _serve(settings: AgentSettings, stop_signals: Sequence[signal.Signals]
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, stop_signals)
 
+    clock = Clock()
     state = StateFolder(settings.state_dir)
     operator = OperatorClient(settings.operator_url, settings.operator_ca, settings.token_file)
     tiers = TieredCache(ScratchFiles(settings.state_dir / "spool"))
     shared = SharedCacheLink(tiers, settings.shared_answer_seconds)
-    job = PodJob(settings, state, operator, shared)
+    job = PodJob(settings, state, operator, shared, clock)
     volume = MountedVolume(settings, tiers)
-    routes = AgentRoutes(
-        settings, job, volume, shared, ToolRoutes(tiers, job.counts), DownloadTransfers(settings, tiers)
-    )
+    tool_routes = ToolRoutes(tiers, job.counts)
+    hooks = HookAnswers(settings, job, volume, shared, tool_routes, clock)
+    routes = AgentRoutes(settings, job, hooks, tool_routes, DownloadTransfers(settings, tiers, clock), clock)
     server = http_server(routes.handle, "127.0.0.1", settings.port, ONE_BUILD)
     duties = [
         server.serve(),
-        volume.keep(job.reported),
+        volume.open_and_maintain(job.reported),
         job.watch(),
         job.network.watch(job.reported),
         job.obtain_verdict(),
-        send_heartbeats(job, operator, settings.late_job_seconds),
+        send_heartbeats(job, operator, settings.late_job_seconds, clock),
     ]
     if settings.docker_bridge:
         duties.append(serve_containers(routes.handle_container, settings.docker_bridge, settings.port))

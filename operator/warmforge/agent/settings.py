@@ -1,4 +1,8 @@
-"""The agent's settings. Each `WARMFORGE_AGENT_*` variable exists so that it can run outside a pod."""
+"""The agent's settings, from its environment.
+
+The operator sets the variables that protocol/pod.py names. Each `WARMFORGE_AGENT_*` variable overrides a default, so
+that tests can run the agent outside a pod.
+"""
 
 import json
 from collections.abc import Mapping

@@ -24,6 +24,7 @@ class SharedCacheLink:
         return self._tiers.remote is not None
 
     def use(self, access: CacheAccess, grant: Grant) -> None:
+        """Connects with the job's first grant, and switches to each later one."""
         url = f"{grant.url.rstrip('/')}/v1/{access.repository}"
         tls = pinned(grant.certificate) if grant.certificate else None
         if self._tiers.remote is not None:

@@ -20,7 +20,7 @@ class StateFolder:
         return (self._folder / name).exists()
 
     def age(self, name: str) -> float | None:
-        """Seconds since it was saved or refreshed."""
+        """Seconds since the file was saved or marked. None if it does not exist."""
         try:
             return time.time() - (self._folder / name).stat().st_mtime
         except FileNotFoundError:

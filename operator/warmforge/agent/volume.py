@@ -1,4 +1,4 @@
-"""The pod's cache volume. Whatever is wrong with it, the job runs."""
+"""The pod's cache volume. If the volume is missing, damaged or still in use elsewhere, the job runs without it."""
 
 import asyncio
 import sqlite3
@@ -27,11 +27,11 @@ class MountedVolume:
         self._problem: str | None = "The cache volume is slow to open"
         self._was_damaged = False
 
-    async def keep(self, job_started: asyncio.Event) -> None:
+    async def open_and_maintain(self, job_started: asyncio.Event) -> None:
         await self._open()
         if self._backend is None:
             await job_started.wait()
-            await self._open()  # the pod that had it before may have let go by now
+            await self._open()  # the previous pod may have released the volume's lock by now
         self._settled.set()
         if self._backend is not None:
             await asyncio.gather(self._backend.maintain_forever(), self._tiers.send_unsent())
@@ -49,7 +49,7 @@ class MountedVolume:
         return f"{self._problem}, so nothing is cached {'for this job' if self._settled.is_set() else 'until it has'}."
 
     async def flush(self) -> int | None:
-        """Waits briefly, because the GPU is held meanwhile, and returns the bytes stored."""
+        """Writes pending entries, and returns the bytes stored. Waits only briefly, since the pod still has its GPU."""
         if self._backend is None:
             return None
         try:

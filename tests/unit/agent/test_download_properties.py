@@ -78,7 +78,7 @@ def record(body, headers, vary, status=200):
 def judged(content):
     first, end = pip_cache.body_span(content[:START_BYTES])
     body = content[first:end]
-    return pip_cache.judge(content[:START_BYTES], content[end:], body[:START_BYTES], end - first), body
+    return pip_cache.check_response(content[:START_BYTES], content[end:], body[:START_BYTES], end - first), body
 
 
 wheels = st.tuples(st.binary(max_size=8), st.sampled_from([0, 300, 70_000])).map(

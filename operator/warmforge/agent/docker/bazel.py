@@ -1,4 +1,8 @@
-"""Bazel's settings in a job's containers. As in scripts/bazel.sh, Bazel imports a pipe, and answer.sh replies."""
+"""Points Bazel in a job's containers at the cache.
+
+As in the pod (scripts/bazel.sh), an rc file imports a named pipe, and bazel/answer.sh writes the options into the pipe.
+Here the rc file is the container's /etc/bazel.bazelrc, and the proxy runs the script with `docker exec`.
+"""
 
 import asyncio
 import contextlib
@@ -17,18 +21,18 @@ from warmforge.tasks import start_task
 
 _BAZELRC = "/etc/bazel.bazelrc"  # the one place that every version reads, whoever the user is
 _BAZEL_MARK = "# Added by Warmforge"
-_PIPES = Path(pod.DIRECTORIES_DIR, "bazel")  # a folder for each container; all of them mount this volume
+_PIPES = Path(pod.DIRECTORIES_DIR, "bazel")  # a folder for each container; every container mounts this volume
 _POLL_SECONDS = 0.05
 _SWEEP_SECONDS = 60
 _ANSWER_SECONDS = 600
 
 
 def configure(daemon: DockerDaemon, container: Json, folder: Path) -> None:
-    """Just before the container starts. `folder` holds what the entrypoint wrote for containers."""
+    """Adds our lines to the rc file of a container that is about to start. `folder` has the entrypoint's files."""
     if container["HostConfig"]["ReadonlyRootfs"]:
         return
     if any(mount["Destination"] in ("/etc", _BAZELRC) for mount in container["Mounts"]):
-        return  # the job's own file
+        return  # the job has mounted its own rc file
     if (existing := daemon.read_file(container["Id"], _BAZELRC)) is not None:
         pipe = _PIPES / container["Id"] / "rc"
         pipe.parent.mkdir(parents=True, exist_ok=True)
@@ -45,7 +49,7 @@ def bazelrc(existing: str, offered: str, pipe: Path) -> str:
 
 
 async def answer_builds(daemon: DockerDaemon) -> None:
-    """Polls, because waiting for a reader would take a thread for each container."""
+    """Answers each Bazel that opens a pipe. Polls, because a blocking open would take a thread for each container."""
     swept = time.monotonic()
     while True:
         _answer_readers(daemon)
@@ -59,12 +63,12 @@ async def answer_builds(daemon: DockerDaemon) -> None:
 def _answer_readers(daemon: DockerDaemon) -> None:
     with contextlib.suppress(OSError):
         for pipe in _PIPES.glob("*/rc"):
-            with contextlib.suppress(OSError):  # it opens only if somebody reads it
+            with contextlib.suppress(OSError):  # the open fails unless the pipe has a reader
                 start_task(_answer(daemon, *_take(pipe)))
 
 
 def _take(pipe: Path) -> tuple[int, Path]:
-    """Opens the pipe, and gives it another name, so that the next reader gets a new one."""
+    """Opens the pipe for writing, renames it, and puts a new pipe in its place for the next reader."""
     writer = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     taken = pipe.with_name(f"pipe{time.monotonic_ns()}")
     try:
@@ -89,7 +93,7 @@ async def _answer(daemon: DockerDaemon, writer: int, pipe: Path) -> None:
 
 
 def _release(pipe: Path) -> None:
-    """For a reader that found the pipe under its old name, and opened it late."""
+    """Removes the pipe, after unblocking any reader that looked it up before the rename and opened it afterwards."""
     with contextlib.suppress(OSError):
         os.close(os.open(pipe, os.O_RDWR | os.O_NOFOLLOW))
         pipe.unlink()
@@ -101,7 +105,7 @@ def _run_script(daemon: DockerDaemon, pipe: Path) -> bytes:
         return b""
     created = f"{datetime.fromisoformat(container['Created']).timestamp():.6f}"
     script = [f"{pod.TOOLS_DIR}/bazel/answer.sh", str(pipe), str(pipe.parent), created, container["Image"]]
-    # Only its own user may look at a process, and nothing says whose is reading.
+    # The script must run as Bazel's user to read Bazel's entry in /proc. That user is unknown, so each is tried.
     users = _run(daemon, container, "0", ["-c", "stat -c %u:%g /proc/[0-9]* | sort -u"]) or b""
     answers = (_run(daemon, container, user, script) for user in users.decode().split())
     return next((answer for answer in answers if answer is not None), b"")

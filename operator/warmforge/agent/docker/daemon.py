@@ -1,4 +1,4 @@
-"""The proxy's own questions to the Docker daemon."""
+"""A small client for the calls that the proxy itself makes to the Docker daemon."""
 
 import contextlib
 import http.client
@@ -25,11 +25,11 @@ class DockerDaemon:
         return None if answer is None else dict(json.loads(answer))
 
     def read_file(self, container: str, path: str) -> bytes | None:
-        """Empty if it does not exist, and None if it is no plain file."""
+        """The file's content: empty if the path does not exist, and None if it is not a regular file."""
         return self._file(container, path)[0]
 
     def write_file(self, container: str, path: str, content: bytes) -> None:
-        """For a container that is about to start. It has the file while it runs, and no commit keeps it."""
+        """Gives a container that is about to start this file while it runs. `docker commit` does not keep the file."""
         own, attributes = self._file(container, path)
         RuncHandover(self._folder, container).add_file(path, content, own or b"", attributes)
 
@@ -38,7 +38,7 @@ class DockerDaemon:
         created = self._call("POST", f"/containers/{container}/exec", settings | {"AttachStdout": True})
         name = json.loads(created or b"{}")["Id"]
         frames, output = self._call("POST", f"/exec/{name}/start", {}, seconds) or b"", b""
-        while frames:  # each starts with eight bytes, of which the last four are its length
+        while frames:  # each frame has an 8-byte header, whose last four bytes are the payload's length
             end = 8 + int.from_bytes(frames[4:8])
             output, frames = output + frames[8:end], frames[end:]
         return None if json.loads(self._get(f"/exec/{name}/json") or b"{}")["ExitCode"] else output

@@ -1,4 +1,7 @@
-"""Acts on requests that start a container or a command, or make a network. If that fails, they go as they were."""
+"""Acts on the Docker requests that start a container, run a command in one, or create a network.
+
+If anything here fails, the request goes to the daemon unchanged.
+"""
 
 import json
 import re
@@ -41,6 +44,7 @@ class RequestEditor:
         return body
 
     def _prepare(self, container: Json) -> None:
+        """Leaves a starting container's additions for the runc wrapper."""
         handover = RuncHandover(self._folder, container["Id"])
         hides_tools = any(PurePath(pod.TOOLS_DIR).is_relative_to(m["Destination"]) for m in container["Mounts"])
         if handover.is_complete or hides_tools:
@@ -52,7 +56,10 @@ class RequestEditor:
             handover.complete(self._additions(container, []))
 
     def _edit_exec(self, container: Json, body: bytes) -> bytes:
-        """Docker starts the command with the variables that it knows of, and shows nobody those of the request."""
+        """Adds our variables to a `docker exec`, which would otherwise get only those that Docker knows of.
+
+        This leaves no trace, because `docker inspect` never shows an exec's variables.
+        """
         if not RuncHandover(self._folder, container["Id"]).was_taken:
             return body
         request = json.loads(body)
@@ -63,7 +70,7 @@ class RequestEditor:
         return json.dumps(request | {key: kept + [f"{name}={value}" for name, value in added.items()]}).encode()
 
     def _edit_network(self, body: bytes) -> bytes:
-        """The daemon's own MTU holds only for its default network."""
+        """Gives a new bridge network the pod's MTU. The daemon's --mtu applies only to its default network."""
         request = json.loads(body)
         mtu = (self._daemon.inspect("networks", "bridge") or {})["Options"][_MTU]
         driver, template, key = (
@@ -76,13 +83,13 @@ class RequestEditor:
         return json.dumps(request | {key: {_MTU: mtu} | (request.get(key) or {})}).encode()
 
     def _additions(self, container: Json, step: list[str]) -> dict[str, str]:
-        """The entrypoint writes these files, so that containers get what the job's own steps get."""
-        offer = ContainerDefaults(
+        """scripts/docker.sh writes these files, so that containers get what the job's own steps get."""
+        defaults = ContainerDefaults(
             variables=variables.as_map((self._folder / "container.env").read_text().split("\0")),
             path=(self._folder / "container.path").read_text().split(),
             unproxied=(self._folder / "container.unproxied").read_text(),
         )
-        return variables.additions(container, step, offer, reaches_agent=self._reaches_agent(container))
+        return variables.additions(container, step, defaults, reaches_agent=self._reaches_agent(container))
 
     def _reaches_agent(self, container: Json) -> bool:
         kind, _, other_name = container["HostConfig"]["NetworkMode"].partition(":")
@@ -97,5 +104,5 @@ class RequestEditor:
 
 
 def _key(request: Json, name: str) -> str:
-    """The daemon takes a field's name in any case."""
+    """The request's own spelling of a field's name. The daemon ignores case, and the last duplicate wins."""
     return next((key for key in reversed(request) if key.lower() == name.lower()), name)

@@ -1,6 +1,6 @@
-"""What the proxy leaves for scripts/docker-runc.sh, which adds it to a container as that starts.
+"""The files that the proxy leaves for scripts/docker-runc.sh, which applies them to a container as it starts.
 
-Docker itself never learns of these additions, so it neither shows them nor commits them.
+Docker itself never learns of these additions, so `docker inspect` does not show them, and no commit keeps them.
 """
 
 import hashlib
@@ -26,11 +26,11 @@ class RuncHandover:
 
     @property
     def was_taken(self) -> bool:
-        """Not by a container with another runtime than runc."""
+        """Whether the runc wrapper applied the additions. It does not for a container with another runtime."""
         return (self._folder / "layers").exists()
 
     def add_file(self, path: str, content: bytes, own: bytes, attributes: tarfile.TarInfo) -> None:
-        """While the container runs, `content` stands in for `own`, which the image has at `path`."""
+        """While the container runs, `path` holds `content` instead of `own`, the image's version of the file."""
         name = f"file-{hashlib.sha256(path.encode()).hexdigest()}"
         self._write(f"{name}.ours", content)
         self._write(f"{name}.own", own)
@@ -38,7 +38,7 @@ class RuncHandover:
         self._write(f"{name}.place", place.encode())
 
     def complete(self, variables: Mapping[str, str]) -> None:
-        """The script has no JSON parser, so it gets pieces that fit into the lists in runc's config.json."""
+        """Writes JSON fragments that the script, which has no JSON parser, splices into runc's config.json."""
         mounts = [
             {"destination": path, "source": path, "type": "bind", "options": ["rbind", "rprivate", mode]}
             for path, mode in _MOUNTS.items()

@@ -20,7 +20,7 @@ from warmforge.tasks import serve_unix, start_task
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # process 1 ignores any signal that it does not handle
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each client takes two
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each client takes two descriptors
     asyncio.run(_serve(Path(pod.DOCKER_DIR)))
 
 
@@ -33,7 +33,7 @@ async def _serve(folder: Path) -> None:
     listener.bind(str(folder / "docker.sock"))
     server = await serve_unix(partial(relay, pod.DAEMON_SOCKET, editor), listener)
     witnesses = (folder / pod.OUT_OF_MEMORY, Path("/dev/termination-log"))  # for the job's log, and for the operator
-    # Neither may end the proxy: a client that is cut off during `docker exec` exits 0.
+    # A failure of these tasks must not end the proxy: a `docker exec` that is cut off exits 0, and the step would pass.
     for duty in (report_first_kill(pod.DAEMON_SOCKET, witnesses), answer_builds(daemon)):
         start_task(duty)
     await server.serve_forever()

@@ -1,4 +1,4 @@
-"""Notices when the kernel ends a process in one of the job's containers for memory, which Kubernetes cannot see."""
+"""Notices an out-of-memory kill inside one of the job's containers, which Kubernetes cannot see."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from warmforge.protocol.pod import OUT_OF_MEMORY
 
-# HTTP/1.0, so that each event is a plain line. `since` brings those from before the daemon could be reached.
+# HTTP/1.0, so that each event is a plain line. `since` replays the events from before this connection.
 _REQUEST = f"GET /events?since=1&filters={quote(json.dumps({'event': ['oom']}))} HTTP/1.0\r\n\r\n".encode()
 _RETRY_SECONDS = 1
 
@@ -23,7 +23,7 @@ async def report_first_kill(daemon_socket: str, files: Iterable[Path]) -> None:
 
 
 async def _await_kill(daemon_socket: str) -> bool:
-    """False if the daemon hung up first."""
+    """Waits for the daemon's first `oom` event. False if the connection ends before one comes."""
     with contextlib.suppress(OSError, EOFError):
         reader, writer = await asyncio.open_unix_connection(daemon_socket)
         with contextlib.closing(writer):

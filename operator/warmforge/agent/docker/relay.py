@@ -1,6 +1,6 @@
 """Passes a client's connection on to the daemon. Only requests are parsed, so that some can be edited.
 
-The daemon judges every request: what cannot be parsed here goes to it byte for byte.
+The relay rejects nothing itself: whatever it cannot parse goes to the daemon byte for byte.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ _BLOCK_BYTES = 256 << 10
 _MAX_HELD_BYTES = 8 << 20
 _LINGER_SECONDS = 5
 _BLANK = (b"\r\n", b"\n")
-# After these the connection carries a terminal, or HTTP/2.
+# After these requests the connection carries a terminal, or HTTP/2.
 _TAKES_OVER = re.compile(r"\*|(/v[0-9.]+)?/(containers/[^/]+/attach(/ws)?|exec/[^/]+/start|grpc|session)")
 _CHUNK_LINE = re.compile(rb"([0-9A-Fa-f]{1,16})[ \t]*(;.*)?\r\n")
 _FRAMING = (b"content-length:", b"transfer-encoding:")
@@ -30,7 +30,8 @@ class RequestEdits(Protocol):
 async def relay(
     daemon_socket: str, edits: RequestEdits, client: asyncio.StreamReader, to_client: asyncio.StreamWriter
 ) -> None:
-    await start_task(_relay(daemon_socket, edits, client, to_client))  # lasts whether or not the caller is held
+    # start_task keeps a reference, so the relay survives even if the caller's task is garbage-collected.
+    await start_task(_relay(daemon_socket, edits, client, to_client))
 
 
 async def _relay(
@@ -38,7 +39,8 @@ async def _relay(
 ) -> None:
     loop = asyncio.get_running_loop()
     with contextlib.suppress(OSError), contextlib.closing(to_client):
-        # Not a stream, which drops what it has yet to read once a write fails. The daemon may stop reading at any time.
+        # A raw socket, because an asyncio stream drops its unread input once a write fails. The daemon may stop reading
+        # at any time, and its answer must still arrive.
         with socket.socket(socket.AF_UNIX) as daemon:
             daemon.setblocking(False)
             await loop.sock_connect(daemon, daemon_socket)
@@ -55,7 +57,7 @@ async def _relay(
 
 
 async def _hang_up(client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
-    """Closing with input unread would show the client an error in place of the end of its output."""
+    """Drains the client's input first. Closing with input unread would give the client a reset, not end-of-file."""
     to_client.write_eof()
     async with asyncio.timeout(_LINGER_SECONDS):
         while await client.read(_BLOCK_BYTES):
@@ -79,7 +81,7 @@ class _Requests:
             self._daemon.shutdown(socket.SHUT_WR)  # the end of a container's input; its output still flows
 
     async def _pass_one(self) -> bool:
-        """False if what follows is not another request."""
+        """Reads one request. False if the rest of the connection must be passed on unparsed."""
         head = [await self._line()]
         method, target, _ = head[0].decode("latin-1").split(" ")
         while (line := await self._line()) not in _BLANK:
@@ -88,7 +90,7 @@ class _Requests:
         headers: dict[str, str] = {}
         for name, _, value in fields:
             if headers.setdefault(name, value := value.strip()) != value:
-                headers[name] = "several"  # so two lengths that differ make none
+                headers[name] = "several"  # conflicting values, which fail the check below
         # Editing such a request would repair one that the daemon refuses.
         if (
             not headers.get("content-length", "0").isdecimal()

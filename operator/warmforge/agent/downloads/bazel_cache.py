@@ -9,10 +9,12 @@ T = TypeVar("T")
 
 
 def with_canonical_id(files: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
-    """The downloads with an `id-` file beside them, which stands for their URLs. A folder's files must be adjacent.
+    """Keeps the downloads that have an `id-` file beside them, which Bazel derives from the download's URLs.
 
-    Bazel finds any other by its checksum alone, so a rule whose URL was changed would get the old file where it should
-    fail. Those also include what was fetched with no checksum, such as a registry's token.
+    Bazel finds other downloads by checksum alone, so a rule whose URL was changed would get the old file instead of
+    failing. They also include files that were fetched with no checksum, such as a registry's token.
+
+    In `files`, the entries of one folder must be adjacent.
     """
     for _, group in itertools.groupby(files, key=lambda item: os.path.dirname(item[0])):
         named = [(os.path.basename(item[0]), item) for item in group]

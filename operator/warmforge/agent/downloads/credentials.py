@@ -1,4 +1,4 @@
-"""Files in which tools keep passwords and tokens, often right beside their downloads. None is saved or restored."""
+"""Files in which tools keep passwords and tokens, often beside their downloads. These are never saved or restored."""
 
 import re
 
@@ -24,7 +24,7 @@ _OF_A_TOOL = (
     r"\.kaggle/kaggle\.json",
     r"uv/credentials/.*",
     r"pkgs/urls(\.txt)?",  # conda's list of the URLs that it fetched
-    r"pypoetry/(auth\.toml|.*/_http/.*)",  # answers as pip keeps them, with the request's headers
+    r"pypoetry/(auth\.toml|.*/_http/.*)",  # cached HTTP responses, which include the request's headers
 )
 _PATH = re.compile(rf"/({'|'.join(_ANYWHERE + _OF_A_TOOL)})\Z")
 

@@ -1,6 +1,7 @@
-"""A folder that the job can change at any moment, and that the agent must never be led out of.
+"""Safe access to a folder that the job can change at any moment, for example by swapping in a link to the pod's token.
 
-Every step is taken from a descriptor and refuses a link. Nothing is opened until it is known to be a plain file.
+Each path component is opened relative to its parent's descriptor, and links are refused. No file is opened for reading
+until it is known to be a regular file.
 """
 
 import contextlib
@@ -16,13 +17,13 @@ from typing import BinaryIO, NamedTuple
 from warmforge.cache.downloads.manifest import MAX_FILES, File, is_plain_path
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_DRAFT_PREFIX = ".warmforge-"
+_PARTIAL_PREFIX = ".warmforge-"
 _MAX_NAMES = 10 * MAX_FILES  # pip makes several folders for each file
 _SYNC_EVERY_BYTES = 32 << 20  # unwritten pages count against the agent's memory
 
 
 class FileStat(NamedTuple):
-    """What tells, without reading a file, that it was changed or used."""
+    """The part of a file's status that shows, without reading the file, whether it was changed or read."""
 
     inode: int
     size: int
@@ -43,7 +44,7 @@ class JobFolder:
         return os.path.lexists(self._root)
 
     def files(self, only: tuple[str, ...] = ()) -> Iterator[tuple[str, FileStat | None]]:
-        """Plain files, and with None what could not be looked into. `only` limits the names at the top."""
+        """Each regular file, and with None each unreadable path. `only` limits the walk to these top-level names."""
         try:
             root = os.open(self._root, _FOLDER)
         except FileNotFoundError:
@@ -59,13 +60,14 @@ class JobFolder:
         try:
             if not stat.S_ISREG(os.fstat(handle).st_mode):
                 raise OSError(errno.EINVAL, "not a plain file")
-            # That very file, whatever has its name by now. It does not wait for a lease that the job holds on it.
+            # Through /proc, this opens the file that was checked, even if the job has replaced its name since.
+            # O_NONBLOCK keeps the open from waiting for a file lease that the job holds.
             return os.fdopen(os.open(f"/proc/self/fd/{handle}", os.O_RDONLY | os.O_NONBLOCK), "rb")
         finally:
             os.close(handle)
 
     def enter(self, path: str, create: bool) -> tuple[int, str]:
-        """A descriptor of the folder that holds `path`, for the caller to close, and the last name."""
+        """Returns a descriptor of the folder that holds `path`, which the caller must close, and the file's name."""
         if not is_plain_path(path):
             raise OSError(errno.EINVAL, "not a plain path")
         *folders, name = path.split("/")
@@ -80,7 +82,7 @@ class JobFolder:
 
 
 class StoredContent:
-    """What is stored of an open file: all of it, until `reframe` says otherwise. Always `close` it."""
+    """The bytes to store for an open file: the whole file, unless `reframe` is called. Always `close` it."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -90,11 +92,12 @@ class StoredContent:
         self.reframe(0, status.st_size, b"", b"")
 
     def reframe(self, start: int, end: int, before: bytes, after: bytes) -> None:
+        """Makes the content `before`, then the file's bytes from `start` to `end`, then `after`."""
         self._start, self._length, self._before, self._after = start, end - start, before, after
         self.size = len(before) + self._length + len(after)
 
     def read(self, offset: int, length: int) -> bytes:
-        """Raises if something still writes the file."""
+        """Raises OSError if the file has changed since it was opened."""
         head = self._before[offset : offset + length]
         inside = max(offset - len(self._before), 0)
         wanted = max(min(length - len(head), self._length - inside), 0)
@@ -109,11 +112,11 @@ class StoredContent:
 
 
 class PartialFile:
-    """A file that gets its name only once it is whole. Always `close` it. Touches the disk from the first write on."""
+    """A file that gets its real name only in `finish`. It is created at the first write. Always `close` it."""
 
     def __init__(self, folder: JobFolder, path: str) -> None:
         self._folder, self._path = folder, path
-        self._draft_name = _DRAFT_PREFIX + secrets.token_hex(8)
+        self._partial_name = _PARTIAL_PREFIX + secrets.token_hex(8)
         self._resources = contextlib.ExitStack()
         self._opened: tuple[int, str, BinaryIO] | None = None
         self._unsynced = 0
@@ -131,26 +134,26 @@ class PartialFile:
         self.write(rest)
         parent, name, output = self._open()
         os.fchmod(output.fileno(), 0o777 if file.executable else 0o666)  # the job is another user
-        os.utime(output.fileno(), (file.saved - 1, file.saved))  # so that the next read moves the access time
+        os.utime(output.fileno(), (file.saved - 1, file.saved))  # under relatime, a read now updates atime
         stamp = FileStat.of(os.fstat(output.fileno()))
         if stamp.size != file.size:
             raise OSError(errno.EINVAL, "a file's size is not the listed one")
-        os.rename(self._draft_name, name, src_dir_fd=parent, dst_dir_fd=parent)
-        self._draft_name = ""
+        os.rename(self._partial_name, name, src_dir_fd=parent, dst_dir_fd=parent)
+        self._partial_name = ""
         self.close()
         return stamp
 
     def close(self) -> None:
         with contextlib.suppress(OSError), self._resources:
-            if self._opened and self._draft_name:
-                os.unlink(self._draft_name, dir_fd=self._opened[0])
+            if self._opened and self._partial_name:
+                os.unlink(self._partial_name, dir_fd=self._opened[0])
         self._opened = None
 
     def _open(self) -> tuple[int, str, BinaryIO]:
         if self._opened is None:
             parent, name = self._folder.enter(self._path, create=True)
             self._resources.callback(os.close, parent)
-            descriptor = os.open(self._draft_name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
+            descriptor = os.open(self._partial_name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
             self._opened = parent, name, self._resources.enter_context(os.fdopen(descriptor, "wb"))
         return self._opened
 
@@ -179,7 +182,11 @@ def _walk(
                 if next(seen) >= _MAX_NAMES:
                     return
                 path = prefix + entry.name
-                if (only and entry.name not in only) or entry.name.startswith(_DRAFT_PREFIX) or not is_plain_path(path):
+                if (
+                    (only and entry.name not in only)
+                    or entry.name.startswith(_PARTIAL_PREFIX)
+                    or not is_plain_path(path)
+                ):
                     continue
                 try:
                     if entry.is_dir(follow_symlinks=False):

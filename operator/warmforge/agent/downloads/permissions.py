@@ -1,7 +1,8 @@
-"""A folder in which the entrypoint makes the download caches' folders, before it moves them into place.
+"""Lets the agent, the job and the job's containers, which are different users, all write to the download caches.
 
-pip wants its folder to belong to the job's user, so the agent cannot make them. Made in here, they inherit a default
-ACL, under which every user may change what any other creates, whatever their umask.
+pip wants its folder to belong to the job's user, so the entrypoint makes the caches' folders, not the agent. It makes
+them inside `seed` and then moves them into place. That way they inherit the default ACL of `seed`, under which every
+user may change what any other creates, whatever their umask.
 """
 
 import contextlib
@@ -17,7 +18,7 @@ _OPEN_TO_ALL = struct.pack("<I", _ACL_VERSION) + b"".join(
 
 
 def make_open_parent(settings: AgentSettings) -> None:
-    """Only before the job's container starts, because it goes by path."""
+    """Creates `seed`. Safe only before the job starts, because this follows paths that the job could replace."""
     if not settings.download_paths:
         return
     seed = settings.downloads_dir / "seed"

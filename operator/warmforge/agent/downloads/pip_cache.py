@@ -1,6 +1,6 @@
-"""pip's cache of HTTP answers, and which of them a later job may get.
+"""pip's cache of HTTP responses, and which of them a later job may get.
 
-Up to pip 23.2 an answer is one file under `http`: a MessagePack record that starts with the body. Later, under
+Up to pip 23.2 a response is one file under `http`: a MessagePack record that starts with the body. Later, under
 `http-v2`, the record's body is empty, and the real one lies beside it. We store either kind as one whole record.
 """
 
@@ -14,21 +14,22 @@ import msgpack  # type: ignore[import-untyped]
 
 from warmforge.agent.downloads.folder import JobFolder, StoredContent
 
-BODY, WHOLE = ".body", ".whole"  # the second exists only in manifests
+BODY, WHOLE = ".body", ".whole"  # suffixes: of pip's body file, and of a joined record in a manifest
 START_BYTES = 32
 MAX_HEADER_BYTES = 64 << 10
 
 _NAME = re.compile(r"/http(-v2)?/(?:[0-9a-f]/){5}[0-9a-f]{56}([^/]*)$")
 _START = re.compile(rb"cc=4,(\x82\xa8response[\x80-\x8f]\xa4body)(?:\xc4(.)|\xc5(..)|\xc6(....))", re.DOTALL)
 _NO_BODY = b"\xc4\x00"
-# Wheels, source archives, and a wheel's metadata. So no index page, and no requirements file with a password in it.
+# The first bytes of a wheel, a source archive, or a wheel's metadata. Nothing else is kept: an index page goes stale,
+# and a requirements file may have a password in it.
 _PACKAGES = (b"PK\x03\x04", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"Metadata-Version:")
 _NEEDED_HEADERS = ("content-type", "content-disposition", "etag")
 _YEAR_SECONDS = 365 * 86400
 
 
 class UncacheableResponse(OSError):
-    """An answer that no other job may get."""
+    """A response that no other job may get."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ class PipResponse:
     is_immutable: bool
 
     def around(self, body_size: int, date: int | None = None) -> tuple[bytes, bytes]:
-        """The record before its body, and after it. Without a lifetime, pip asks the server before each use."""
+        """The record's bytes before and after the body. Unless the response is immutable, pip will revalidate it."""
         headers = self.headers | {"content-length": str(self.size)}
         if self.is_immutable:
             headers["cache-control"] = f"max-age={10 * _YEAR_SECONDS}, immutable"
@@ -50,12 +51,12 @@ class PipResponse:
         return b"cc=4," + before + b"\xc6" + body_size.to_bytes(4), after
 
 
-def is_pips(full_path: str) -> bool:
+def is_pip_response(full_path: str) -> bool:
     return _NAME.search(full_path) is not None
 
 
 def stored_ending(full_path: str) -> str | None:
-    """For one of pip's files that holds a body, or a stored one: how the answer's name ends in a manifest."""
+    """The suffix that the response has in a manifest. None unless the path is one that holds a response's body."""
     match = _NAME.search(full_path)
     endings = {(None, ""): "", ("-v2", BODY): WHOLE, ("-v2", WHOLE): WHOLE}
     return endings.get((match[1], match[2])) if match else None
@@ -68,7 +69,7 @@ def body_span(start: bytes) -> tuple[int, int]:
     return match.end(), match.end() + int.from_bytes(match[2] or match[3] or match[4])
 
 
-def judge(start: bytes, after_body: bytes, body_start: bytes, size: int) -> PipResponse:
+def check_response(start: bytes, after_body: bytes, body_start: bytes, size: int) -> PipResponse:
     """Raises UncacheableResponse, except for a package that is immutable or that pip can revalidate by ETag."""
     try:
         record: Any = msgpack.unpackb(_START.findall(start)[0][0] + _NO_BODY + after_body)
@@ -87,13 +88,13 @@ def judge(start: bytes, after_body: bytes, body_start: bytes, size: int) -> PipR
     lifetime = re.search(r"\bmax-age=([0-9]{1,18})", control)
     lasts = lifetime is not None and int(lifetime[1]) >= _YEAR_SECONDS and "no-cache" not in control
     is_immutable = lasts and "immutable" in control and varies.keys() <= {"origin"}
-    if not is_immutable and not headers.get("etag", "").startswith('"'):  # a weak one does not vouch for the bytes
+    if not is_immutable and not headers.get("etag", "").startswith('"'):  # a weak ETag allows other bytes
         raise UncacheableResponse("it may change unnoticed")
     return PipResponse({name: headers[name] for name in _NEEDED_HEADERS if name in headers}, size, is_immutable)
 
 
-def open_answer(folder: JobFolder, path: str) -> StoredContent:
-    """What is stored under `path`."""
+def open_response(folder: JobFolder, path: str) -> StoredContent:
+    """Opens the response that a manifest would list as `path`, as one record with only the needed headers."""
     stem = path.removesuffix(WHOLE)
     with contextlib.ExitStack() as files:
         body = record = files.enter_context(contextlib.closing(StoredContent(folder.open(stem))))
@@ -104,7 +105,7 @@ def open_answer(folder: JobFolder, path: str) -> StoredContent:
             body = files.enter_context(contextlib.closing(StoredContent(folder.open(stem + BODY))))
             record.close()
             first, end = 0, body.size
-        answer = judge(start, after_body, body.read(first, START_BYTES), end - first)
-        body.reframe(first, end, *answer.around(answer.size))
+        response = check_response(start, after_body, body.read(first, START_BYTES), end - first)
+        body.reframe(first, end, *response.around(response.size))
         files.pop_all()
         return body

@@ -1,70 +1,70 @@
-"""Fills a folder from the scopes that the job reads."""
+"""Fills one download cache from the scopes that the job may read."""
 
 import asyncio
 import contextlib
 
-from warmforge.agent.downloads.cache import DownloadCache, KnownFile, TransferProgress
+from warmforge.agent.downloads.cache import DownloadCache, KnownFile
 from warmforge.agent.downloads.folder import FileStat, PartialFile
 from warmforge.agent.downloads.pip_cache import WHOLE, UncacheableResponse
+from warmforge.agent.downloads.progress import TransferProgress
 from warmforge.agent.downloads.restore_pip import PipResponseWriter
 from warmforge.cache.downloads.manifest import PACKED_BYTES, Allowance, File, Manifest, by_piece, last_used_first, merge
 from warmforge.cache.downloads.store import DownloadStore
 
 
 class CacheRestore:
-    def __init__(
-        self, room: Allowance, directory: DownloadCache, store: DownloadStore, progress: TransferProgress
-    ) -> None:
-        self._directory = directory
+    def __init__(self, room: Allowance, cache: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
+        self._cache = cache
         self._store = store
         self._progress = progress
         self._room = room
-        self._is_own = False  # this and the next two are of the scope under way
+        # Of the scope that is being restored: whether the job writes it, all its files, and those in the shared cache.
+        self._is_own = False
         self._listed: Manifest = {}
         self._shared: Manifest = {}
 
     async def run(self) -> None:
-        directory, store = self._directory, self._store
-        if not directory.folder.exists():
-            return  # the entrypoint could not link it, and has said so
-        directory.known = await asyncio.to_thread(self._from_the_image)
+        cache, store = self._cache, self._store
+        if not cache.folder.exists():
+            return  # the entrypoint could not link the folder, and has warned about that
+        cache.known = await asyncio.to_thread(self._from_the_image)
         for scope in store.access.read:  # a file of an earlier scope hides that of a later one
             self._is_own = scope == store.access.write
-            self._listed, self._shared = await store.manifests(directory.name, scope)
+            self._listed, self._shared = await store.manifests(cache.name, scope)
             merge(self._listed, self._shared)
-            files = await asyncio.to_thread(directory.restorable, self._listed)
-            absent = last_used_first(item for item in files.items() if item[0] not in directory.known)
+            files = await asyncio.to_thread(cache.restorable, self._listed)
+            absent = last_used_first(item for item in files.items() if item[0] not in cache.known)
             fitting = [(path, file) for path, file in absent if self._room.take(path, file.size)]
             self._progress.leave_out("no room", len(absent) - len(fitting))
-            answers = [item for item in fitting if directory.is_pips(item[0])]
-            await self._progress.each(by_piece(answers), self._restore_answers)
+            responses = [item for item in fitting if cache.is_pip_response(item[0])]
+            await self._progress.each(by_piece(responses), self._restore_responses)
             await self._progress.each(
-                by_piece(item for item in fitting if not directory.is_pips(item[0])), self._restore
+                by_piece(item for item in fitting if not cache.is_pip_response(item[0])), self._restore
             )
 
     def _from_the_image(self) -> dict[str, KnownFile]:
         room = Allowance()
-        return {path: KnownFile(stamp) for path, stamp in self._directory.files() if stamp and room.take(path, 0)}
+        return {path: KnownFile(stamp) for path, stamp in self._cache.files() if stamp and room.take(path, 0)}
 
     async def _restore(self, group: list[tuple[str, File]]) -> None:
         path, file = group[0]
         if file.size > PACKED_BYTES:
-            self._note(path, file, await self._stream(path, file))
+            self._record_restored(path, file, await self._stream(path, file))
             return
         piece = await self._piece(file.digests) if file.size else b""
         for (path, file), outcome in zip(group, await asyncio.to_thread(self._unpack, group, piece), strict=True):
             if isinstance(outcome, OSError):
                 self._progress.failed(outcome)
             else:
-                self._note(path, file, outcome)
+                self._record_restored(path, file, outcome)
 
-    async def _restore_answers(self, group: list[tuple[str, File]]) -> None:
-        writer = PipResponseWriter(self._directory.folder, self._piece)
+    async def _restore_responses(self, group: list[tuple[str, File]]) -> None:
+        writer = PipResponseWriter(self._cache.folder, self._piece)
         for path, file in group:
             header = None if path in self._listed else self._listed[path.removesuffix(WHOLE)]
             try:
                 self._progress.check_time()
-                self._note(path, file, await writer.write(path, file, header))
+                self._record_restored(path, file, await writer.write(path, file, header))
             except UncacheableResponse:
                 continue
             except OSError as error:
@@ -72,18 +72,18 @@ class CacheRestore:
 
     async def _stream(self, path: str, file: File) -> FileStat:
         *first, last = file.pieces()
-        with contextlib.closing(PartialFile(self._directory.folder, path)) as draft:
+        with contextlib.closing(PartialFile(self._cache.folder, path)) as partial:
             for digest in first:
-                await asyncio.to_thread(draft.write, await self._piece(digest))
-            return await asyncio.to_thread(draft.finish, await self._piece(last), file)
+                await asyncio.to_thread(partial.write, await self._piece(digest))
+            return await asyncio.to_thread(partial.finish, await self._piece(last), file)
 
     def _unpack(self, group: list[tuple[str, File]], piece: bytes) -> list[FileStat | OSError]:
         outcomes: list[FileStat | OSError] = []
         for path, file in group:
             try:
                 self._progress.check_time()
-                with contextlib.closing(PartialFile(self._directory.folder, path)) as draft:
-                    outcomes.append(draft.finish(piece[file.offset : file.offset + file.size], file))
+                with contextlib.closing(PartialFile(self._cache.folder, path)) as partial:
+                    outcomes.append(partial.finish(piece[file.offset : file.offset + file.size], file))
             except OSError as error:
                 outcomes.append(error.with_traceback(None))
         return outcomes
@@ -94,8 +94,8 @@ class CacheRestore:
             raise OSError("missing from the cache")
         return content
 
-    def _note(self, path: str, file: File, stamp: FileStat) -> None:
+    def _record_restored(self, path: str, file: File, stamp: FileStat) -> None:
         is_shared = not self._store.has_shared_cache or self._shared.get(path) == file
-        is_own = self._is_own and path in self._listed  # what is listed as two files ages out
-        self._directory.known[path] = KnownFile(stamp, file if is_own else None, is_shared)
+        is_own = self._is_own and path in self._listed  # a pip response in the two-file form is left to expire
+        self._cache.known[path] = KnownFile(stamp, file if is_own else None, is_shared)
         self._progress.moved(1, file.size)

@@ -1,27 +1,30 @@
-"""Adds a folder's new and changed files to the scope that the job writes, and notes which of the others it used."""
+"""Adds a download cache's new and changed files to the scope that the job writes.
+
+Unchanged files that the job read get a new last-used time, which keeps them from being evicted.
+"""
 
 import asyncio
 import contextlib
 import hashlib
 import os
-import time
 from collections.abc import Iterator
 
-from warmforge.agent.downloads.cache import DownloadCache, TransferProgress
+from warmforge.agent.downloads.cache import DownloadCache
 from warmforge.agent.downloads.folder import StoredContent
+from warmforge.agent.downloads.progress import TransferProgress
 from warmforge.cache.downloads.manifest import PACKED_BYTES, PIECE_BYTES, Allowance, File, Manifest, by_piece
 from warmforge.cache.downloads.store import DownloadStore
 
-_USE_RESOLUTION_SECONDS = 86400  # so most warm jobs write nothing
+_USE_RESOLUTION_SECONDS = 86400  # a last-used time is renewed once a day at most, so most warm jobs write nothing
 _MAX_FILES_IN_A_PIECE = 1000
 
 
 class CacheSave:
-    def __init__(self, directory: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
-        self._directory = directory
+    def __init__(self, cache: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
+        self._cache = cache
         self._store = store
         self._progress = progress
-        self._now = int(time.time())
+        self._now = int(progress.clock())
         self._files: Manifest = {}
         self._shared: Manifest = {}
         self._sent_files = self._sent_bytes = 0
@@ -32,22 +35,23 @@ class CacheSave:
         self._progress.leave_out("over the limit", excess)
         await self._progress.each(_groups(changed), self._send)
         await self._progress.each(by_piece(used.items()), self._renew)
-        if await self._store.add_files(self._directory.name, self._files, self._shared):
+        if await self._store.add_files(self._cache.name, self._files, self._shared):
             self._progress.moved(self._sent_files, self._sent_bytes)
 
     def _compare(self) -> tuple[list[tuple[str, int]], Manifest, int, int]:
-        directory, room = self._directory, Allowance()
+        """Returns the changed files with their sizes, the files to renew, and how many were unreadable or too many."""
+        cache, room = self._cache, Allowance()
         changed: list[tuple[str, int]] = []
         used: Manifest = {}
         markers: Manifest = {}
         busy_folders = set()
         unreadable = excess = 0
-        for path, stamp in directory.files():
-            known = directory.known.get(path)
+        for path, stamp in cache.files():
+            known = cache.known.get(path)
             if stamp is None:
                 unreadable += 1
-            elif known is None or not directory.is_unchanged(known.stamp, stamp):
-                if (size := directory.stored_size(path, stamp.size)) is None:
+            elif known is None or not cache.is_unchanged(known.stamp, stamp):
+                if (size := cache.stored_size(path, stamp.size)) is None:
                     continue
                 if room.take(path, size):
                     changed.append((path, size))
@@ -62,20 +66,20 @@ class CacheSave:
                         used[path] = known.own
                     elif not stamp.size:
                         markers[path] = known.own
-        # Nobody reads an empty file. Bazel needs one beside each download, so it is in use while its neighbours are.
+        # Bazel needs an empty `id-` file beside each download, but never reads it. It counts as used with its folder.
         used.update(item for item in markers.items() if os.path.dirname(item[0]) in busy_folders)
         return changed, {path: file for path, file in used.items() if room.take(path, file.size)}, unreadable, excess
 
     async def _renew(self, group: list[tuple[str, File]]) -> None:
         is_shared = all([await self._store.is_shared(digest) for digest in group[0][1].pieces()])
-        if not is_shared and self._store.shares:  # it came from the volume, and the shared cache has lost it
+        if not is_shared and self._store.shares:  # restored from the volume, but missing from the shared cache
             for sizes in _groups(await asyncio.to_thread(self._sizes, group)):
                 await self._send(sizes)
         else:
             self._list({path: file._replace(used=self._now) for path, file in group}, is_shared)
 
     def _sizes(self, group: list[tuple[str, File]]) -> list[tuple[str, int]]:
-        sizes = ((path, self._directory.stored_size(path, file.size)) for path, file in group)
+        sizes = ((path, self._cache.stored_size(path, file.size)) for path, file in group)
         return [(path, size) for path, size in sizes if size is not None]
 
     async def _send(self, group: list[tuple[str, int]]) -> None:
@@ -95,7 +99,7 @@ class CacheSave:
 
     async def _stream(self, path: str, size: int) -> tuple[Manifest, bool]:
         digests, is_shared = bytearray(), True
-        with contextlib.closing(_Reader(self._directory, path, size)) as reader:
+        with contextlib.closing(_Reader(self._cache, path, size)) as reader:
             while not reader.is_done:
                 self._progress.check_time()
                 piece = await asyncio.to_thread(reader.next_piece)
@@ -108,7 +112,7 @@ class CacheSave:
         places, piece, errors = [], bytearray(), []
         for path, size in group:
             try:
-                with contextlib.closing(_Reader(self._directory, path, size)) as reader:
+                with contextlib.closing(_Reader(self._cache, path, size)) as reader:
                     piece += reader.next_piece()
                 places.append((path, size, reader.is_executable, len(piece) - size))
             except OSError as error:
@@ -127,7 +131,7 @@ class CacheSave:
 
 
 def _groups(files: list[tuple[str, int]]) -> Iterator[list[tuple[str, int]]]:
-    """Each large file alone, and small ones by the pieceful. Sorted, so that equal downloads make equal pieces."""
+    """Each large file alone, and as many small files as fit a piece. Sorted, so equal downloads make equal pieces."""
     small: list[tuple[str, int]] = []
     filled = 0
     for path, size in sorted(files):
@@ -144,17 +148,17 @@ def _groups(files: list[tuple[str, int]]) -> Iterator[list[tuple[str, int]]]:
 
 
 class _Reader:
-    """Reads a file of a known size in pieces, and raises if something still writes it."""
+    """Reads a file of a known size in pieces, and raises OSError if the file changes meanwhile."""
 
-    def __init__(self, directory: DownloadCache, path: str, size: int) -> None:
+    def __init__(self, cache: DownloadCache, path: str, size: int) -> None:
         self.is_done = self.is_executable = False
-        self._directory, self._path, self._size = directory, path, size
+        self._cache, self._path, self._size = cache, path, size
         self._content: StoredContent | None = None
         self._position = 0
 
     def next_piece(self) -> bytes:
         if self._content is None:
-            self._content = self._directory.open(self._path)
+            self._content = self._cache.open(self._path)
             self.is_executable = self._content.is_executable
         if self._content.size != self._size:
             raise OSError("still being written")

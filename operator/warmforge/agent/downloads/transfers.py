@@ -1,4 +1,7 @@
-"""What the two hooks ask for. Job code can ask too, so each happens once, and neither ever fails."""
+"""Restores all download caches for the started hook, and saves them for the completed hook.
+
+Job code can call the same routes, so each transfer happens only once. A failure becomes a line in the job's log.
+"""
 
 import asyncio
 import contextlib
@@ -7,7 +10,8 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from warmforge.agent.downloads.cache import DownloadCache, TransferProgress
+from warmforge.agent.downloads.cache import DownloadCache
+from warmforge.agent.downloads.progress import TransferProgress
 from warmforge.agent.downloads.restore import CacheRestore
 from warmforge.agent.downloads.save import CacheSave
 from warmforge.agent.job_log import log_lines
@@ -16,9 +20,10 @@ from warmforge.cache import generations
 from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.downloads import manifest
 from warmforge.cache.downloads.store import DownloadStore
+from warmforge.clock import Clock
 from warmforge.protocol.scopes import CacheAccess
 
-_DIRECTORIES_AT_ONCE = 2  # each holds its manifests in memory
+_CACHES_AT_ONCE = 2  # each holds its manifests in memory
 _OVERTIME_SECONDS = 10  # to finish the files under way and store the manifest; the hook waits a little longer
 
 log = structlog.get_logger(__name__)
@@ -27,10 +32,11 @@ _Move = Callable[[DownloadCache, DownloadStore, TransferProgress], Awaitable[Non
 
 
 class DownloadTransfers:
-    def __init__(self, settings: AgentSettings, tiers: TieredCache) -> None:
+    def __init__(self, settings: AgentSettings, tiers: TieredCache, clock: Clock) -> None:
+        self._clock = clock
         self._settings = settings
         self._tiers = tiers
-        self._directories = [
+        self._caches = [
             DownloadCache(name, settings.downloads_dir / str(index))
             for index, name in enumerate(settings.download_paths)
         ]
@@ -39,12 +45,12 @@ class DownloadTransfers:
 
     async def restore(self, access: CacheAccess | None) -> str:
         """The line for the job's log, if there is anything to say."""
-        if access is None or not self._directories:
+        if access is None or not self._caches:
             return ""
         try:
             free = shutil.disk_usage(self._settings.downloads_dir).free
         except OSError:
-            return ""  # the entrypoint has said so
+            return ""  # the volume is missing, and the entrypoint has warned about that
         size = min(2 * manifest.MAX_BYTES, free // 2)  # the build needs this disk too
         room = manifest.Allowance(2 * manifest.MAX_FILES, size, 2 * manifest.MAX_TEXT_BYTES)
         return await self._once("restored", access, lambda *arguments: CacheRestore(room, *arguments).run())
@@ -55,7 +61,10 @@ class DownloadTransfers:
         return await self._once("saved", access, lambda *arguments: CacheSave(*arguments).run())
 
     def _was_purged_meanwhile(self) -> bool:
-        """Since the first call, when the folders were filled. A file remembers that, because the agent may restart."""
+        """Whether a purge came after the restore. Saving would then bring the purged files back.
+
+        The first call records the purge mark, in a file too, because the agent may restart.
+        """
         mark, note = self._tiers.mark or generations.mark({}), self._settings.state_dir / "purges-at-restore"
         with contextlib.suppress(OSError):
             self._first_mark = self._first_mark or note.read_text()
@@ -66,24 +75,25 @@ class DownloadTransfers:
         return mark != self._first_mark
 
     async def _once(self, verb: str, access: CacheAccess, move: _Move) -> str:
-        if self._directories:
+        if self._caches:
             await self._tiers.catch_up(access, at_once=True)
         store = DownloadStore(self._tiers, access)
         if verb in self._tasks or not store.takes_writes:
             return ""
         if self._was_purged_meanwhile():
             return log_lines(f"Download caches: nothing {verb}, because the cache has been purged.")
-        progress, turn = TransferProgress(self._settings.downloads_seconds), asyncio.Semaphore(_DIRECTORIES_AT_ONCE)
+        progress = TransferProgress(self._settings.downloads_seconds, self._clock)
+        slots = asyncio.Semaphore(_CACHES_AT_ONCE)
 
-        async def move_one(directory: DownloadCache) -> None:
-            async with turn:
+        async def move_one(cache: DownloadCache) -> None:
+            async with slots:
                 try:
-                    await move(directory, store, progress)
+                    await move(cache, store, progress)
                 except Exception as error:
-                    log.warning("a download cache failed", directory=directory.name, exc_info=error)
-                    store.problem = f"{directory.name} was not {verb}: {getattr(error, 'strerror', None) or error}"
+                    log.warning("a download cache failed", directory=cache.name, exc_info=error)
+                    store.problem = f"{cache.name} was not {verb}: {getattr(error, 'strerror', None) or error}"
 
-        task = self._tasks[verb] = asyncio.gather(*map(move_one, self._directories))
+        task = self._tasks[verb] = asyncio.gather(*map(move_one, self._caches))
         await asyncio.wait([task], timeout=self._settings.downloads_seconds + _OVERTIME_SECONDS)
         sentence = progress.sentence(verb, store.problem if task.done() else "the time ran out")
         return log_lines(sentence) if sentence else ""

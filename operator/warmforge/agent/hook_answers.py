@@ -1,0 +1,71 @@
+"""What the agent answers the two job hooks: whether the job may start, and the lines for the job's log."""
+
+import asyncio
+
+from warmforge.agent.bazel_notes import BazelNotes
+from warmforge.agent.job import PodJob
+from warmforge.agent.job_log import closing_sentence, log_lines
+from warmforge.agent.settings import AgentSettings
+from warmforge.agent.shared_cache import SharedCacheLink
+from warmforge.agent.uncached import explain_uncached
+from warmforge.agent.volume import MountedVolume
+from warmforge.cache.tools.routes import ToolRoutes
+from warmforge.clock import Clock
+from warmforge.protocol.tools import BAZEL
+
+
+class HookAnswers:
+    def __init__(
+        self,
+        settings: AgentSettings,
+        job: PodJob,
+        volume: MountedVolume,
+        shared: SharedCacheLink,
+        tool_routes: ToolRoutes,
+        clock: Clock,
+    ) -> None:
+        self._settings = settings
+        self._job = job
+        self._volume = volume
+        self._shared = shared
+        self._tool_routes = tool_routes
+        self._clock = clock
+        self.bazel_notes = BazelNotes()
+
+    async def job_started(self) -> tuple[int, str]:
+        """200 lets the job run, and 403 refuses it. 503 means that there is no verdict yet, so the hook asks again.
+
+        The body of a 503 tells the hook what to do when its own deadline passes: "wait" on, or "may-start" uncached.
+        """
+        try:
+            async with self._clock.timeout(self._settings.hook_wait_seconds / 2):
+                await self._job.decided.wait()
+        except TimeoutError:
+            return 503, "wait" if self._job.needs_verdict else "may-start"
+        assert self._job.verdict is not None
+        sentences = list(filter(None, (self._job.verdict.machine, self._job.verdict.explanation)))
+        if self._job.verdict.refused:
+            return 403, log_lines(*sentences)
+        if notice := await self._volume.notice(self._shared.is_linked):
+            sentences.append(notice)
+        return 200, log_lines(*sentences)
+
+    async def job_completed(self) -> str:
+        seconds = self._job.seconds_running()
+        uncached, _ = await asyncio.gather(self._uncached(seconds), self._shared.flush(self._settings.flush_seconds))
+        sentences = [*self._shared.sentences(), *self.bazel_notes.sentences]
+        access = self._job.access
+        if access and access.toolchain and self._shared.is_linked and BAZEL.name in self._job.counts.tools():
+            sentences.append(f"Bazel's results are kept for the image digest sha256:{access.toolchain}.")
+        if uncached:
+            sentences.append(uncached)
+        if (faults := self._tool_routes.faults).count:
+            sentences.insert(0, f"Cache requests that failed: {faults.count}. The last cause: {faults.latest}.")
+        return log_lines(*sentences, closing_sentence(self._job.tool_counts(), seconds))
+
+    async def _uncached(self, seconds_running: float | None) -> str | None:
+        if seconds_running is None or self._job.access is None or self.bazel_notes.sentences:
+            return None
+        work, began = self._settings.runner_dir / "_work", self._clock() - seconds_running
+        tools, caches_compiles = self._job.counts.tools(), self._settings.compiler_cache != "none"
+        return await asyncio.to_thread(explain_uncached, work, began, tools, caches_compiles=caches_compiles)
