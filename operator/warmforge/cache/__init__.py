@@ -1,1 +1,4 @@
-"""The build cache: store, scopes, wire protocols and server. Knows nothing of Kubernetes or GitHub."""
+"""The build cache: the disk store, the tools' protocols, the shared cache and its clients, and download caches.
+
+Nothing here knows of Kubernetes or GitHub.
+"""

@@ -1,4 +1,4 @@
-"""Logging for faults that the cache absorbs. A broken disk fails every request, so repeats are only counted."""
+"""Logs the errors that the cache turns into misses. A broken disk fails every request, so repeats are only counted."""
 
 import time
 from collections.abc import Callable

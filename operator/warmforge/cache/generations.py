@@ -1,7 +1,8 @@
-"""How the shared cache tells a client with a store of its own about purges, and about the scope that a hit came from.
+"""How the shared cache tells a client that keeps copies, such as an agent with a volume, about purges.
 
-Each purge gives what it names a new generation. A client sends a mark of the generations that it has followed with
-every request, and gets 409 if they are not the server's. So nothing that it kept from before a purge gets back in.
+Each purge gives the purged scope a new generation, a random string. With every request, a client sends its "mark": a
+hash of the generations that it has applied to its own store. If the server's generations differ, it answers 409, and
+the client fetches them and purges its copies. So a client cannot upload an entry that a purge has removed.
 """
 
 import hashlib
@@ -15,7 +16,7 @@ MARK_HEADER = "warmforge-purges"
 SCOPE_HEADER = "warmforge-scope"
 OUTDATED_STATUS = 409
 
-Generations = dict[str, str]  # by scope or ALL_SCOPES; only those that have been purged
+Generations = dict[str, str]  # by scope, or ALL_SCOPES; a scope that was never purged is left out
 
 
 def followed_scopes(access: CacheAccess) -> tuple[str, ...]:

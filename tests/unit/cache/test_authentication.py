@@ -15,11 +15,11 @@ def bearer(expires_at, key=KEY):
 
 def test_a_remembered_token_still_expires_and_still_names_one_repository():
     now = [0]
-    door = Authenticator(KEY, (), lambda: now[0])
-    assert door.admit("acme/app", bearer(10)) == MAIN
-    assert door.admit("acme/other", bearer(10)).status == 403
+    authenticator = Authenticator(KEY, (), lambda: now[0])
+    assert authenticator.admit("acme/app", bearer(10)) == MAIN
+    assert authenticator.admit("acme/other", bearer(10)).status == 403
     now[0] = 10
-    assert "expired" in door.admit("acme/app", bearer(10)).reason
+    assert "expired" in authenticator.admit("acme/app", bearer(10)).reason
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,6 @@ def test_a_token_is_verified_once_until_newer_ones_push_it_out(monkeypatch):
     verified, verify = [], grants.verify
     monkeypatch.setattr(grants, "verify", lambda key, token: verified.append(token) or verify(key, token))
     monkeypatch.setattr(authentication, "_MAX_REMEMBERED", 2)
-    door = Authenticator(KEY, (), lambda: 0)
-    assert [door.admit("acme/app", bearer(expires_at)) for expires_at in (1, 1, 2, 1, 3, 1)] == [MAIN] * 6
+    authenticator = Authenticator(KEY, (), lambda: 0)
+    assert [authenticator.admit("acme/app", bearer(expires_at)) for expires_at in (1, 1, 2, 1, 3, 1)] == [MAIN] * 6
     assert [verify(KEY, token).expires_at for token in verified] == [1, 2, 3, 1]

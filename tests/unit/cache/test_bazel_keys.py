@@ -49,7 +49,7 @@ def test_where_a_result_holds(message, usually, if_native_may_hide):
 
 
 @pytest.fixture
-def wire(tmp_path):
+def routes(tmp_path):
     with contextlib.closing(DiskStore(tmp_path, StoreLimits(8 << 20))) as store:
         yield ToolRoutes(LocalBackend(store), HitCounts())
 
@@ -68,35 +68,35 @@ async def finders(cache, name):
     return {build for build in builds if await status(cache, "GET", f"bazel/{build}{name}") == 200}
 
 
-async def test_who_finds_a_result(wire):
-    cache, here = BuildRoutes(wire, assume_image=True), f"image/{HERE}/"
+async def test_who_finds_a_result(routes):
+    cache, here = BuildRoutes(routes, assume_image=True), f"image/{HERE}/"
     shared = await upload(cache, here, command(*COMPILE))
     assert await finders(cache, shared) == {"", here, f"image/{THERE}/native/"}
-    assert await status(wire, "GET", f"bazel/{shared}") == 200
-    assert await status(BuildRoutes(wire, assume_image=False), "GET", f"bazel/{shared}") == 404
+    assert await status(routes, "GET", f"bazel/{shared}") == 200
+    assert await status(BuildRoutes(routes, assume_image=False), "GET", f"bazel/{shared}") == 404
     assert await finders(cache, await upload(cache, here, command(*COMPILE, "-march=native"))) == {here}
     installed = await upload(cache, f"{TOOLS}/{THERE}/", command(*COMPILE, "-g"))
     assert await finders(cache, installed) == {f"{TOOLS}/", f"{TOOLS}/{HERE}/"}
     assert await finders(cache, await upload(cache, here, command("unseen"), with_command=False)) == set()
 
 
-async def test_clients_that_name_no_image_and_no_tools_share_results(wire):
+async def test_clients_that_name_no_image_and_no_tools_share_results(routes):
     path, access = f"bazel/ac/{'1' * 64}", MAIN.model_copy(update={"toolchain": ""})
-    await ask(wire, "PUT", path, RESULT, access)
-    assert await status(BuildRoutes(wire, assume_image=False), "GET", path, access=access) == 200
+    await ask(routes, "PUT", path, RESULT, access)
+    assert await status(BuildRoutes(routes, assume_image=False), "GET", path, access=access) == 200
 
 
-async def test_a_command_need_not_be_read_back(wire):
+async def test_a_command_need_not_be_read_back(routes):
     class WriteOnlyBlobs(LocalBackend):
         async def get(self, access, key):
             return None if "/cas/" in key else await super().get(access, key)
 
-    wire.backend.__class__ = WriteOnlyBlobs
-    cache = BuildRoutes(wire, assume_image=True)
+    routes.backend.__class__ = WriteOnlyBlobs
+    cache = BuildRoutes(routes, assume_image=True)
     assert "" in await finders(cache, await upload(cache, f"image/{HERE}/", command(*COMPILE)))
 
 
-async def test_a_result_under_the_first_version_of_the_keys_is_not_found(wire):
+async def test_a_result_under_the_first_version_of_the_keys_is_not_found(routes):
     name = f"ac/{'1' * 64}"
-    await wire.backend.put(MAIN, f"bazel/{name}/{MAIN.toolchain}", len(RESULT), chunks_of(RESULT))
-    assert await finders(BuildRoutes(wire, assume_image=True), name) == set()
+    await routes.backend.put(MAIN, f"bazel/{name}/{MAIN.toolchain}", len(RESULT), chunks_of(RESULT))
+    assert await finders(BuildRoutes(routes, assume_image=True), name) == set()

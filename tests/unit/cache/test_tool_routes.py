@@ -41,10 +41,10 @@ class Exchange:
     response_empty = response_bytes = response_str = respond
 
 
-async def ask(wire, method, path, body=b"", access=MAIN, headers=None):
+async def ask(routes, method, path, body=b"", access=MAIN, headers=None):
     exchange = Exchange(body)
     headers = {"content-length": str(len(body))} if headers is None else headers
-    await wire.handle(SimpleNamespace(method=method, headers=headers), exchange, path, access)
+    await routes.handle(SimpleNamespace(method=method, headers=headers), exchange, path, access)
     return exchange
 
 
@@ -58,7 +58,7 @@ def counts():
 
 
 @pytest.fixture
-def wire(tmp_path, counts):
+def routes(tmp_path, counts):
     with contextlib.closing(DiskStore(tmp_path, StoreLimits(8 << 20))) as store:
         yield ToolRoutes(LocalBackend(store), counts, max_entry_bytes=1000, bundles=True)
 
@@ -90,47 +90,47 @@ RESULT = b"".join(
 
 
 @pytest.mark.parametrize("elsewhere", BLOBS, ids=range(len(BLOBS)))
-async def test_an_action_result_needs_every_blob_in_the_readers_scopes(wire, counts, elsewhere):
-    await ask(wire, "PUT", ACTION, RESULT)
+async def test_an_action_result_needs_every_blob_in_the_readers_scopes(routes, counts, elsewhere):
+    await ask(routes, "PUT", ACTION, RESULT)
     for blob in BLOBS:
-        await ask(wire, "PUT", blob_path(blob), blob, PULL_REQUEST if blob == elsewhere else MAIN)
-    assert (await status(wire, "GET", ACTION), await status(wire, "HEAD", ACTION)) == (404, 404)
-    assert (await ask(wire, "GET", ACTION, access=PULL_REQUEST)).content == RESULT
-    assert await status(wire, "GET", ACTION, headers=BUNDLED) == 404
+        await ask(routes, "PUT", blob_path(blob), blob, PULL_REQUEST if blob == elsewhere else MAIN)
+    assert (await status(routes, "GET", ACTION), await status(routes, "HEAD", ACTION)) == (404, 404)
+    assert (await ask(routes, "GET", ACTION, access=PULL_REQUEST)).content == RESULT
+    assert await status(routes, "GET", ACTION, headers=BUNDLED) == 404
     result, blobs = bundles.unpack(
-        ACTION_RESULT, (await ask(wire, "GET", ACTION, access=PULL_REQUEST, headers=BUNDLED)).content
+        ACTION_RESULT, (await ask(routes, "GET", ACTION, access=PULL_REQUEST, headers=BUNDLED)).content
     )
     assert (result, blobs) == (RESULT, {blob_path(blob): blob for blob in BLOBS if blob != TREE})
     assert (counts.hits, counts.misses) == ({"bazel": 2}, {"bazel": 2})
 
 
 @pytest.mark.parametrize("size", [bundles.MAX_BYTES, SMALL_BYTES + 1])
-async def test_a_bundle_ends_before_a_large_blob_and_still_needs_the_rest(wire, counts, size):
-    roomy, blobs = ToolRoutes(wire.backend, counts, bundles=True), [b"first", bytes(size), b"last"]
+async def test_a_bundle_ends_before_a_large_blob_and_still_needs_the_rest(routes, counts, size):
+    roomy, blobs = ToolRoutes(routes.backend, counts, bundles=True), [b"first", bytes(size), b"last"]
     await ask(roomy, "PUT", ACTION, b"".join(field(2, field(2, digest(blob))) for blob in blobs))
     for blob in blobs:
         assert await status(roomy, "GET", ACTION, headers=BUNDLED) == 404
-        await wire.backend.put(MAIN, blob_path(blob), len(blob), chunks_of(blob))
+        await routes.backend.put(MAIN, blob_path(blob), len(blob), chunks_of(blob))
     _, bundled = bundles.unpack(ACTION_RESULT, (await ask(roomy, "GET", ACTION, headers=BUNDLED)).content)
     assert list(bundled.values()) == [b"first"]
 
 
-async def test_a_malformed_action_result_is_a_plain_miss(wire):
+async def test_a_malformed_action_result_is_a_plain_miss(routes):
     chance = random.Random(1)
     for _ in range(200):
         mangled = bytearray(RESULT[: chance.randrange(80, len(RESULT))])
         mangled[chance.randrange(len(mangled))] = chance.randrange(256)
-        await ask(wire, "PUT", ACTION, bytes(mangled) + b"\xff")
-        assert await status(wire, "GET", ACTION) == 404
-    assert wire.faults.count == 0
+        await ask(routes, "PUT", ACTION, bytes(mangled) + b"\xff")
+        assert await status(routes, "GET", ACTION) == 404
+    assert routes.faults.count == 0
 
 
-async def test_the_toolchain_separates_action_results_but_not_blobs(wire):
+async def test_the_toolchain_separates_action_results_but_not_blobs(routes):
     other = MAIN.model_copy(update={"toolchain": "bb"})
-    await ask(wire, "PUT", blob_path(b"log"), b"log")
-    await ask(wire, "PUT", ACTION, field(6, digest(b"log")))
-    assert [await status(wire, "GET", ACTION, access=access) for access in (MAIN, other)] == [200, 404]
-    assert await status(wire, "GET", blob_path(b"log"), access=other) == 200
+    await ask(routes, "PUT", blob_path(b"log"), b"log")
+    await ask(routes, "PUT", ACTION, field(6, digest(b"log")))
+    assert [await status(routes, "GET", ACTION, access=access) for access in (MAIN, other)] == [200, 404]
+    assert await status(routes, "GET", blob_path(b"log"), access=other) == 200
 
 
 @pytest.mark.parametrize(
@@ -142,10 +142,10 @@ async def test_the_toolchain_separates_action_results_but_not_blobs(wire):
         (OBJECT, {"content-length": "1001"}, 413),
     ],
 )
-async def test_a_bad_upload_is_refused_and_not_stored(wire, path, headers, expected):
-    exchange = await ask(wire, "PUT", path, b"content", headers=headers)
+async def test_a_bad_upload_is_refused_and_not_stored(routes, path, headers, expected):
+    exchange = await ask(routes, "PUT", path, b"content", headers=headers)
     assert (exchange.status, bool(exchange.chunks)) == (expected, expected > 400)
-    assert await status(wire, "GET", path) == 404
+    assert await status(routes, "GET", path) == 404
 
 
 @pytest.mark.parametrize(
@@ -153,8 +153,8 @@ async def test_a_bad_upload_is_refused_and_not_stored(wire, path, headers, expec
     ["", "format", "bazel/cas/abc", f"{ACTION}/aa", f"{OBJECT}\n", f"sccache/../{'2' * 64}", "ccache/" + "a/" * 9999],
     ids=range(7),
 )
-async def test_odd_paths_are_refused(wire, path):
-    assert [await status(wire, method, path, b"x") for method in ("PUT", "GET")] == [404, 404]
+async def test_odd_paths_are_refused(routes, path):
+    assert [await status(routes, method, path, b"x") for method in ("PUT", "GET")] == [404, 404]
 
 
 CCACHE_KEY = "ab/" + "c" * 38
@@ -162,11 +162,11 @@ MANIFEST, COMPILED = b"\xcc\xac\1\1 headers", b"\xcc\xac\1\0 object"
 
 
 @pytest.mark.parametrize("manifest", [MANIFEST, b"cCmF of ccache 4.4"])
-async def test_a_projects_own_ccache_gets_no_manifest(wire, manifest):
+async def test_a_projects_own_ccache_gets_no_manifest(routes, manifest):
     path = f"ccache/{CCACHE_KEY}"
-    assert (await status(wire, "PUT", path, manifest), await status(wire, "HEAD", path)) == (201, 404)
-    await wire.backend.put(MAIN, path, len(manifest), chunks_of(manifest))  # as an earlier release did
-    assert await status(wire, "GET", path) == 404
+    assert (await status(routes, "PUT", path, manifest), await status(routes, "HEAD", path)) == (201, 404)
+    await routes.backend.put(MAIN, path, len(manifest), chunks_of(manifest))  # as an earlier release did
+    assert await status(routes, "GET", path) == 404
 
 
 @pytest.mark.parametrize(
@@ -180,11 +180,11 @@ async def test_a_projects_own_ccache_gets_no_manifest(wire, manifest):
         ("inputs/1/", b"x", 0),
     ],
 )
-async def test_other_ccache_entries_are_served_and_only_results_count(wire, counts, folder, content, counted):
+async def test_other_ccache_entries_are_served_and_only_results_count(routes, counts, folder, content, counted):
     path = f"ccache/{folder}{CCACHE_KEY}"
-    assert await status(wire, "GET", path) == 404
-    await ask(wire, "PUT", path, content)
-    assert (await ask(wire, "GET", path)).content == content
+    assert await status(routes, "GET", path) == 404
+    await ask(routes, "PUT", path, content)
+    assert (await ask(routes, "GET", path)).content == content
     assert (counts.hits["ccache"], counts.misses["ccache"]) == (counted, counted)
 
 
@@ -198,21 +198,21 @@ class BrokenBackend:
 @pytest.mark.parametrize(("backend", "access"), [(None, MAIN), (BrokenBackend(), None), (BrokenBackend(), MAIN)])
 async def test_without_a_working_cache_probes_pass_and_writes_are_dropped(tmp_path, counts, backend, access):
     without_tiers = TieredCache(ScratchFiles(tmp_path / "scratch"))
-    wire = ToolRoutes(backend or without_tiers, counts)
-    assert await status(wire, "PROPFIND", "sccache/", access=access) == 207
+    routes = ToolRoutes(backend or without_tiers, counts)
+    assert await status(routes, "PROPFIND", "sccache/", access=access) == 207
     for path in ("sccache/.sccache_check", OBJECT, ACTION, blob_path(b"content")):
-        written = await ask(wire, "PUT", path, b"content", access)
+        written = await ask(routes, "PUT", path, b"content", access)
         assert (written.status, written.chunks) == (201, [])
-        assert [await status(wire, method, path, access=access) for method in ("GET", "HEAD")] == [404, 404]
+        assert [await status(routes, method, path, access=access) for method in ("GET", "HEAD")] == [404, 404]
     assert (counts.hits, counts.misses) == ({}, {"sccache": 1, "bazel": 1})
-    assert bool(wire.faults.count) == bool(backend and access)
+    assert bool(routes.faults.count) == bool(backend and access)
 
 
 @pytest.mark.parametrize(("client", "expected"), [("", 503), ("bazel/7.7.1", 202)])
 async def test_the_shared_cache_never_says_that_a_dropped_write_is_stored(counts, client, expected):
-    wire, headers = (
+    routes, headers = (
         ToolRoutes(BrokenBackend(), counts, reports_drops=True),
         {"content-length": "7", "user-agent": client},
     )
-    written = await ask(wire, "PUT", blob_path(b"content"), b"content", headers=headers)
-    assert (written.status, written.chunks, wire.faults.count) == (expected, [], 1)
+    written = await ask(routes, "PUT", blob_path(b"content"), b"content", headers=headers)
+    assert (written.status, written.chunks, routes.faults.count) == (expected, [], 1)

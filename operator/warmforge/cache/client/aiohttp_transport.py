@@ -50,7 +50,7 @@ def proxy_from_environment(url: str) -> HttpsProxy | None:
 
 
 class AiohttpTransport:
-    """A `Transport`. It follows no redirect: the token must reach no other host, and a login page is no cache hit."""
+    """A `CacheTransport`. It follows no redirect: the token must reach no other host, and a login page is no hit."""
 
     def __init__(self, url: str, tls: ssl.SSLContext | None, proxy: HttpsProxy | None) -> None:
         """Call on the event loop. `tls` replaces the system's certificate authorities."""

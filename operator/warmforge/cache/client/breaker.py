@@ -9,7 +9,7 @@ LONGEST_PAUSE_SECONDS = 30.0
 
 
 class CircuitBreaker:
-    """Opens after some failures in a row. It then admits one trial after each pause, and the pauses double."""
+    """Opens, refusing requests, after several failures in a row. Then admits one trial per doubling pause."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -40,5 +40,5 @@ class CircuitBreaker:
             self._next_trial = self._clock() + self._pause
 
     def close_until_next_failure(self) -> None:
-        """Closes until the next failure."""
+        """Admits requests again. A single further failure reopens the breaker."""
         self._failures = min(self._failures, FAILURES_TO_OPEN - 1)

@@ -17,15 +17,15 @@ class Unavailable(Exception):
 
 
 class Rejected(Unavailable):
-    """The server works, and will not take this entry."""
+    """The server works, but will never take this entry, so do not retry."""
 
 
 class Full(Unavailable):
-    """The server works, and has no room for this entry now."""
+    """The server works, but has no room for this entry now."""
 
 
 class Outdated(Unavailable):
-    """The request was made before a purge was known. It has been followed since, if the server could be asked."""
+    """The request carried a mark from before a purge. The client has since applied the purge, if it could fetch it."""
 
 
 def describe_error(error: OSError) -> str:

@@ -55,7 +55,7 @@ class ConnectSettings:
 
 
 def run(settings: ConnectSettings, on_ready: Callable[[], None]) -> None:
-    # Faults are reported below, in sentences.
+    # Silences the log, because `_report_faults` tells the user in plain sentences.
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     uvloop.run(_serve(settings, on_ready))
 
@@ -66,7 +66,7 @@ async def _serve(settings: ConnectSettings, on_ready: Callable[[], None]) -> NoR
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     if _is_listening(settings.port):  # Granian would share the port in silence
         raise UserError(f"Port {settings.port} is in use. Choose another with --port.")
-    try:  # only the trusted quota is used here
+    try:  # everything here is stored as trusted, so make that quota as large as `max_bytes`
         store = DiskStore(settings.directory, StoreLimits(int(settings.max_bytes / (1 - UNTRUSTED_SHARE))))
     except StoreUnavailable as error:
         raise UserError(f"{settings.directory} {error}. Choose another --dir.") from None
@@ -85,7 +85,7 @@ async def _serve(settings: ConnectSettings, on_ready: Callable[[], None]) -> NoR
     tiers.follow_purges(access, as_one_scope=True)
 
     async def handle(request: Request, reply: Reply) -> None:
-        # A web page can point a name of its own at loopback, and must not get to write this cache.
+        # With DNS rebinding, a web page could reach this port under its own host name, and write to the cache.
         if request.headers.get("host", "").partition(":")[0] in (HOST, "localhost"):
             await cache.handle(request, reply, request.path[1:], access)
         else:

@@ -1,4 +1,4 @@
-"""Follows the shared cache's purges, so that a local store neither serves nor uploads what one has removed."""
+"""Applies the shared cache's purges to a local store, so that the store neither serves nor uploads purged entries."""
 
 import asyncio
 import time
@@ -11,8 +11,8 @@ from warmforge.cache.store.disk import DiskStore
 from warmforge.protocol.scopes import CacheAccess
 from warmforge.tasks import start_task
 
-_ASK_SECONDS = 1  # while the cache is in use, and behind the build's back
-_WAIT_SECONDS = 2  # after so long without an answer, a request waits for the next
+_ASK_SECONDS = 1  # while the cache is in use, ask for purges this often, in the background
+_WAIT_SECONDS = 2  # if the last answer is this old, a request waits for a new one
 
 
 class PurgeFollower:
@@ -37,9 +37,9 @@ class PurgeFollower:
         remote.mark, remote.on_outdated = mark({}), self.ask
 
     async def catch_up(self, store: DiskStore | None, *, at_once: bool) -> None:
-        """Call before each use of the store. `at_once` asks however recent the last answer is.
+        """Call before each use of the store. `at_once` asks the shared cache even if its last answer is recent.
 
-        A shared cache that is down is waited for once, and then the store is used as it is.
+        If the shared cache is down, only the first request waits for it. Later ones use the store as it is.
         """
         if store is not self._store:  # a volume can open late
             self._store = store

@@ -1,4 +1,4 @@
-"""One repository in the shared cache. Every call has a deadline, and every failure is an `Unavailable`."""
+"""A client for one repository in the shared cache. Every call has a deadline, and every failure is `Unavailable`."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ from warmforge.cache.client.errors import (
     describe_error,
     describe_status,
 )
-from warmforge.cache.client.transport import BadAnswer, Transport, TransportResponse
+from warmforge.cache.client.transport import BadAnswer, CacheTransport, TransportResponse
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.http.responses import ASK_AGAIN
 from warmforge.cache.tools import bundles, registry
@@ -32,9 +32,9 @@ from warmforge.cache.tools.interface import ResultKind
 
 ANSWER_SECONDS = 3.0
 
-_MAX_READS = 32  # at once, which bounds their buffers
+_MAX_READS = 32  # lookups at once, which bounds the memory of their buffers
 _SLOWEST_BYTES_PER_SECOND = 256 << 10
-_UPLOAD_DEADLINE_FACTOR = 10  # times the deadline of a read: no build waits for an upload
+_UPLOAD_DEADLINE_FACTOR = 10  # an upload may take this many times as long as a read, since no build waits for it
 _MAX_ASKED_AGAIN = 20  # repeats of a lookup while the server reads its bucket; a tool may give up after 60 seconds
 _FINAL_STATUSES = (400, 403, 405, 413)
 _GENERATIONS = TypeAdapter(generations.Generations)
@@ -43,10 +43,10 @@ T = TypeVar("T")
 
 
 class HitOrigin(NamedTuple):
-    """Of a hit."""
+    """Where a hit came from, which decides whether and where the local store may keep a copy."""
 
     scope: str  # as the server names it; empty if it names none
-    mark: str | None  # of the purges that were known when it was asked for
+    mark: str | None  # the purge mark that the lookup was sent with
 
 
 class SharedCacheClient:
@@ -57,22 +57,25 @@ class SharedCacheClient:
         salt: str = "",
         tls: ssl.SSLContext | None = None,
         answer_seconds: float = ANSWER_SECONDS,
-        transport: Transport | None = None,
+        transport: CacheTransport | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`url` ends in /v1/OWNER/REPO. `salt` is for a client whose token names no toolchain."""
+        """`url` ends in /v1/OWNER/REPO. `salt` is the image digest, for a client whose token names none.
+
+        `transport` replaces the agent's own HTTP client, and `tls` is then unused.
+        """
         self._url = url
         self._token = token
         self._tls = tls
         self.faults = FaultLog(clock)
         self.reads = CircuitBreaker(clock)
-        self.writes = CircuitBreaker(clock)  # apart, because a cache that takes nothing may still serve
+        self.writes = CircuitBreaker(clock)  # separate, because a cache that takes no writes may still serve hits
         self.lost_lookups = 0
-        self.mark: str | None = None  # this and the next are set by whoever follows the purges
+        self.mark: str | None = None  # `PurgeFollower` sets this and `on_outdated`
         self.on_outdated: Callable[[], Awaitable[None]] | None = None
         self._salt = salt
         self._seconds = answer_seconds
-        self._transport: Transport = transport or ConnectionPool(url, tls)
+        self._transport: CacheTransport = transport or ConnectionPool(url, tls)
         self._clock = clock
         self._reading = asyncio.Semaphore(_MAX_READS)
         self._bundled_blobs = BlobBuffer()
@@ -84,7 +87,10 @@ class SharedCacheClient:
             self._url, self._tls, self._transport = url, tls, ConnectionPool(url, tls)
 
     async def get(self, key: str, receive: Callable[[int | None, Chunks, HitOrigin], Awaitable[T]]) -> T | None:
-        """Gives `receive` the size, if known, and chunks that raise unless they are whole. None is a miss."""
+        """Returns None for a miss, and otherwise what `receive` returns.
+
+        `receive` gets the entry's size if it is known, its chunks, and its origin. The chunks raise unless all arrive.
+        """
         if (held := self._bundled_blobs.take(f"{self.mark} {key}")) is not None:
             scope, _, content = held.partition(b"\n")
             source = HitOrigin(scope.decode(), self.mark)
@@ -104,7 +110,7 @@ class SharedCacheClient:
             return response.status == 200
 
     async def purges(self) -> generations.Generations:
-        """A failure is not counted, since it costs the build nothing, and its lookups tell the same."""
+        """The purges' generations. A failure is not counted as a fault: it costs no hit, and lookups fail too."""
         try:
             async with asyncio.timeout(self._seconds):
                 response = await self._transport.request("GET", generations.PATH, self._headers(None))
@@ -117,7 +123,7 @@ class SharedCacheClient:
         raise Unavailable(describe_status(response.status))
 
     async def lacks(self, key: str) -> bool:
-        """Like `has`, but on behalf of an upload."""
+        """The opposite of `has`, to ask before an upload. It has an upload's deadline, and counts for `writes`."""
         status, _ = await self._request_for_upload("HEAD", key, None, self.mark)
         return status == 404
 
@@ -130,7 +136,7 @@ class SharedCacheClient:
         return [key for key in keys if self._path(key) in lacking]
 
     async def put(self, key: str, entry: Entry, mark: str | None) -> None:
-        """`mark` is from before the entry was read, so that the server can refuse one that a purge has removed."""
+        """`mark` must date from before the entry was read, so that the server can refuse an entry purged since."""
         await self._request_for_upload("PUT", key, entry, mark)
 
     def close(self) -> None:
@@ -141,7 +147,7 @@ class SharedCacheClient:
         async with self._reading:
             if not self.reads.admits():
                 self.lost_lookups += 1
-                raise Unavailable("it is being left alone after failures")
+                raise Unavailable("it failed repeatedly, so it is not being asked for now")
             began = self._clock()
             try:
                 response, mark = await self._ask_following_purges(method, key)
@@ -149,7 +155,7 @@ class SharedCacheClient:
                     if response.status != 202:
                         break
                     response.close()
-                    if registry.result_kind(key):  # the check of a result with many files is no sign of trouble
+                    if registry.result_kind(key):  # a result with many blobs is slow to check even on a healthy server
                         began = float("inf")
                     response, mark = await self._ask_following_purges(method, key)
                 with contextlib.closing(response):
@@ -200,7 +206,8 @@ class SharedCacheClient:
         expected_hash = registry.blob_sha256(key)
         digest = hashlib.sha256() if expected_hash else None
         chunks = response.chunks()
-        seconds_left = self._seconds  # spent while waiting and earned by bytes, so a trickle runs out of it too
+        # Waiting uses this up and each byte adds a little, so a download that only trickles also times out.
+        seconds_left = self._seconds
         try:
             while True:
                 began = self._clock()
@@ -228,7 +235,7 @@ class SharedCacheClient:
             result, blobs = bundles.unpack(kind, bytes(packed))
         except ValueError:
             raise Unavailable("a bundle is damaged") from None
-        scope = f"{source.scope}\n".encode()  # what a result names is as trusted as the result
+        scope = f"{source.scope}\n".encode()  # a result's blobs are as trusted as the result
         self._bundled_blobs.add({f"{source.mark} {name}": scope + blob for name, blob in blobs.items()})
         return result
 
@@ -282,7 +289,7 @@ class SharedCacheClient:
 
 
 async def _short_body(response: TransportResponse) -> bytes:
-    """Reads all of it, for the connection's sake, and keeps the start."""
+    """Returns the start of the body. Reads all of it, so that the connection can be reused."""
     start = b""
     try:
         with contextlib.suppress(BadAnswer):

@@ -1,4 +1,4 @@
-"""Bounded scratch files, for entries in transit that no store has room for."""
+"""Temporary files of bounded total size, for large entries in transit that no store has room for."""
 
 import asyncio
 import contextlib

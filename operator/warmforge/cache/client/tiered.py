@@ -1,4 +1,4 @@
-"""A local store in front of the shared cache, as one `Backend`. Either may be absent."""
+"""Two tiers as one `Backend`: a local store in front of the shared cache. Either may be absent."""
 
 import asyncio
 import contextlib
@@ -19,9 +19,9 @@ from warmforge.cache.tools import registry
 from warmforge.protocol.scopes import TRUSTED, CacheAccess
 from warmforge.tasks import start_task
 
-_MAX_KEEPING = 16  # small entries on their way to the local store, after they were served
+_MAX_KEEPING = 16  # small entries that were served already, and are being written to the local store
 _FULL_SECONDS = 5  # how long a local store is passed over after a write failed
-_SERVE_SECONDS = 5  # the server opens a file file only after `get` has returned
+_SERVE_SECONDS = 5  # how long a scratch file is kept: the HTTP server opens it only after `get` has returned
 
 
 class TieredCache:
@@ -40,7 +40,7 @@ class TieredCache:
 
     @property
     def mark(self) -> str | None:
-        """Changes with each purge that is followed."""
+        """The purge mark, which changes with each purge that is applied. See `generations.py`."""
         return self.remote.mark if self.remote else None
 
     def attach(self, remote: SharedCacheClient, uploading: CacheAccess | None = None) -> None:
@@ -59,7 +59,7 @@ class TieredCache:
         self._purges = PurgeFollower(self.remote, access, as_one_scope=as_one_scope, clock=self._clock)
 
     async def catch_up(self, access: CacheAccess, *, at_once: bool = False) -> None:
-        """Comes before each use of `local`, which may hold what was purged, or what is another repository's."""
+        """Call before each use of `local`, which may hold purged entries, or those of the name's earlier owner."""
         local = self.local
         if local is not None:
             local.store.claim(access)
@@ -69,7 +69,7 @@ class TieredCache:
                 await self.catch_up(access)
 
     async def send_unsent(self) -> None:
-        """Call once `local` is set. It waits for a job that may upload, and never ends."""
+        """Waits until a job may upload, then sends what the volume still owes the shared cache. Needs `local`."""
         await self._has_uploads.wait()
         assert self.local and self.remote and self.uploads and self._uploading  # noqa: PT018
         await self.catch_up(self._uploading)
@@ -79,7 +79,7 @@ class TieredCache:
         return await self._read_through(access, key, is_result=False)
 
     async def get_result(self, access: CacheAccess, key: str) -> Entry | None:
-        """The shared cache serves a result only while it has the blobs, so nobody needs to ask it for each."""
+        """The shared cache serves a result only while it has all its blobs, so they need no check here."""
         return await self._read_through(access, key, is_result=True)
 
     async def has(self, access: CacheAccess, key: str) -> bool:
@@ -106,12 +106,12 @@ class TieredCache:
             raise
 
     async def keep(self, access: CacheAccess, key: str, size: int, chunks: Chunks, source: HitOrigin) -> bool:
-        """Puts a fetched entry in the local store, in the scope that the shared cache has named. False if unread."""
+        """Stores a copy of a fetched entry, in the scope that it came from. False if `chunks` was left unread."""
         if self.local is None or source.mark != self.mark:
             return False
         if source.scope != access.write and source.scope in access.read:
             if self.local.store.find(access.model_copy(update={"read": (source.scope,)}), key) is not None:
-                return False  # or it would replace an entry that the scope's writers keep fresh
+                return False  # a copy is evicted first, so it must not replace the writers' own entry
             return await self._put_local(access, key, size, chunks, source.scope)
         return may_keep(access) and await self._put_local(access, key, size, chunks)
 
@@ -145,7 +145,7 @@ class TieredCache:
     async def _put_local(
         self, access: CacheAccess, key: str, size: int, chunks: Chunks, copy_of: str | None = None
     ) -> bool:
-        """False if the store has no room, and left `chunks` unread."""
+        """False if the store has no room. `chunks` is then still unread."""
         if self.local is None or (self.remote is not None and self._clock() < self._full_until):
             return False
         was_read = False
@@ -217,5 +217,5 @@ class TieredCache:
 
 
 def may_keep(access: CacheAccess) -> bool:
-    """Whether the scope that the job writes may take an entry that could be from any scope that it reads."""
+    """Whether a fetched entry may be stored in the job's own scope, whichever readable scope it came from."""
     return access.write in access.read and (access.write != TRUSTED or access.read == (TRUSTED,))

@@ -30,7 +30,7 @@ class TransportResponse(Protocol):
     def close(self) -> None: ...
 
 
-class Transport(Protocol):
+class CacheTransport(Protocol):
     """Requests to paths under one URL. Every failure is an OSError, and the caller sets the deadline."""
 
     async def request(

@@ -1,4 +1,7 @@
-"""Sends what earlier jobs left unsent on the volume, and what this job's uploads gave up on. Nobody waits for it."""
+"""Sends the volume's entries that the shared cache never got: those of earlier jobs, and this job's failed uploads.
+
+This runs in the background, and the job's end does not wait for it.
+"""
 
 import asyncio
 import sqlite3
@@ -21,7 +24,7 @@ _LONGEST_PAUSE_SECONDS = 60.0
 
 
 class UnsentUploads:
-    """Only of the scope that `access` writes, so no job's entries travel under another scope's grant."""
+    """Sends only entries of the scope `access.write`, so that no entry is uploaded with another scope's token."""
 
     def __init__(
         self, volume: LocalBackend, remote: SharedCacheClient, uploads: UploadQueue, access: CacheAccess
@@ -74,7 +77,7 @@ class UnsentUploads:
         return is_done
 
     async def _wait_for_idle_queue(self) -> None:
-        """The job's own uploads go first."""
+        """Waits until the job's own uploads are done, and the circuit breaker admits a write."""
         while self._uploads.unfinished or not self._remote.writes.admits():  # noqa: ASYNC110 - the breaker has a clock
             await asyncio.sleep(_POLL_SECONDS)
 

@@ -1,8 +1,10 @@
-"""Sends one job's entries to the shared cache, behind the build's back.
+"""Sends one job's entries to the shared cache in the background.
 
-An upload is an entry that the job wrote. An offer is one that the volume served: the shared cache is asked whether it
-has it, which also keeps it fresh there, and gets it if not. The queues hold keys, and the bytes stay on disk.
-The volume notes each upload until it has arrived, for `leftovers` to send what is not done here.
+An "upload" is an entry that the job wrote. An "offer" is an entry that the job read from its volume: the shared cache
+is asked whether it has the entry, which also protects it from eviction there, and is sent it if not.
+
+The queues hold only keys, and the content stays on disk. The volume marks each upload as unsent until it has arrived,
+so that `unsent.py` can send it later if this queue gives up.
 """
 
 import asyncio
@@ -23,11 +25,11 @@ from warmforge.cache.tools.interface import ResultKind
 from warmforge.protocol.scopes import CacheAccess
 from warmforge.tasks import start_task
 
-MAX_QUEUED = 30_000  # of each kind
+MAX_QUEUED = 30_000  # uploads, and as many offers
 _WORKERS = 8
 _ATTEMPTS = 4
 _RETRY_SECONDS = 0.1  # before the second attempt, and four times as long before each further one
-_QUIET_SECONDS = 0.5  # offers wait for a lull in the build's reads
+_QUIET_SECONDS = 0.5  # offers wait until the build has read nothing for this long
 _POLL_SECONDS = 0.05
 _OFFERS_PER_REQUEST = 128
 
@@ -37,7 +39,7 @@ NoteUnsent = Callable[[CacheAccess, str, bool], None]
 
 class _ScratchEntry(NamedTuple):
     file: LargeEntry
-    mark: str | None  # of the purges that were known when it was written
+    mark: str | None  # the purge mark when the job wrote the entry
 
 
 class UploadQueue:
@@ -55,8 +57,8 @@ class UploadQueue:
         self.sent = 0
         self.dropped = 0
         self.drop_cause = ""
-        self.gave_up = asyncio.Event()  # on an entry that is on the volume
-        self._postponed: set[int] = set()  # the hashes of those keys
+        self.gave_up = asyncio.Event()  # set when an upload fails whose entry is on the volume
+        self._postponed: set[int] = set()  # the hashes of such uploads' keys
         self._note_unsent = note_unsent
         self._in_scratch = 0
         self._remote = remote
@@ -65,15 +67,15 @@ class UploadQueue:
         self._load = load
         self._scratch = scratch
         self._max_queued = max_queued
-        self._queued: OrderedDict[str, _ScratchEntry | None] = OrderedDict()  # None: it is on the volume
+        self._queued: OrderedDict[str, _ScratchEntry | None] = OrderedDict()  # None if the entry is on the volume
         self._offers: OrderedDict[str, None] = OrderedDict()
         self._wanted: deque[str] = deque()  # offers that the shared cache turned out to lack
         self._active: dict[str, asyncio.Event] = {}
-        # Keys that the shared cache is known to have. Only their hashes, to save memory: a collision costs one upload.
+        # Keys that the shared cache is known to have. Only their hashes, to save memory: a collision is a miss later.
         self._shared: FIFOCache[int, None] = FIFOCache(MAX_QUEUED)
         self._workers: set[asyncio.Task[None]] = set()
         self._working = 0
-        self._waiting = 0  # of those, for a lull or for the breaker
+        self._waiting = 0  # workers that wait for a pause in the build's reads, or for the circuit breaker
         self._last_offer = 0.0
         self._flushing = False
 
@@ -83,16 +85,16 @@ class UploadQueue:
 
     @property
     def left_on_volume(self) -> int:
-        """For a later job, if this one ended now."""
+        """How many uploads a later job on this volume would have to send, if this job ended now."""
         return self.unfinished - self._in_scratch + len(self._postponed)
 
     @property
     def lost(self) -> int:
-        """If the job ended now."""
+        """How many uploads would never reach the shared cache, if this job ended now."""
         return self.dropped + self._in_scratch
 
     def add(self, key: str, file: LargeEntry | None = None) -> None:
-        """Takes over `file`. Without one, the entry is on the volume."""
+        """Queues an upload. The queue deletes the scratch `file`. Without one, the entry is on the volume."""
         scratch_entry = None if file is None else _ScratchEntry(file, self._remote.mark)
         if scratch_entry is None:
             self._note_unsent(self._own, key, True)
@@ -111,20 +113,20 @@ class UploadQueue:
         self._last_offer = self._clock()
         if len(self._offers) < self._max_queued and not self._is_shared(key):
             self._offers[key] = None
-            if not self._waiting:  # one is enough to wait for a lull
+            if not self._waiting:  # one waiting worker is enough
                 self._start_worker()
 
     def note_shared(self, key: str, mark: str | None) -> None:
         self._shared[hash((mark, key))] = None
 
     def note_settled(self, key: str) -> None:
-        """The shared cache has the volume's entry, or will never take it."""
+        """Clears the entry's unsent mark on the volume: the shared cache has the entry, or will never take it."""
         if key not in self._queued and key not in self._active:
             self._note_unsent(self._own, key, False)
             self._postponed.discard(hash(key))
 
     async def send_stored(self, key: str) -> None:
-        """One attempt, outside the queue."""
+        """Makes one attempt to send an entry from the volume, without queueing it."""
         if not self._is_shared(key) or hash(key) in self._postponed:
             await self._send(key, None, {})
             self.sent += 1
@@ -219,7 +221,8 @@ class UploadQueue:
             try:
                 return await self._send(key, scratch_entry, earlier)
             except Unavailable as error:
-                # What is on the volume can wait for room, and can be read again after a purge.
+                # When the cache is full, an entry on the volume is left for later. After a purge, a scratch file is
+                # stale.
                 if isinstance(error, Rejected | (Outdated if scratch_entry else Full)) or attempt == _ATTEMPTS - 1:
                     raise
             await asyncio.sleep(_RETRY_SECONDS * 4**attempt)
@@ -259,7 +262,10 @@ class UploadQueue:
     async def _send_blobs(
         self, kind: ResultKind, result: Entry, earlier: dict[str, asyncio.Event], mark: str | None
     ) -> bool:
-        """A blob that the volume already had was never queued, and the shared cache may lack it."""
+        """Makes sure that the shared cache has each blob of a result. False if one cannot be found.
+
+        A blob that the volume already had was never queued as an upload, so the shared cache may lack it.
+        """
 
         async def ensure(key: str) -> bool:
             if key in earlier:
@@ -276,7 +282,7 @@ class UploadQueue:
             if not await ensure(key):
                 return None
             listing = await self._load(self._readable, key)
-            if listing is None:  # with no volume its files are unknown, but each was queued before this result
+            if listing is None:  # with no volume it cannot be read, but its blobs were queued earlier
                 for upload in earlier.values():
                     await upload.wait()
             return listing or b""

@@ -1,8 +1,8 @@
-"""What a fork gets of the download caches, which can hold private packages.
+"""Decides what a fork's job gets of the download caches, which can hold private packages.
 
-It never gets a piece that the repository's own jobs stored, whatever hash it knows. A fork's `pull_request` job has no
-secrets, so what it downloads is public. It stores that in the scope `forks`, which all forks read. Since any fork can
-write there, a file is offered only while a trusted list has the same bytes under the same name.
+A fork never gets a piece that the repository's own jobs stored, even if it knows the hash. A fork's `pull_request` job
+has no secrets, so whatever it downloads is public. It stores those files in the scope `forks`, which all forks read.
+Any fork can write there, so a file is served only while a trusted manifest has the same content at the same path.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from warmforge.cache.downloads.manifest import PACKED_BYTES, PIECE_BYTES, Manife
 from warmforge.cache.downloads.merging import read_manifest
 from warmforge.protocol.scopes import FORKS, CacheAccess
 
-_MAX_COMPARED_PAIRS = 128  # of pieces with small files. A fork chooses how many there are.
+_MAX_COMPARED_PAIRS = 128  # pairs of pieces to compare byte by byte; without a limit, a fork could choose the work
 
 
 def for_pieces(access: CacheAccess) -> CacheAccess:
@@ -24,7 +24,7 @@ def for_pieces(access: CacheAccess) -> CacheAccess:
 
 
 def for_known_pieces(access: CacheAccess) -> CacheAccess:
-    """To ask whether a piece needs no upload. One that only this fork has would be of no use to the others."""
+    """The access for asking whether a piece is stored already. For a fork that shares, only `forks` counts."""
     pieces = for_pieces(access)
     return pieces.model_copy(update={"read": (FORKS,)}) if pieces.write == FORKS and pieces.read else pieces
 
@@ -44,7 +44,7 @@ async def public_files(backend: Backend, access: CacheAccess, key: str) -> Manif
 
 
 async def share(backend: Backend, access: CacheAccess, key: str, additions: Manifest, now: int) -> None:
-    """Adds a fork's downloads to the list of all forks. The caller allows one at a time for a folder."""
+    """Adds a fork's downloads to the manifest that all forks read. The caller serializes calls for one folder."""
     forks = _as_forks(access)
     fetched = await read_manifest(backend, forks, FORKS, _key_for(key, FORKS))
     confirmed: Manifest = {}
@@ -53,7 +53,7 @@ async def share(backend: Backend, access: CacheAccess, key: str, additions: Mani
             confirmed |= await _confirmed(backend, access, scope, _key_for(key, scope), fetched)
 
     def merged() -> bytes:
-        # What is in use stays, and comes first, so that no fork can replace it or push it out.
+        # Files that match a trusted manifest stay, and come first, so that no fork can replace them or push them out.
         kept = {path: file._replace(used=now, saved=now) for path, file in confirmed.items()}
         fetched.update((path, file._replace(used=now, saved=now)) for path, file in additions.items())
         return encode(pruned(kept | {path: file for path, file in fetched.items() if path not in kept}, now))
@@ -76,7 +76,10 @@ async def _confirmed(backend: Backend, access: CacheAccess, scope: str, key: str
 
 
 def _compare_lists(trusted: Manifest, fetched: Manifest) -> tuple[Manifest, dict[tuple[bytes, bytes], list[str]]]:
-    """The files whose hashes are equal, and by their two pieces the small ones, which have no hash of their own."""
+    """Returns the files whose hashes match, and the paths of the packed files that have yet to be compared.
+
+    A packed file has no hash of its own, so those paths are grouped by the trusted piece and the fork's piece.
+    """
     equal: Manifest = {}
     packed = defaultdict(list)
     for path, file in trusted.items():

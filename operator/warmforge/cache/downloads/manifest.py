@@ -1,4 +1,4 @@
-"""The list of a folder's files. This is version 1 of its format, and nothing in it is trusted."""
+"""A manifest: the list of a folder's files, in version 1 of its format. A job can write one, so all is validated."""
 
 import hashlib
 import io
@@ -12,7 +12,7 @@ from warmforge.cache.store.limits import size_on_disk
 
 HEADER = b"warmforge-directory 1\n"
 PIECE_BYTES = 2 << 20  # part of the format
-PACKED_BYTES = 64 << 10  # so is this: files up to this size share pieces, which spares a request for each
+PACKED_BYTES = 64 << 10  # also part of the format: files up to this size share pieces, which saves requests
 MAX_FILES = 100_000
 MAX_BYTES = 10 << 30
 MAX_TEXT_BYTES = 32 << 20
@@ -49,7 +49,7 @@ Manifest = dict[str, File]
 
 
 class Allowance:
-    """Room for files: in number, on disk, and as lines of a manifest."""
+    """A budget for files: their number, their size on disk, and the length of their lines in a manifest."""
 
     def __init__(self, files: int = MAX_FILES, size: int = MAX_BYTES, text: int = MAX_TEXT_BYTES) -> None:
         self._files, self._size, self._text = files, size, text
@@ -64,7 +64,7 @@ class Allowance:
 
 
 def manifest_key(folder: str, scope: str) -> str:
-    """It names the scope, because a job needs the manifest of every scope that it reads, and not just the first."""
+    """The key includes the scope, because a job reads the manifest of each of its scopes, not just the first found."""
     return f"{MANIFEST_PREFIX}{hashlib.sha256(folder.encode()).hexdigest()}/{scope}"
 
 
@@ -102,7 +102,7 @@ def decode(content: bytes) -> Manifest:
 
 
 def merge(manifest: Manifest, other: Manifest) -> None:
-    """Adds `other`. Of two versions of a file the one saved later stays, so using the older does not bring it back."""
+    """Adds `other` to `manifest`. Of two versions of a file, the one saved later wins, whichever was used last."""
     for path, file in other.items():
         known = manifest.get(path)
         if known is None or (file.saved, file.used) >= (known.saved, known.used):
@@ -120,7 +120,7 @@ def last_used_first(files: Iterable[tuple[str, File]]) -> list[tuple[str, File]]
 
 
 def by_piece(files: Iterable[tuple[str, File]]) -> list[list[tuple[str, File]]]:
-    """Packed files that share a piece together, and each larger file alone."""
+    """Groups the packed files by the piece that they share. Each larger file is a group of its own."""
     groups: dict[bytes | str, list[tuple[str, File]]] = {}
     for path, file in files:
         groups.setdefault(file.digests if file.size <= PACKED_BYTES else path, []).append((path, file))

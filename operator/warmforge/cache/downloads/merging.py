@@ -1,6 +1,6 @@
-"""A manifest is never replaced, only added to, by whoever holds the store.
+"""Adds files to a stored manifest. Whoever holds the store merges them in, and no client replaces a manifest.
 
-So jobs that end together keep each other's files, and a write-only build adds its own without reading.
+So jobs that end at the same time keep each other's files, and a job that may only write can add its own.
 """
 
 import asyncio
@@ -12,7 +12,7 @@ from warmforge.protocol.scopes import CacheAccess
 
 
 async def add_to_manifest(backend: Backend, access: CacheAccess, key: str, additions: bytes, now: float) -> None:
-    """The caller allows one at a time for a key. Raises BadManifest if `additions` is one."""
+    """The caller serializes calls for one key. Raises BadManifest if `additions` is malformed."""
     stored = await backend.get(access.model_copy(update={"read": (access.write,)}), key)
     content = await asyncio.to_thread(_merged, stored, additions, now)
     await backend.put(access, key, len(content), chunks_of(content))
@@ -24,7 +24,7 @@ async def read_manifest(backend: Backend, access: CacheAccess, scope: str, key: 
 
 def _decoded(stored: Entry | None) -> Manifest:
     if stored is not None:
-        with contextlib.suppress(BadManifest):  # another version has another key, so this is damage
+        with contextlib.suppress(BadManifest):  # another format would have another key, so this manifest is damaged
             return decode(read_start(stored, MAX_TEXT_BYTES))
     return {}
 

@@ -25,8 +25,8 @@ class DownloadRoutes:
         self._clock = clock
         self._backend = backend
         self._faults = faults
-        self._merging = asyncio.Lock()  # one for all keys, which also bounds the memory that merges take
-        self._screening = asyncio.Lock()  # the same for the lists that forks read
+        self._merging = asyncio.Lock()  # one lock for all keys, which also bounds the memory that merges take
+        self._screening = asyncio.Lock()  # likewise, for filtering the manifests that forks read
 
     async def handle(self, request: Request, reply: Reply, key: str, access: CacheAccess) -> None:
         match = _KEY.fullmatch(key)

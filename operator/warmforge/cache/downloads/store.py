@@ -1,7 +1,10 @@
-"""One job's way to the download caches on its volume and in the shared cache. A fault is a miss, and is remembered.
+"""One job's access to the download caches, on its volume and in the shared cache.
 
-Build results are read from the first tier that has them and uploaded in the background. Here a manifest is read from
-both tiers, since either may be ahead, and uploads are awaited, since a manifest has to follow its pieces.
+An error becomes a miss, and is kept in `problem` for the job's log.
+
+This differs from `TieredCache`, which reads the first tier that has an entry and uploads in the background. A manifest
+is read from both tiers, because either may be newer. Uploads are awaited, because a manifest may be stored only after
+its pieces.
 """
 
 import asyncio
@@ -32,7 +35,7 @@ class DownloadStore:
         self._for_pieces = forks.for_pieces(access)
         self.problem: str | None = None
         self._tiers = tiers
-        self._mark = tiers.mark  # what is saved must not be from before a purge
+        self._mark = tiers.mark  # after a purge this no longer matches, and nothing more is saved
         self._volume = tiers.local
         self._remote = tiers.remote
         self._writes_volume = tiers.local is not None
@@ -40,11 +43,11 @@ class DownloadStore:
 
     @property
     def takes_writes(self) -> bool:
-        """A tier gets no more writes after one has failed."""
+        """Whether either tier still takes writes. A tier gets no more after its first failed write."""
         return self._writes_volume or self._writes_shared
 
     async def manifests(self, folder: str, scope: str) -> tuple[Manifest, Manifest]:
-        """That of the volume, and that of the shared cache."""
+        """The volume's manifest of the folder, and the shared cache's."""
         key = manifest_key(folder, scope)
         local = await self._volumes_manifest(key, scope)
         shared = await self._read_shared(key, manifest.MAX_TEXT_BYTES)
@@ -64,7 +67,7 @@ class DownloadStore:
         return content
 
     async def add_piece(self, digest: bytes, content: bytes) -> bool:
-        """Whether the shared cache has it now."""
+        """Stores the piece in both tiers. Returns whether the shared cache has it now."""
         key = piece_key(digest)
         with self._noting_faults():
             if self._volume is not None and not await self._volume.has(forks.for_known_pieces(self.access), key):
@@ -79,7 +82,7 @@ class DownloadStore:
         return False
 
     async def is_shared(self, digest: bytes) -> bool:
-        """Asking also keeps it fresh there."""
+        """Whether the shared cache has the piece. Asking also protects it from eviction there."""
         if self._remote is not None and self._writes_shared and self.access.read:
             with self._uploading():
                 async with asyncio.timeout(_UPLOAD_SECONDS):
@@ -95,7 +98,10 @@ class DownloadStore:
         return self._remote is not None
 
     async def add_files(self, folder: str, files: Manifest, shared: Manifest) -> bool:
-        """`shared` are those whose pieces the shared cache has. True if either tier took its list."""
+        """Adds `files` to the volume's manifest, and `shared` to the shared cache's. True if either worked.
+
+        `shared` must hold only files whose pieces the shared cache has.
+        """
         key, added = manifest_key(folder, str(self.access.write)), False
         if self._volume is not None and files and self._mark == self._tiers.mark:
             with self._noting_faults():

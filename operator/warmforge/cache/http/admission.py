@@ -1,4 +1,4 @@
-"""Gives each request a part of its caller's share of memory, and ends a lookup that nobody waits for any more."""
+"""Admission control: limits the memory that each caller's requests take, and cancels abandoned lookups."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,20 +17,20 @@ _TICK_SECONDS = 0.1
 _MAX_LOOKUPS = 512
 _UPLOAD_BYTES = 256 << 20
 _BUFFER_BYTES = 128 << 10
-_STREAMED_BYTES = 192 << 10  # on their way to the disk
+_STREAMED_BYTES = 192 << 10  # of a large upload, buffered on its way to the disk
 _MAX_WHOLE_BYTES = 32 << 20
 _BUSY = "The cache is busy with this client's other requests. Send fewer at once.\n"
 
 
 @dataclass(frozen=True)
 class AdmissionRules:
-    caller_of: Callable[[Request], str] = lambda _: "the job"  # empty for a request without a valid token
-    lookup_methods: tuple[str, ...] = ("GET", "HEAD")  # they change nothing, so they may end at any point
+    caller_of: Callable[[Request], str] = lambda _: "the job"  # empty without a valid token
+    lookup_methods: tuple[str, ...] = ("GET", "HEAD")  # these change nothing, so they may be cancelled at any point
     lookup_seconds: float | None = None
     # Whether a large upload to this URL path is held in memory. Any other upload over SMALL_BYTES is streamed.
     is_read_whole: Callable[[str], bool] = lambda _: False
-    wait_seconds: float = 20  # for a share
-    pause_seconds: float = 0  # for which a client may stop reading before it counts as having stopped
+    wait_seconds: float = 20  # how long a request may wait for its caller's share of memory
+    pause_seconds: float = 0  # how long a client may stop reading before its connection counts as stuck
 
 
 class AdmissionControl:
@@ -40,7 +40,7 @@ class AdmissionControl:
         self._rules = rules
         self._sockets = sockets
         self._lookups = FairShares(_MAX_LOOKUPS)
-        self._uploads = FairShares(_UPLOAD_BYTES)  # apart, so that slow uploads hold up no hit
+        self._uploads = FairShares(_UPLOAD_BYTES)  # separate from lookups, so slow uploads hold up no hit
         self._unwatched: dict[asyncio.Task[Any], Reply] = {}
 
     async def handle(self, request: Request, reply: Reply) -> None:
@@ -71,7 +71,7 @@ class AdmissionControl:
             self._unwatched.pop(task, None)
 
     async def watch_forever(self) -> None:
-        """Watching a request costs more than most of them do, so only those that last get it."""
+        """Starts watching each lookup that has lasted a whole tick. Watching costs more than a typical lookup."""
         earlier: set[asyncio.Task[Any]] = set()
         while True:
             await asyncio.sleep(_TICK_SECONDS)

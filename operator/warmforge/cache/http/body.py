@@ -1,4 +1,4 @@
-"""A request's body as a stream that raises at its end unless all of it arrived intact."""
+"""A request's body, as a stream that raises at its end unless the whole body arrived intact."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 
 from warmforge.cache.http.rsgi import CONNECTION_ERRORS, Request
 
-# A client whose node died sends no FIN, and its upload would hold its share of the quota for good.
+# A client whose node died never closes its connection, and its upload would keep its reserved room for ever.
 STALL_SECONDS = 30.0
 _SLOWEST_BYTES_PER_SECOND = 8 << 10
 _DISCARD_SECONDS = 5
@@ -39,7 +39,8 @@ class Body:
         self._expected_hash = sha256
         self._hash = hashlib.sha256()
         self._ended = False
-        self._seconds_left = STALL_SECONDS  # spent while waiting and earned by bytes, so a trickle runs out of it too
+        # Waiting uses this up and each byte adds a little, so an upload that only trickles also times out.
+        self._seconds_left = STALL_SECONDS
 
     def __aiter__(self) -> "Body":
         return self
@@ -49,7 +50,7 @@ class Body:
         return peeked or await self._receive()
 
     async def peek(self, size: int) -> bytes:
-        """The start of the body, which stays unread."""
+        """The first bytes of the body. Later reads still return them."""
         with contextlib.suppress(StopAsyncIteration):
             while len(self._peeked) < size:
                 self._peeked += await self._receive()
@@ -73,11 +74,11 @@ class Body:
         raise StopAsyncIteration
 
     async def read(self) -> bytes:
-        """For a body whose size the caller has bounded."""
+        """The whole body. The caller must have checked that it is small enough."""
         return b"".join([chunk async for chunk in self])
 
     async def drain(self) -> None:
-        """A client that is answered while it still sends sees a broken connection."""
+        """Reads the rest of the body. A client that gets its response while it still sends sees a broken connection."""
         async for _ in self:
             pass
 
@@ -89,7 +90,7 @@ class Body:
 
 
 async def discard(request: Request, chunks: AsyncIterator[bytes]) -> None:
-    """Reads a body that nobody wants, if that is quick. Otherwise the client loses its connection."""
+    """Reads and drops the body of a refused request, if that is quick. Otherwise the client loses its connection."""
     size = content_length(request)
     if size and size <= _MAX_DISCARDED_BYTES:
         with contextlib.suppress(BadBody, TimeoutError):

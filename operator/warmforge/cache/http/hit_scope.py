@@ -1,4 +1,4 @@
-"""Tells an agent which scope a hit came from, so that its volume can keep a trusted entry as trusted."""
+"""Tells an agent which scope a hit came from, so that its volume can store a copy of a trusted entry as trusted."""
 
 import functools
 from typing import cast
@@ -19,9 +19,10 @@ def is_wanted(request: Request) -> bool:
 async def from_one_scope(
     backend: Backend, access: CacheAccess, key: str, reply: Reply, *, has_blobs: bool = False
 ) -> tuple[CacheAccess, Reply]:
-    """An access that reads only the first scope that has `key`, and a reply that names that scope.
+    """An access that starts reading at the first scope that has `key`, and a reply that names that scope.
 
-    The name is true whatever is written meanwhile, because the scopes before it are no longer read.
+    The scopes before it are no longer read, so the name stays true even if one of them gets the key meanwhile.
+    `has_blobs` keeps the later scopes readable, because a result's blobs may be stored there.
     """
     if not access.read:
         return access, reply
@@ -31,7 +32,7 @@ async def from_one_scope(
             is_there = await backend.has(alone, key)
         except Exception:  # the read that follows meets the same fault, and reports it
             is_there = False
-        if is_there:  # a result's blobs may be in the scopes after its own
+        if is_there:
             narrowed = _reading(access, access.read[index:]) if has_blobs else alone
             return narrowed, _with_scope(reply, scope)
     return _reading(access, access.read[-1:]), _with_scope(reply, access.read[-1])

@@ -1,4 +1,4 @@
-"""Granian, set up for build tools, on the caller's event loop. Every port is bounded in the same way."""
+"""Runs Granian, the HTTP server, on the caller's event loop, with the same limits on every port."""
 
 import asyncio
 import ctypes
@@ -13,12 +13,12 @@ from warmforge.cache.http.admission import AdmissionControl, AdmissionRules
 from warmforge.cache.http.rsgi import Application
 from warmforge.cache.http.sockets import MAX_OPEN, ConnectionLimiter
 
-_HEAD_SECONDS = 30  # for a request's line and headers, which also ends an idle connection
+_HEAD_SECONDS = 30  # to receive a request's line and headers; this also closes an idle connection
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def _keep_freed_memory() -> None:
-    """glibc would hand each answer's buffer back to the kernel, and take a page fault per 4 kB of the next."""
+    """Stops glibc from returning each response's buffer to the kernel, which makes the next one page-fault."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 1 << 20)
         mallopt(_M_TRIM_THRESHOLD, 16 << 20)
@@ -62,6 +62,6 @@ class HttpServer:
 def http_server(
     application: Application, address: str, port: int, rules: AdmissionRules | None = None, pem: Path | None = None
 ) -> HttpServer:
-    """With `pem`, a file of a certificate and its key, it speaks TLS."""
+    """The server speaks TLS if it gets `pem`, a file with a certificate and its private key."""
     _keep_freed_memory()
     return HttpServer(application, address, port, rules or AdmissionRules(), pem)

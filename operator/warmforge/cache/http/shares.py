@@ -1,4 +1,4 @@
-"""Divides something scarce, such as memory or the event loop's time, between those whom a server works for."""
+"""Divides a scarce resource, such as memory or connections to a bucket, fairly between a server's callers."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,7 @@ CALLER: ContextVar[str] = ContextVar("caller", default="")
 
 
 class FairShares:
-    """A caller may hold half of what the others leave, so there is always room for one more caller."""
+    """A semaphore of which a caller may hold half of what the others leave, so a new caller always finds room."""
 
     def __init__(self, total: int) -> None:
         self.total = total

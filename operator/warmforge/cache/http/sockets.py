@@ -1,7 +1,8 @@
-"""Bounds the connections of one port, by hanging up on the caller that has most.
+"""Limits the connections of one port, by closing those of the caller that has the most.
 
-Granian has one limit for all callers, past which it accepts nobody, and no way to close a connection or to time out
-a client that does not read. So this finds the connections among the process's own descriptors. It needs Linux.
+Granian has one limit for all callers, past which it accepts nobody. It also has no way to close a connection, or to
+time out a client that does not read. So this module finds the connections among the process's own file descriptors,
+which works only on Linux.
 """
 
 import asyncio
@@ -20,12 +21,12 @@ from typing import NamedTuple
 
 from warmforge.cache.http import body
 
-MAX_OPEN = 4096  # Granian's limit. The ones below keep it from being reached for long.
+MAX_OPEN = 4096  # Granian's own limit. The limits below keep a port from staying at it for long.
 KEPT, KEPT_PER_CALLER = 3072, 1024
 # Connections whose client has stopped reading. Each holds an answer in memory.
 _STUCK, _STUCK_PER_CALLER = 512, 128
 _STUCK_SECONDS = 0.1
-_UNCHECKED_PER_CALLER = 192  # connections that may be holding one, because they were not seen empty since
+_UNCHECKED_PER_CALLER = 192  # connections that got a response after they were last seen with nothing to send
 
 _TICK_SECONDS = 0.1
 _QUIET_TICK_SECONDS = 5  # while there are too few connections to reach any limit
@@ -50,7 +51,7 @@ class ConnectionLimiter:
         self._address = address
         self._port = port
         self._stuck_seconds = max(pause_seconds, _STUCK_SECONDS)
-        self._callers: dict[str, str] = {}  # by client, as Granian writes it: those that have shown a token
+        self._callers: dict[str, str] = {}  # by the client's HOST:PORT, for clients that have shown a valid token
         self._unchecked: dict[str, set[str]] = defaultdict(set)
         self._check_wanted = asyncio.Event()
         self._checked = asyncio.Event()
@@ -59,7 +60,7 @@ class ConnectionLimiter:
         self._callers[client] = caller
 
     def may_answer(self, client: str) -> bool:
-        """Otherwise `wait_to_answer`. Answers can pile up faster than the regular checks would notice."""
+        """If False, call `wait_to_answer`. Unread responses can pile up faster than the regular checks notice."""
         clients = self._unchecked[self._group(client)]
         if len(clients) >= _UNCHECKED_PER_CALLER and client not in clients:
             return False
@@ -95,7 +96,7 @@ class ConnectionLimiter:
                     await self._check_wanted.wait()
 
     def _group(self, client: str) -> str:
-        """One host can serve several callers, as an Ingress does, and one token several hosts."""
+        """Limits apply per host and caller: an Ingress brings many callers from one host, and jobs share a caller."""
         return f"{client.rpartition(':')[0]} {self._callers.get(client, '')}"
 
     async def _bound(self, descriptors: list[str]) -> None:
@@ -148,10 +149,10 @@ class ConnectionLimiter:
         return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
     def _hang_up(self, connection: _SocketState) -> None:
-        """Granian may have closed the descriptor and reused its number, so this checks a copy and uses that."""
+        """Granian may have closed the descriptor and reused its number, so this checks and closes a duplicate."""
         with contextlib.suppress(OSError):
             if self._inspect(connection.descriptor) is None:
-                return  # closing a copy of the index's descriptor would release its locks
+                return  # the number may now be the SQLite index's, and closing a copy would release its locks
             with socket.fromfd(connection.descriptor, socket.AF_INET, socket.SOCK_STREAM) as copy:
                 if self._client(copy) == connection.client:
                     copy.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
@@ -160,7 +161,7 @@ class ConnectionLimiter:
 
 
 def _excess(groups: list[list[_SocketState]], total: int, each: int) -> Iterator[_SocketState]:
-    """Those to close so that both limits hold: from the largest group, and there the one that was quiet longest."""
+    """The connections to close so that both limits hold. Each is the longest quiet in the largest group."""
     count = sum(map(len, groups))
     heap = [(-len(group), number) for number, group in enumerate(groups)]
     heapq.heapify(heap)

@@ -1,4 +1,4 @@
-"""Stats and purges, done by whichever process holds the store: the server, or else the command itself."""
+"""The work of `cache stats` and `cache purge`. The running server does it, or the command itself if there is none."""
 
 import asyncio
 import sqlite3
@@ -34,7 +34,7 @@ class ServerStats(BaseModel):
     faults: int
     last_fault: str
     dropped_writes: int = 0
-    unsent_writes: int = 0  # that this replica is still trying to get into the bucket
+    unsent_writes: int = 0  # entries that this replica is still trying to send to the bucket
 
 
 class CacheStats(BaseModel):

@@ -48,7 +48,7 @@ class Authenticator:
         return claims.access if claims.access.repository == repository else _OTHER_REPOSITORY
 
     def holder(self, authorization: str) -> str:
-        """A name for whoever has this token, or an empty one if it is not valid."""
+        """The caller's name for `FairShares`: the token's repository and write scope. Empty for a bad token."""
         claims = self._key and (self._verified.get(authorization) or self._verify(self._key, authorization))
         if not claims or claims.expires_at <= self._clock():
             return ""

@@ -1,7 +1,7 @@
-"""Entries in an S3 or GCS bucket. The paths and the trailing checksum are version 1 of its format.
+"""Entries in an S3 or GCS bucket. The paths and each object's trailing checksum are version 1 of the format.
 
-A purge leaves a marker, and a scope's markers name its generation, which is part of every entry's path. So a purge
-takes effect before anything is deleted, and an upload or download that races with it cannot bring an entry back.
+A purge adds a marker object. A scope's generation is a hash of its markers, and is part of every entry's path. So a
+purge takes effect before anything is deleted, and a transfer that races with it cannot bring an entry back.
 """
 
 import contextlib
@@ -62,7 +62,7 @@ def is_untrusted(path: str) -> bool:
 
 
 def _folder(repository: str, trusted: bool) -> str:
-    """Trust comes first, because a lifecycle rule selects by prefix."""
+    """Trust comes first in the path, because a bucket's lifecycle rule selects objects by prefix."""
     return f"v1/{'trusted' if trusted else 'untrusted'}/{repository}"
 
 
@@ -164,7 +164,7 @@ class CacheBucket:
 
 
 def _checksum(path: str) -> xxhash.xxh3_64:
-    """It covers the path too, so an object that was copied to another name is a miss."""
+    """The checksum covers the path too, so an object that was copied to another name is a miss."""
     return xxhash.xxh3_64(path.encode())
 
 

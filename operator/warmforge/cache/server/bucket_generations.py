@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from warmforge.cache.generations import ALL_SCOPES
 
-OWNERS = "owner"  # in place of a scope: the repositories that have had the name, in their order
+OWNERS = "owner"  # in place of a scope, for markers that list the repositories that have had a name, in order
 _OWNER = re.compile(r"[0-9]{8}-([0-9]{1,20})")
 
 
@@ -23,7 +23,7 @@ class BucketGenerations:
         self._owners: dict[str, list[str]] = {}
         for purge in sorted(p for p in markers if p.scope == OWNERS and _OWNER.fullmatch(p.name)):
             self._owners.setdefault(purge.repository, []).append(purge.name)
-        # Each owner after the first is a purge too, so no replica can see the one without the other.
+        # A change of owner also counts as a purge, so no replica can see a new owner with the old owner's entries.
         handovers = [
             PurgeMarker(repository, None, name) for repository, names in self._owners.items() for name in names[1:]
         ]
@@ -37,7 +37,7 @@ class BucketGenerations:
         return _generation(names) if names else "0"
 
     def each(self, repository: str, scopes: Iterable[str]) -> dict[str, str]:
-        """For clients: by those of `scopes` that have been purged themselves. One of them may be "all"."""
+        """The generations to report to a client: one for each of `scopes`, or ALL_SCOPES, that has its own markers."""
         found = ((scope, self._names.get((repository, None if scope == ALL_SCOPES else scope))) for scope in scopes)
         return {scope: _generation(names) for scope, names in found if names}
 

@@ -24,7 +24,7 @@ _READ_BYTES = 1 << 20
 class PendingUpload(NamedTuple):
     repository: str
     load: Callable[[], Awaitable[Entry | None]]
-    is_immutable: bool  # its name is its hash
+    is_immutable: bool  # its key is its content's hash, so a second upload would be identical
 
 
 class BucketUploads:
@@ -39,7 +39,7 @@ class BucketUploads:
         self._large = FairShares(_MAX_LARGE)
 
     def add(self, path: str, pending: PendingUpload) -> bool:
-        """False if too many are waiting."""
+        """Queues the upload. False if too many are waiting."""
         if path not in self.unsent and len(self.unsent) >= _MAX_UNSENT:
             return False
         if not (path in self._sending and pending.is_immutable):
@@ -47,7 +47,7 @@ class BucketUploads:
         return True
 
     async def send(self, path: str) -> bool:
-        """Whether the bucket has what was added. The upload goes on if the caller gives up."""
+        """Sends the queued upload, and returns whether the bucket has it. Cancelling does not stop the upload."""
         caller = CALLER.get()
         await self._slots.take(caller, 1)
         upload = None
@@ -65,7 +65,7 @@ class BucketUploads:
         return await asyncio.shield(upload)
 
     async def retry(self) -> None:
-        """One pass, which ends when a whole batch fails."""
+        """Tries each waiting upload once. Stops early when a whole batch fails."""
         paths = [path for path in self.unsent if path not in self._sending]
         for start in range(0, len(paths), _RETRIES_AT_ONCE):
             batch = [path for path in paths[start : start + _RETRIES_AT_ONCE] if path in self.unsent]
@@ -101,7 +101,7 @@ class BucketUploads:
             async with self._quota.room_for(repository, path, len(entry)):
                 await self._bucket.put(path, entry)
             return
-        with await asyncio.to_thread(_open, entry.path) as file:  # now, since eviction may unlink it
+        with await asyncio.to_thread(_open, entry.path) as file:  # before waiting, since eviction may delete it
             async with self._large.hold(), self._quota.room_for(repository, path, entry.size):
                 if entry.size <= 4 * _READ_BYTES:  # one request, where a stream takes three
                     await self._bucket.put(path, b"".join([chunk async for chunk in _read(file, entry.size)]))

@@ -1,6 +1,7 @@
-"""The certificate of the shared cache's TLS port. It follows from the key that signs tokens.
+"""The certificate of the shared cache's TLS port, derived from the key that signs tokens.
 
-So the operator and every replica arrive at the same one, and no further secret has to be made, mounted or renewed.
+So the operator and every replica compute the same certificate, and no further secret has to be made, mounted or
+renewed.
 """
 
 import hmac
@@ -11,12 +12,12 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 _NAME = "warmforge-cache"
-_PURPOSE = b"tls key 1"  # no token's signed part and no verdict's seal is this text
+_PURPOSE = b"tls key 1"  # differs from everything else that the key signs, such as tokens and verdicts
 _VALID = (datetime(2020, 1, 1, tzinfo=UTC), datetime(2120, 1, 1, tzinfo=UTC))
 
 
 def certificate(key: bytes) -> str:
-    """As PEM. Ed25519 signs without randomness, so it is the same each time."""
+    """The certificate as PEM. Ed25519 signs without randomness, so the result is the same each time."""
     private = _private_key(key)
     public, name = private.public_key(), x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, _NAME)])
     signed = (

@@ -1,6 +1,7 @@
-"""How `cache stats` and `cache purge` reach a running server: one line of JSON each way, on a socket in its folder.
+"""How `cache stats` and `cache purge` reach a running server: one line of JSON each way, on a Unix socket.
 
-The socket is for the server's own user, so neither needs a token, and neither is offered on the network.
+The socket is in the server's folder, and only the server's user may open it. So the two commands need no token, and are
+not offered on the network.
 """
 
 import asyncio
@@ -28,7 +29,7 @@ log = structlog.get_logger(__name__)
 
 
 class _Request(BaseModel):
-    purge: PurgeTarget | None = None  # otherwise, stats
+    purge: PurgeTarget | None = None  # None asks for stats
 
 
 class _Answer(BaseModel):
@@ -52,7 +53,7 @@ def purge(directory: Path, target: PurgeTarget) -> PurgeResult:
 
 
 async def listen_forever(directory: Path, admin: CacheAdmin) -> None:
-    """Call with the store open: its lock says that a socket found here is a dead server's."""
+    """Call with the store open: holding its lock proves that any socket found here belongs to a dead server."""
 
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(ConnectionError, ValueError):
@@ -115,7 +116,7 @@ def _do_alone(directory: Path, request: _Request) -> _Answer:
 
 @contextlib.contextmanager
 def _address(directory: Path) -> Iterator[str]:
-    """A socket's path may have only about 100 characters, so on Linux it goes by way of the open folder."""
+    """The socket's path. It may have only about 100 characters, so on Linux it goes through the folder's descriptor."""
     folder = os.open(directory, os.O_RDONLY)
     try:
         yield f"/proc/self/fd/{folder}/{_SOCKET}" if sys.platform == "linux" else str(directory / _SOCKET)

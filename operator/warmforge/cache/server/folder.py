@@ -17,7 +17,7 @@ def open_store(directory: Path, limits: StoreLimits) -> DiskStore:
 
 
 def remember_bucket(directory: Path, url: str | None) -> None:
-    """So that a purge with no server running cannot overlook the bucket."""
+    """Records the bucket's URL, so that a purge while no server runs also purges the bucket."""
     try:
         if url is None:
             (directory / "bucket").unlink(missing_ok=True)

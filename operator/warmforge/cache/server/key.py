@@ -12,7 +12,7 @@ _MIN_BYTES = 32
 
 
 def load_key(directory: Path, key_file: Path | None) -> bytes:
-    """From `key_file`, or else from `directory`, where it is made on first use."""
+    """Reads `key_file`. Without one, reads the key in `directory`, and creates that on first use."""
     path = key_file or directory / "key"
     try:
         if key_file is None and not path.exists():

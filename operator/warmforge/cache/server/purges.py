@@ -1,4 +1,4 @@
-"""What the server tells its clients about purges, and who owns a repository's name: from its volume, or its bucket."""
+"""The server's knowledge of purges, and of which repository owns a name. It comes from its volume or its bucket."""
 
 import asyncio
 import contextlib
@@ -14,12 +14,15 @@ from warmforge.protocol.scopes import CacheAccess
 from warmforge.tasks import start_task
 
 _CLAIM_SECONDS = 5
-_CLAIM_PAUSE_SECONDS = 2  # between changes of one name's owner, while jobs of the old and of the new one both run
+_CLAIM_PAUSE_SECONDS = 2  # between changes of a name's owner, in case jobs of the old and the new owner both run
 
 
 class ServerPurges(Protocol):
     async def claim(self, access: CacheAccess) -> bool:
-        """Purges what another repository stored under the name. False if the name is still that one's."""
+        """Makes the caller's repository the owner of its name, and purges an earlier owner's entries.
+
+        False if the name still belongs to the earlier owner.
+        """
 
     def generations(self, access: CacheAccess) -> Generations: ...
 
@@ -74,5 +77,5 @@ class BucketPurges:
             start_task(self._delete_inherited(name))
 
     async def _delete_inherited(self, name: str) -> None:
-        with contextlib.suppress(*BUCKET_ERRORS):  # they are out of reach already
+        with contextlib.suppress(*BUCKET_ERRORS):  # no request can read them any more, so this only frees space
             await self._bucket.delete_purged(name, None)

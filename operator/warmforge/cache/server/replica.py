@@ -1,4 +1,4 @@
-"""One of several servers that share a bucket, each with a store of its own in front."""
+"""One of several servers that share a bucket. Each keeps copies in a disk store of its own, its local tier."""
 
 import asyncio
 import contextlib
@@ -30,8 +30,8 @@ POLL_SECONDS = 2
 STALE_SECONDS = 60  # a replica that could have missed a purge for this long serves nothing
 _ANSWER_SECONDS = 5
 _START_SECONDS = 20
-_WRITE_SECONDS = 20  # waiting slows a fast writer down, and waiting longer could outlast its seconds
-_CHECKS_AT_ONCE = 64  # for one result
+_WRITE_SECONDS = 20  # how long a write waits for the bucket: this slows a fast writer, but not to its timeout
+_CHECKS_AT_ONCE = 64  # blobs of one result that are checked together
 _MAX_READS = 512
 _SEEN_SECONDS = 60  # how long a blob that was found in the bucket is taken to be there
 _MAX_SEEN = 100_000
@@ -61,7 +61,7 @@ class Replica:
         self._generations = BucketGenerations(())
         self._cleared = self._generations.purges
         self._fresh_until = float("-inf")
-        self._reachable = False  # while it is not, no request waits for the bucket
+        self._reachable = False  # while the bucket is unreachable, no request waits for it
         self._refreshing = asyncio.Lock()
         self._seen: TTLCache[str, None] = TTLCache(_MAX_SEEN, _SEEN_SECONDS, clock)  # paths found in the bucket
         self._reads = FairShares(_MAX_READS)
@@ -88,7 +88,7 @@ class Replica:
             await self.refresh(_START_SECONDS)
         except BUCKET_ERRORS as error:
             raise self._bucket.problem(error) from None
-        self._cleared = self._generations.purges  # what they left here is out of reach, and ages out
+        self._cleared = self._generations.purges  # entries from before these purges are unreadable, and get evicted
 
     async def refresh(self, seconds: float = _ANSWER_SECONDS) -> None:
         async with self._refreshing:
@@ -109,7 +109,7 @@ class Replica:
 
     async def get(self, access: CacheAccess, key: str) -> Entry | None:
         first, second = self._get_local, self._get_from_bucket
-        if key.startswith(MANIFEST_PREFIX):  # it changes, and another replica may have changed it
+        if key.startswith(MANIFEST_PREFIX):  # a manifest changes, so another replica may have stored a newer one
             first, second = second, first
         entry = await first(access, key)
         return await second(access, key) if entry is None else entry
@@ -122,7 +122,7 @@ class Replica:
         return result if await kind.visit_blobs(result, has, get, _CHECKS_AT_ONCE) else None
 
     async def has(self, access: CacheAccess, key: str) -> bool:
-        """A client takes this to mean that it need not upload, so an entry that the bucket lacks does not count."""
+        """An entry that is not in the bucket yet does not count, because a client would then skip its upload."""
         locations = list(self._locations(access, access.read, key))
         for location in locations:
             if await self._local.has(location.access, location.key) and location.path(key) not in self._uploads.unsent:
@@ -155,7 +155,7 @@ class Replica:
         raise Delayed("the bucket has not taken an entry yet, and this replica keeps trying")
 
     async def _can_serve(self, access: CacheAccess, key: str) -> bool:
-        """Remembers what the bucket has, so that the check of a large result goes on where the last one stopped."""
+        """Remembers the blobs found in the bucket, so that a repeated check of a large result resumes quickly."""
         locations = list(self._locations(access, access.read, key))
         for location in locations:
             if await self._local.has(location.access, location.key):
@@ -205,7 +205,7 @@ class Replica:
         return content
 
     async def _download_once(self, location: _Location, path: str) -> Entry | None:
-        """The jobs of a matrix ask for the same entry at the same time."""
+        """Requests for the same entry share one download. The jobs of a matrix ask for the same entries at once."""
         caller = CALLER.get()
         await self._reads.take(caller, 1)
         download = self._downloads.get(path)
@@ -243,7 +243,7 @@ class Replica:
                 self.faults.note(error)
 
     async def _clear_forever(self) -> None:
-        """Frees the room of purged entries. Apart from polling, which a large purge must not hold up."""
+        """Deletes purged entries from the local tier. Separate from polling, which a large purge must not hold up."""
         while True:
             await asyncio.sleep(POLL_SECONDS)
             new, self._cleared = self._generations.purges - self._cleared, self._generations.purges

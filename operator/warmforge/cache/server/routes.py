@@ -1,4 +1,4 @@
-"""The shared cache's URLs: who is asking and for which repository. The rest is the tools's."""
+"""The shared cache's URLs. Checks the token and the purge mark, then passes to the tools' or the downloads' routes."""
 
 import asyncio
 import functools
@@ -34,9 +34,9 @@ _NOT_OWNER = Denial(503, "Another repository has had this name, and the bucket d
 _JSON = [("content-type", "application/json"), ("cache-control", "no-store")]
 _MAX_ASKED_BYTES = 128 << 10
 _TOO_MANY = Denial(413, f"Send a Content-Length of at most {_MAX_ASKED_BYTES} bytes, and the rest in another request.")
-_CHECKS_AT_ONCE = 16  # for a bucket's sake
+_CHECKS_AT_ONCE = 16  # in parallel, because each may be a request to the bucket
 _CHECKS_PER_SLICE = 32
-_PATIENT_SECONDS = 2  # under an agent's deadline
+_ASK_AGAIN_SECONDS = 2  # a slower lookup is answered with 202, before the agent's deadline passes
 _TEXT = [("content-type", "text/plain; charset=utf-8")]
 _CHALLENGE = [*_TEXT, ("www-authenticate", 'Basic realm="warmforge"')]
 
@@ -51,7 +51,7 @@ class SharedCacheRoutes:
         metrics: Application | None = None,
         resumes: bool = False,
     ) -> None:
-        """`resumes` says that a lookup which is asked again goes on where the last one stopped."""
+        """`resumes` says that a repeated lookup continues the work of the last, so a slow one may be answered 202."""
         self._metrics = metrics
         self._resumes = resumes
         self._authenticator = authenticator
@@ -69,7 +69,7 @@ class SharedCacheRoutes:
             await self._route(request, reply)
             return
         try:
-            async with asyncio.timeout(_PATIENT_SECONDS):
+            async with asyncio.timeout(_ASK_AGAIN_SECONDS):
                 await self._route(request, reply)
         except TimeoutError:
             reply.response_empty(202, [])
@@ -102,7 +102,7 @@ class SharedCacheRoutes:
         elif path == _MISSING_PATH and request.method == "POST":
             await self._send_missing(request, reply, access)
         elif path.startswith(KEY_PREFIX):
-            if access.write is None:  # every job writes some scope
+            if access.write is None:  # so this is a contributor, since every job may write some scope
                 await _refuse(request, reply, _WRITERS_ONLY)
             else:
                 self._watch_for_purge(request, access)
@@ -123,7 +123,7 @@ class SharedCacheRoutes:
         return generations.mark(self._purges.generations(access))
 
     async def _send_missing(self, request: Request, reply: Reply, access: CacheAccess) -> None:
-        """Of the paths in the body, one to a line, those that a HEAD request would not find."""
+        """The request's body has one path per line. Answers with those that a HEAD request would not find."""
         size = content_length(request)
         if size is None or size > _MAX_ASKED_BYTES:
             await _refuse(request, reply, _TOO_MANY)

@@ -36,7 +36,8 @@ from warmforge.tasks import start_task
 
 _STOP_SECONDS = 10
 _LOOKUP_SECONDS = 60
-_SWITCH_SECONDS = 0.0002  # a hit needs the interpreter several times, and must not wait 5 ms for each behind long work
+# A hit takes the GIL several times, and must not wait Python's default 5 ms each time behind a busy thread.
+_SWITCH_SECONDS = 0.0002
 
 log = structlog.get_logger(__name__)
 
@@ -82,7 +83,7 @@ async def _serve(settings: CacheServerSettings) -> NoReturn:
         tools = ToolRoutes(backend, counts, skips_known_blobs=False, reports_drops=True)
         tools.faults = replica.faults
     else:
-        # No bundles from a bucket, where a large blob would hold its result up.
+        # Bundles only without a bucket, where fetching a large blob would delay its result.
         tools = ToolRoutes(backend, counts, bundles=True, reports_drops=True)
     remember_bucket(settings.directory, settings.bucket)
 
@@ -140,7 +141,7 @@ def _server(routes: SharedCacheRoutes, host: str, port: int, pem: Path | None = 
 
 
 def _write_pem(directory: Path, key: bytes) -> Path:
-    """Granian reads a key only from a file. It is written only when it changes, so that a full disk stops no start."""
+    """Granian reads a TLS key only from a file. An unchanged file is not rewritten, so a full disk stops no start."""
     path, pem = directory / "tls.pem", certificate.with_private_key(key)
     try:
         if not (path.exists() and path.read_bytes() == pem):

@@ -1,7 +1,7 @@
-"""Bounds what each repository's untrusted jobs keep in the bucket.
+"""Limits how much each repository's untrusted jobs keep in the bucket.
 
-Replicas do not talk to each other. Each lists the repository's untrusted entries before its first write there and
-after each tenth of the limit, and deletes enough to leave room for the next tenth.
+Replicas do not talk to each other. Each lists a repository's untrusted entries before its first write to them, and
+again whenever it has written a tenth of the limit. It then deletes enough to leave room for the next tenth.
 """
 
 import asyncio
@@ -20,13 +20,13 @@ _STEP = 0.1
 
 @dataclass
 class _Account:
-    allowed: float = 0  # until the next listing
+    allowed: float = 0  # how much may still be written before the next listing
     arriving: float = 0
     listing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class UntrustedQuota:
-    """Amounts are parts of the limit. A small entry counts as one of `_MAX_OBJECTS`."""
+    """Amounts are fractions of the limit. An entry counts as at least 1 / `_MAX_OBJECTS`, which limits their number."""
 
     def __init__(self, bucket: CacheBucket, max_bytes: int, on_delete: Callable[[], None]) -> None:
         self._bucket = bucket
@@ -55,7 +55,7 @@ class UntrustedQuota:
             account.arriving -= amount
 
     async def _trim(self, repository: str, most: float) -> None:
-        """Takes from the scope that holds most, so that one pull request does not push out the others."""
+        """Deletes from the scope that holds the most, so that one pull request does not push out the others."""
         scopes: dict[str, list[ListedObject]] = defaultdict(list)
         held: dict[str, float] = defaultdict(float)
         async for found in self._bucket.untrusted(repository):

@@ -1,4 +1,4 @@
-"""Makes sure of each write to the shared cache, and counts how it ended."""
+"""Checks that each write to the shared cache was really stored, and counts the outcomes."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -13,11 +13,12 @@ from warmforge.cache.store.limits import charge
 from warmforge.protocol.scopes import CacheAccess, filled_by_trusted_jobs
 
 STORED, DELAYED, DROPPED = "stored", "delayed", "dropped"
-# Whether there has been a purge since the running request began. A store sees only those after a write has reached it.
+# Tells whether a purge has happened since the running request began. The store notices a purge only once the write has
+# reached it.
 WAS_PURGED: ContextVar[Callable[[], bool]] = ContextVar("was_purged", default=lambda: False)
 
 _WAIT_SECONDS = 10
-_KEPT_FOR_SMALL = 1 / 8  # of a quota
+_KEPT_FOR_SMALL = 1 / 8  # of a quota is kept for small uploads, each of at most `_SMALL` of the quota
 _SMALL = 1 / 128
 
 
@@ -33,7 +34,7 @@ class CheckedWrites:
         self._store = store
         self._outcomes = outcomes
         self._drops_silently = drops_silently
-        # A store sets aside an upload's whole size at its start, so one caller's slow uploads could take all room.
+        # A store reserves an upload's whole size at its start, so one caller's slow uploads could take all the room.
         self._arriving = defaultdict[tuple[bool, bool], FairShares](lambda: FairShares(0))
 
     async def get(self, access: CacheAccess, key: str) -> Entry | None:

@@ -1,7 +1,7 @@
 """A store's directory: its format marker, its lock, and the files that hold entries.
 
-Files are numbered in the order of arrival and never change. So the files that a crash left unindexed are exactly
-those past the index's last number, and finding them takes no scan.
+Files are numbered in the order of their arrival, and never change. So the files that a crash kept out of the index are
+exactly those past the index's last number, and finding them needs no full scan.
 """
 
 import contextlib
@@ -35,7 +35,7 @@ class StoreDirectory:
         self.was_damaged = False
 
     def acquire(self) -> None:
-        self._check_format()  # before the lock file is made: an unknown format is left exactly as it is
+        self._check_format()  # first, so that a folder of an unknown format does not even get a lock file
         self.root.mkdir(parents=True, exist_ok=True)
         self._lock = os.open(self.root / "lock", os.O_RDWR | os.O_CREAT, 0o660)
         try:
@@ -87,7 +87,7 @@ class StoreDirectory:
                     os.rmdir(f"{self._objects}/{folder:x}")
 
     def remove_unindexed(self, next_number: int) -> int:
-        """Returns a number that no file has had."""
+        """Deletes the files that a crash kept out of the index. Returns a number that no file has had."""
         orphans = [
             number
             for folder in _numbers_in(self._objects)
@@ -100,7 +100,7 @@ class StoreDirectory:
         return unused
 
     def remove_some_discarded(self) -> bool:
-        """Deletes one folder of an abandoned store. False once there is nothing left."""
+        """Deletes one of the folders that were set aside when a damaged store was emptied. False once none is left."""
         for folder, subfolders, _ in os.walk(self._discarded):
             if not subfolders:
                 shutil.rmtree(folder)

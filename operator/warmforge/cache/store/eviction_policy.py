@@ -1,9 +1,12 @@
-"""Which entries go when a quota is exceeded.
+"""Chooses the entries to evict when a quota is exceeded.
 
-The repository that holds most gives up its least recently used entry. That alone would fail a build that is a little
-larger than the quota: each entry would go just before its next use. So evicted entries are remembered. One that is
-written again goes before the others, unless some entry has been idle since its last use, which shows that the builds
-have moved on. A hit makes it an ordinary entry. This is the idea of LIRS (Jiang and Zhang, 2002).
+The repository that holds the most gives up its least recently used entry. With that rule alone, a build slightly larger
+than the quota would get no hits: each entry would be evicted just before its next use.
+
+So evicted keys are remembered. An entry that is written again after its eviction is a "returned" entry, and is evicted
+before all others, which keeps the rest of the build's entries in place. It is not marked as returned if the repository
+has an entry that has gone unused for even longer, because that shows that its builds have changed. A hit makes a
+returned entry an ordinary one. This is the idea of LIRS (Jiang and Zhang, 2002).
 """
 
 import contextlib
@@ -14,9 +17,11 @@ from typing import NamedTuple
 
 from warmforge.cache.store.limits import StorageUsage, charge
 
-NEVER_USED = 0  # as a time of last use
-IDLE_SECONDS = 30 * 86400  # then an entry goes first, or a repository that nobody builds would keep its share for good
-_RETURNED_SHARE = 32  # one in so many entries may be a returned one, so that each has time to be uploaded and read
+NEVER_USED = 0  # the time of last use of an entry that is to be evicted first
+# An entry unused for this long is evicted first. Otherwise a repository that nobody builds would keep its share.
+IDLE_SECONDS = 30 * 86400
+# The newest returned entries, 1/32 of a repository's count, are spared so that there is time to upload and read them.
+_RETURNED_SHARE = 32
 _MIN_REMEMBERED = 1000
 
 SCHEMA = """
@@ -63,7 +68,8 @@ class EvictionPolicy:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._has_evicted = connection.execute("SELECT 1 FROM evicted LIMIT 1").fetchone() is not None
-        # Where a repository's entries begin in the order of use, so that those of others are skipped only once.
+        # By repository and quota, the oldest time of use. Queries start there, so other repositories' older entries are
+        # scanned only once.
         self._starts: dict[tuple[str, bool], int] = {}
         self._latest_start = 0
 
@@ -99,7 +105,7 @@ class EvictionPolicy:
     def choose(
         self, trusted: bool, usages: list[RepositoryUsage], excess: StorageUsage, next_number: int, now: int, limit: int
     ) -> list[Victim]:
-        """Enough to free `excess`, or else `limit` of them. Idle entries come alone, and the caller asks again."""
+        """Entries enough to free `excess`, but at most `limit`. If any are idle, only those; ask again for more."""
         idle = self._select(_IDLE, trusted, max(now - IDLE_SECONDS, NEVER_USED))
         fair = self._from_the_largest(trusted, usages, excess.bytes > 0, next_number)
         return _enough(idle, excess, limit) or _enough(fair, excess, limit)

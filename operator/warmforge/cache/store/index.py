@@ -12,7 +12,9 @@ from warmforge.cache.store.eviction_policy import EvictionPolicy, RepositoryUsag
 from warmforge.cache.store.limits import BLOCK_BYTES, StorageUsage, charge
 from warmforge.protocol.scopes import TRUSTED, filled_by_trusted_jobs
 
-TINY_BYTES = 4000  # and less is kept in the index, in one page. A file costs several times as much to write and read.
+# An entry up to this size is stored inside the index, in one page. A file costs several times as much to write and
+# read.
+TINY_BYTES = 4000
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE IF NOT EXISTS scopes (
@@ -79,14 +81,14 @@ def is_damage(error: sqlite3.Error) -> bool:
 
 
 class Index:
-    """`find` has a connection of its own, so it never waits for the other methods, which the caller serializes."""
+    """`find` has its own connection, so it never waits for a write. The caller serializes all other methods."""
 
     def __init__(self, path: Path) -> None:
         with contextlib.ExitStack() as connections:
             self._writer = connections.enter_context(_connect(path))
             if not self._pages():
                 self._writer.execute(f"PRAGMA page_size = {BLOCK_BYTES}")
-                self._writer.execute("PRAGMA auto_vacuum = FULL")  # or evicted tiny entries would keep their room
+                self._writer.execute("PRAGMA auto_vacuum = FULL")  # otherwise evicting tiny entries would free no space
             self._writer.execute("PRAGMA journal_mode = WAL")
             # A power loss may undo the last commits, but cannot damage the index.
             self._writer.execute("PRAGMA synchronous = NORMAL")
@@ -113,7 +115,7 @@ class Index:
         return StorageUsage(*self._writer.execute(query, (trusted,)).fetchone())
 
     def on_disk(self, charged: StorageUsage) -> StorageUsage:
-        """What entries really take. A tiny one is charged a block and a file, and shares a page."""
+        """The space that the entries really take. A tiny entry is charged a block and a file, but shares a page."""
         tiny = self._counter("tiny_entries")
         return StorageUsage(charged.bytes + (self._pages() - tiny) * BLOCK_BYTES, charged.files - tiny)
 
@@ -129,7 +131,10 @@ class Index:
         unsent: Mapping[bytes, str | None],
         now: int,
     ) -> None:
-        """`unsent` has, by address, the key of an entry that the shared cache lacks, or None once it has it."""
+        """Commits a batch of changes.
+
+        `unsent` maps an entry's address to its key if the shared cache lacks the entry, or to None once it has it.
+        """
         with self._writer:
             for addition in added:
                 self._add(addition)
@@ -150,7 +155,7 @@ class Index:
             )
 
     def unsent(self, repository: str, scope: str, start: int) -> list[tuple[int, str]]:
-        """The numbers and keys of the next batch, oldest first."""
+        """The numbers and keys of the next batch of entries that the shared cache lacks, oldest first."""
         query = (
             "SELECT number, key FROM unsent CROSS JOIN entries USING (number)"
             f" WHERE unsent.number >= ? AND scope IN ({_SCOPES}) ORDER BY unsent.number LIMIT ?"
@@ -158,7 +163,7 @@ class Index:
         return self._writer.execute(query, (start, repository, scope, BATCH)).fetchall()
 
     def victims(self, trusted: bool, excess: StorageUsage, now: int) -> list[Victim]:
-        """At most one batch, which may not be enough."""
+        """The entries to evict next: at most one batch, which may not free all of `excess`."""
         query = "SELECT repository, sum(bytes), sum(files) FROM scopes WHERE is_trusted(name) = ? GROUP BY repository"
         usages = [
             RepositoryUsage(name, StorageUsage(*usage)) for name, *usage in self._writer.execute(query, (trusted,))
@@ -166,7 +171,7 @@ class Index:
         return self._eviction.choose(trusted, usages, excess, self.next_number(), now, BATCH)
 
     def evict(self, victims: Sequence[Victim]) -> None:
-        """Moves them to the trash."""
+        """Removes the entries, and lists their files for `empty_trash`."""
         (files,) = self._writer.execute("SELECT coalesce(sum(files), 0) FROM scopes").fetchone()
         with self._writer:
             self._writer.execute(f"DELETE FROM entries WHERE {_AMONG}", (json.dumps([v.number for v in victims]),))
@@ -176,7 +181,7 @@ class Index:
         return self._writer.execute(_SCOPES, (repository, scope)).fetchall() != []
 
     def purge(self, repository: str, scope: str | None, numbers: range) -> StorageUsage:
-        """Moves a repository's or scope's entries among `numbers` to the trash."""
+        """Removes a repository's or a scope's entries among `numbers`, and lists their files for `empty_trash`."""
         where = f"number >= ? AND number < ? AND scope IN ({_SCOPES})"
         arguments = (numbers.start, numbers.stop, repository, scope)
         with self._writer:

@@ -29,7 +29,7 @@ def size_on_disk(size: int) -> int:
 
 
 def charge(size: int) -> int:
-    """Of an entry. An empty one takes room in the index too."""
+    """The bytes that an entry counts for in its quota. Even an empty entry takes room in the index."""
     return size_on_disk(max(size, 1))
 
 
@@ -40,16 +40,16 @@ class StoreLimits:
 
     @property
     def spare_bytes(self) -> int:
-        """Free space that uploads leave alone, because evicting needs room in the index too."""
+        """Free disk space that uploads must leave, because even an eviction has to write to the index."""
         return min(self.bytes // 50, 256 << 20)
 
     def quota(self, trusted: bool) -> StorageUsage:
-        """The two quotas are fixed, so nothing that happens in one can evict from the other."""
+        """The trusted and the untrusted quota are fixed parts, so a write to one never evicts from the other."""
         share = 1 - UNTRUSTED_SHARE if trusted else UNTRUSTED_SHARE
         return StorageUsage(int(self.bytes * share), int(self.files * share))
 
     def fitted(self, stored: StorageUsage, disk: os.statvfs_result) -> "StoreLimits":
-        """Lowered to what the file system can really hold, so that eviction starts before it is full."""
+        """These limits, lowered to what the file system can hold, so that eviction starts before the disk is full."""
         room = int((stored.bytes + disk.f_bavail * disk.f_frsize) * 0.95)
         counts_inodes = disk.f_files > 0
         inodes = int((stored.files + disk.f_favail) * 0.9) if counts_inodes else self.files

@@ -1,4 +1,4 @@
-"""A `DiskStore` as a `Backend`: what is in memory is served on the event loop, and waiting is left to threads."""
+"""A `DiskStore` as a `Backend`. The event loop serves what is in memory, and threads wait for the disk."""
 
 import asyncio
 import contextlib

@@ -1,7 +1,7 @@
-"""A store's record of purges, and of which repository each name stands for.
+"""A store's log of purges, and of which GitHub repository owns each repository name.
 
-A purge hides every entry below a number at once, and the store deletes them afterwards. The record is a file beside
-the index, so that it outlives an index that was damaged and emptied.
+A purge hides every entry below a number at once, and the store deletes those entries afterwards. The log is a file
+beside the index, so that it survives when a damaged index is emptied.
 """
 
 from pathlib import Path
@@ -14,7 +14,7 @@ from warmforge.protocol.scopes import CacheAccess
 
 
 class Purge(BaseModel):
-    """The latest of a scope, or of all scopes."""
+    """The latest purge of one scope, or of all of a repository's scopes."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -24,7 +24,7 @@ class Purge(BaseModel):
 
 
 class _Repository(BaseModel):
-    id: int | None = None  # GitHub's; None until a job has named one
+    id: int | None = None  # GitHub's id of the repository; None until a job has given one
     purges: dict[str, Purge] = {}
 
 
@@ -47,7 +47,7 @@ class PurgeLog:
         return known.purges.get(scope) if known else None
 
     def first_visible(self, access: CacheAccess, scope: str) -> int | None:
-        """The lowest number that no purge has hidden. None if the entries are those of another repository."""
+        """The lowest entry number that no purge has hidden. None if another repository owns the name in `access`."""
         known = self._repositories.get(access.repository)
         if known is None:
             return 0
@@ -83,7 +83,7 @@ class PurgeLog:
         return self._file.model_dump_json().encode()
 
     def save(self, snapshot: bytes) -> None:
-        """Apart from `snapshot`, so that the caller need hold no lock while the disk syncs."""
+        """Separate from `snapshot`, so that the caller holds no lock while the disk syncs."""
         try:
             write_durably(self._path, snapshot)
         except OSError:

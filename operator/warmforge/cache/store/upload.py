@@ -14,11 +14,11 @@ from warmforge.cache.store.directory import StoreDirectory
 # Unwritten pages count against the container's memory, and a single sync at the end could outlast a client's patience.
 _SYNC_EVERY_BYTES = 32 << 20
 
-Publish = Callable[[str | bytes, bytes], None]  # takes a draft's path or the content itself, and the checksum
+Publish = Callable[[str | bytes, bytes], None]  # takes a temporary file's path or the content, and the checksum
 
 
 class Upload(ABC):
-    """Invisible until `commit`. Always `close` it. Touches the disk only from the first `write` or `commit` on."""
+    """The entry becomes visible at `commit`. Always `close` an upload. Creating one does not touch the disk."""
 
     def __init__(
         self, directory: StoreDirectory, size: int, spare_bytes: int, publish: Publish, release: Callable[[], None]
@@ -57,7 +57,7 @@ class Upload(ABC):
 
 
 class TinyUpload(Upload):
-    """Stays in memory until the index takes it, so none of its methods waits for the disk."""
+    """The content stays in memory until the index takes it, so no method waits for the disk."""
 
     _content = b""
 

@@ -18,7 +18,7 @@ _LENGTH_BYTES = 4
 
 
 async def pack(backend: Backend, access: CacheAccess, kind: ResultKind, result: bytes) -> bytes | None:
-    """None unless the result is whole. The blobs end before the first that does not fit."""
+    """None if one of the result's blobs is missing. Blobs are included up to the first that does not fit."""
     parts = [result]
     room = MAX_BYTES - _LENGTH_BYTES - len(result)
 
@@ -38,7 +38,7 @@ async def pack(backend: Backend, access: CacheAccess, kind: ResultKind, result: 
 
 
 def unpack(kind: ResultKind, bundle: bytes) -> tuple[bytes, dict[str, bytes]]:
-    """The result, and the blobs by key. Raises ValueError if this is no bundle."""
+    """The result, and its blobs by key. Raises ValueError if the bundle is damaged."""
     result, *blobs = _parts(bundle)
     return result, {kind.blobs.key_prefix + hashlib.sha256(blob).hexdigest(): blob for blob in blobs}
 

@@ -1,4 +1,4 @@
-"""Where a Bazel action's result may be reused, going by the Remote Execution API v2's messages about it."""
+"""Decides on which machines a Bazel action's result may be reused, from the action's command and outputs."""
 
 import re
 from enum import Enum, auto
@@ -11,8 +11,8 @@ _ASKS_THE_MACHINE = re.compile(
     rb"|nvidia-smi|rocm-smi|rocminfo|(?:nvptx|amdgpu)-arch|__nvcc_device_query|/proc/cpuinfo|\blscpu\b",
     re.IGNORECASE,
 )
-# Bazel uploads the file behind a link with an absolute target, and a hit gives that in place of the link.
-# A match takes all of the options and never gives one back, so a search is linear.
+# For a symlink with an absolute target, Bazel uploads the target's content, so a hit would give a file in its place.
+# The quantifiers are possessive, which keeps a search linear in the command's length.
 _LINK = re.compile(rb"""\bln(?P<options>(?: ++-[\w-]++)++)(?P<absolute> ++["']?[/$`])?""")
 _SYMBOLIC = re.compile(rb" (?:--symbolic|-[a-rt-zA-Z]*+s[a-zA-Z]*+)(?![\w-])")
 _OBJECTS = (b".o", b".rlib")
@@ -33,7 +33,7 @@ def tree_hashes(result: bytes) -> set[str]:
 
 
 def has_empty_folder(tree: bytes) -> bool:
-    """Bazel does not make it again on a hit."""
+    """Such a result is not cached, because Bazel does not recreate an empty folder on a hit."""
     return any(not child for child in fields(tree, 2))
 
 
@@ -67,6 +67,6 @@ def _depends_on_machine(command: bytes, arguments: list[bytes], may_hide_native:
     # Bazel uploads no inputs, so neither a parameter file nor a script can be read here.
     has_parameter_file = any(argument.startswith(b"@") for argument in arguments)
     if has_parameter_file and any(b"/external/" in path for path in objects):
-        return True  # nobody has searched another repository's rules
+        return True  # `may_hide_native` does not cover an external repository's rules
     is_plain_compile = objects and b"-c" in arguments[2:] and arguments[0].startswith((b"/", b"external/"))
     return may_hide_native and (has_parameter_file or not is_plain_compile)

@@ -1,8 +1,8 @@
-"""Completes Bazel's keys, which cover neither the tools outside the workspace nor the machine.
+"""Extends Bazel's keys, which cover neither the programs installed outside the workspace nor the machine.
 
-A build names both in its URL: `bazel/INSTALLED/MACHINE/ac/HASH`. Every result is kept per set of installed tools. One
-that depends on the machine is kept per machine too. A lookup does not say which kind it wants, so it tries both keys.
-An upload does, because Bazel sends an action's command just before its result.
+A build puts a fingerprint of each in its URL: `bazel/INSTALLED/MACHINE/ac/HASH`. Every result is kept per INSTALLED. A
+result that depends on the machine, such as a test's, is also kept per MACHINE. On upload the kind is known, because
+Bazel sends an action's command just before its result. A lookup cannot know the kind, so it tries both keys.
 """
 
 import asyncio
@@ -21,22 +21,22 @@ from warmforge.cache.tools.bazel.protobuf import MalformedMessage
 from warmforge.cache.tools.bazel.results import ACTION_PREFIX, BLOB_PREFIX, action_hash, load
 from warmforge.protocol.scopes import CacheAccess
 
-IMAGE = "image"  # in place of INSTALLED: nothing but what the image has
+IMAGE = "image"  # the value of INSTALLED when no step has added to the image's programs
 
 _PATH = re.compile(r"bazel/(?:(image|[0-9a-f]{32})/(?:([0-9a-f]{32})/(native/)?)?)?((?:ac|cas)/[0-9a-f]{64})")
 _MAX_HELD_BYTES = 1 << 20
-_FIRST_FIELD = b"\n"  # how an Action, a Command and a Tree begin
+_FIRST_FIELD = b"\n"  # the first byte of an Action, a Command or a Tree
 _QUICK_BYTES = 64 << 10
 
 T = TypeVar("T")
 
-_reuse_checks = FairShares(16)  # results at once, each with one more message in memory
+_reuse_checks = FairShares(16)  # uploads that are examined at once; each loads one more message into memory
 
 
 @dataclass(frozen=True)
 class _BuildEnvironment:
     installed: str
-    machine: str | None  # None: it finds no machine's results, and its own stay on one machine
+    machine: str | None  # None if the URL names no machine: then only the key without MACHINE is read and written
     may_hide_native: bool
 
 
@@ -93,7 +93,7 @@ class _BuildBackend:
                 await self._backend.put(access, key, size, chunks_of(result))
 
     def _complete(self, key: str, machine: str | None) -> str:
-        """The image's own keys stay as they are, so that a client without this code finds them."""
+        """A key with nothing to add stays unchanged, so that a Bazel that calls the shared cache directly finds it."""
         if self._build.installed == IMAGE and machine is None:
             return key
         action = action_hash(key)

@@ -8,7 +8,7 @@ class MalformedMessage(ValueError):
 
 
 def fields(message: bytes, number: int) -> Iterator[bytes]:
-    """The values of a field that holds text or messages."""
+    """Each value of the field `number`, which must hold text or messages."""
     end = 0
     while end < len(message):
         found, start, end = read_field(message, end, len(message))
@@ -17,7 +17,7 @@ def fields(message: bytes, number: int) -> Iterator[bytes]:
 
 
 def read_field(message: bytes, position: int, limit: int) -> tuple[int, int, int]:
-    """Its number, and the start and end of its value. The number is 0 unless it has a length."""
+    """The number of the field at `position`, and the start and end of its value. A numeric field has the number 0."""
     tag, start = _varint(message, position, limit)
     number = 0
     match tag & 7:

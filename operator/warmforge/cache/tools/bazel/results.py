@@ -1,6 +1,6 @@
-"""Whether a Bazel action result is still whole. Bazel fails a build whose hit names a blob that is gone.
+"""Finds the blobs that a Bazel action result needs. Bazel fails a build if a hit refers to a blob that is gone.
 
-Field numbers are those of the Remote Execution API v2. So few are needed that this reads the protobuf encoding itself.
+The field numbers are those of the Remote Execution API v2.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ ACTION_PREFIX = "bazel/ac/"
 BLOB_PREFIX = "bazel/cas/"
 MAX_MESSAGE_BYTES = 16 << 20
 
-# By field number, the way to each Digest's hash, and there whether it names a tree.
+# A message's shape: the field numbers that lead to each Digest's hash. At the hash, True says that the blob is a Tree.
 _Shape = Mapping[int, "_Shape | bool"]
 _BLOB: _Shape = {1: False}
 _FILE: _Shape = {2: _BLOB}
@@ -45,11 +45,7 @@ async def visit_blobs(
     load_tree: Callable[[str], Awaitable[Entry | None]],
     at_once: int = 1,
 ) -> bool:
-    """Walks the blobs that an action result needs, until one of the two functions finds one missing.
-
-    `at_once` is how many to visit together, for blobs that are a network away. A result that names too much counts as
-    not whole.
-    """
+    """See `ResultKind.visit_blobs`. A result with too many or too large trees counts as malformed."""
     async with contextlib.AsyncExitStack() as held:
         try:
             return await _BlobWalk(visit, load_tree, at_once, held).finds_all(result, _RESULT)
@@ -131,7 +127,10 @@ async def load(entry: LargeEntry) -> bytes:
 
 
 def _digests(message: bytes, shape: _Shape) -> Iterator[tuple[int, str, bool]]:
-    """The steps taken since the last item, a blob's key, and whether it is a tree. Long stretches give an empty key."""
+    """Yields the steps taken since the previous item, a blob's key, and whether that blob is a Tree.
+
+    A long stretch without a blob yields an empty key, so that the caller can pause.
+    """
     outer: list[tuple[int, _Shape]] = []
     position, limit, steps = 0, len(message), 0
     while position < limit or outer:

@@ -83,10 +83,10 @@ async def rig(tmp_path):
         f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/v1/acme/app", answer_seconds=30
     )
     store = DiskStore(tmp_path / "volume", StoreLimits(1 << 30))
-    tiers = TieredCache(ScratchFiles(tmp_path / "spool"))
+    tiers = TieredCache(ScratchFiles(tmp_path / "scratch"))
     tiers.local = LocalBackend(store)
     tiers.attach(remote, MAIN)
-    yield SimpleNamespace(server=server, remote=remote, tiers=tiers, local=tiers.local, spool=tmp_path / "spool")
+    yield SimpleNamespace(server=server, remote=remote, tiers=tiers, local=tiers.local, scratch=tmp_path / "scratch")
     tiers.uploads.close()
     await tiers.settle()
     remote.close()
@@ -153,7 +153,7 @@ async def test_a_bad_download_is_neither_served_nor_kept(rig, key, answer, has_v
     assert await read(rig.tiers, key) is None
     await rig.tiers.settle()
     assert await read(rig.local, key) is None
-    assert not list(rig.spool.glob("*"))
+    assert not list(rig.scratch.glob("*"))
     assert rig.remote.faults.count == 1
 
 
@@ -242,10 +242,10 @@ async def test_a_bundled_blob_needs_no_request_and_is_known_by_its_hash_alone(ri
 
 
 def test_blobs_that_nobody_claims_make_room_for_newer_ones():
-    unclaimed = BlobBuffer(max_bytes=25_000)
+    buffer = BlobBuffer(max_bytes=25_000)
     for key in "aabcd":
-        unclaimed.add({key: bytes(10_000)})
-    assert [unclaimed.take(key) is not None for key in "abcdd"] == [False, False, True, True, False]
+        buffer.add({key: bytes(10_000)})
+    assert [buffer.take(key) is not None for key in "abcdd"] == [False, False, True, True, False]
 
 
 async def test_hits_on_the_volume_are_offered_many_to_a_request(rig):
@@ -295,17 +295,17 @@ async def test_a_full_shared_cache_gets_each_upload_once_and_is_still_read(rig):
     assert not rig.remote.reads.is_open
 
 
-async def test_the_queue_and_the_spool_are_bounded(rig, tmp_path):
-    spool = ScratchFiles(tmp_path / "small", max_bytes=3 * 4096)
-    files = [await spool.write(chunks_of(b"object")) for _ in range(3)]
+async def test_the_queue_and_the_scratch_are_bounded(rig, tmp_path):
+    scratch = ScratchFiles(tmp_path / "small", max_bytes=3 * 4096)
+    files = [await scratch.write(chunks_of(b"object")) for _ in range(3)]
     with pytest.raises(OSError, match="no room"):
-        await spool.write(chunks_of(b"object"))
-    uploads = UploadQueue(rig.remote, MAIN, rig.local.get, spool, max_queued=2)
+        await scratch.write(chunks_of(b"object"))
+    uploads = UploadQueue(rig.remote, MAIN, rig.local.get, scratch, max_queued=2)
     for number, file in enumerate(files):
         uploads.add(f"{OBJECT}{number}", file)
     await uploads.flush(30, 30)
     assert (uploads.sent, uploads.dropped, list((tmp_path / "small").iterdir())) == (2, 1, [])
-    assert (await spool.write(chunks_of(bytes(3 * 4096)))).size == 3 * 4096
+    assert (await scratch.write(chunks_of(bytes(3 * 4096)))).size == 3 * 4096
 
 
 async def until(condition):
@@ -315,7 +315,7 @@ async def until(condition):
 
 
 @contextlib.contextmanager
-def sending_leftovers(tiers):
+def sending_unsent(tiers):
     task = asyncio.create_task(tiers.send_unsent())
     yield
     task.cancel()
@@ -326,7 +326,7 @@ def sending_leftovers(tiers):
 async def test_a_dropped_write_is_not_counted_and_is_tried_again(rig, status, has_volume):
     rig.tiers.local = rig.local if has_volume else None
     rig.server.answer = b"HTTP/1.1 %d Dropped\r\nContent-Length: 0\r\nConnection: close\r\n\r\n" % status
-    with sending_leftovers(rig.tiers) if has_volume else contextlib.nullcontext():
+    with sending_unsent(rig.tiers) if has_volume else contextlib.nullcontext():
         await asyncio.sleep(0)
         await put(rig.tiers, OBJECT, b"object")
         await until(lambda: rig.remote.faults.count)
@@ -337,13 +337,13 @@ async def test_a_dropped_write_is_not_counted_and_is_tried_again(rig, status, ha
     assert await rig.local.unsent(MAIN, 0) == []
 
 
-async def test_leftovers_delay_no_job_and_a_bazel_result_waits_for_its_own_image(rig):
+async def test_unsent_entries_delay_no_job_and_a_bazel_result_waits_for_its_own_image(rig):
     other_image = f"{ACTION}/{'a' * 64}/2"
     for key in (other_image, OBJECT):
         await put(rig.local, key, b"")
         rig.local.store.note_unsent(MAIN, key, True)
     rig.server.held[OBJECT] = release = asyncio.Event()
-    with sending_leftovers(rig.tiers):
+    with sending_unsent(rig.tiers):
         await until(lambda: ("PUT", OBJECT) in rig.server.requests)
         await asyncio.wait_for(rig.tiers.uploads.flush(60, 60), 10)
         release.set()
@@ -372,9 +372,9 @@ async def test_an_entry_that_arrives_after_a_purge_was_followed_is_not_kept(rig)
     assert (await reading, await read(rig.local, OBJECT)) == (b"purged", None)
 
 
-async def test_a_trusted_blob_that_fits_neither_free_room_nor_the_spool_still_reaches_a_pull_request(rig, tmp_path):
+async def test_a_trusted_blob_that_fits_neither_free_room_nor_the_scratch_still_reaches_a_pull_request(rig, tmp_path):
     with contextlib.closing(DiskStore(tmp_path / "small", StoreLimits(4 << 20))) as store:
-        tiers = TieredCache(ScratchFiles(tmp_path / "small-spool", len(LARGE) // 2))
+        tiers = TieredCache(ScratchFiles(tmp_path / "small-scratch", len(LARGE) // 2))
         tiers.local = LocalBackend(store)
         await put(tiers.local, OBJECT, bytes(3 << 20))
         tiers.attach(rig.remote)
