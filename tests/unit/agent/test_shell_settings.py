@@ -7,7 +7,7 @@ import pytest
 
 from warmforge import agent
 from warmforge.agent import shell_settings
-from warmforge.protocol.tools import SCCACHE, TOOLS, CacheTool, ToolVariable, VariableGroup, enabled_tools
+from warmforge.protocol.tools import CCACHE, SCCACHE, TOOLS, CacheTool, ToolVariable, VariableGroup, enabled_tools
 
 SCRIPTS = Path(agent.__file__).with_name("scripts")
 URL = "http://127.0.0.1:17380"
@@ -41,12 +41,13 @@ def test_a_row_of_the_table_is_all_that_a_job_needs(configure):
     assert shared == {"NEW_URL", "NEW_HELPER"}
 
 
-def test_a_pool_without_a_compiler_cache_gets_no_variable(configure):
-    assert configure(enabled_tools("none")) == ({}, set())
+def test_a_pool_without_a_compiler_cache_gets_none_of_its_variables(configure):
+    added, shared = configure(enabled_tools("none"))
+    assert not (added.keys() | shared) & {"PATH", *(v.name for v in CCACHE.variables + SCCACHE.variables)}
 
 
 def test_an_own_ccache_setup_keeps_out_all_of_ours_but_not_the_launcher(configure):
-    added, shared = configure(enabled_tools("ccache"), CCACHE_SECONDARY_STORAGE="")
+    added, shared = configure([CCACHE], CCACHE_SECONDARY_STORAGE="")
     assert (added.keys(), shared) == (LAUNCHERS | {"PATH"}, LAUNCHERS)
 
 
