@@ -1,4 +1,4 @@
-"""The planner under random faults, in simulated time. It needs no cluster."""
+"""The planner and the pods' lifecycle under random faults, in simulated time. It needs no cluster."""
 
 import time
 
@@ -17,7 +17,9 @@ def run(bench):
     note = (
         f"{totals.runs:,} runs, {totals.steps:,} plans, {totals.seconds / 86400:.0f} simulated days, "
         f"{time.process_time() - began:.0f} s of CPU; {outcomes['cancelled']:,} jobs cancelled, "
-        f"{outcomes['lost']:,} lost and run again; " + ", ".join(f"{fault} {totals.fired[fault]:,}" for fault in Fault)
+        f"{outcomes['lost']:,} lost and run again, {outcomes['too long']:,} ended by maxJobDuration; "
+        + ", ".join(f"{fault} {totals.fired[fault]:,}" for fault in Fault)
     )
     name, target = "Simulated jobs that ran, with no rule broken", Target("ratio", "at least", 1)
-    yield Row(name, "jobs", outcomes["done"], jobs - outcomes["cancelled"], "queued and not cancelled", target, note)
+    ran = outcomes["done"] + outcomes["too long"]
+    yield Row(name, "jobs", ran, jobs - outcomes["cancelled"], "queued and not cancelled", target, note)

@@ -25,6 +25,11 @@ class Fault(StrEnum):
     HUNG = "hung runner"
     CRASH = "runner exits without a job"
     SILENT_AGENT = "silent agent"
+    BAD_GPU = "node with a bad GPU"
+    BUDGET_SPENT = "budget spent"
+    REPOSITORY_LIMIT = "repository at its limit"
+    LONG_JOB = "job over maxJobDuration"
+    HOLD = "pod held after its job"
     CANCEL = "cancelled job"
     POOL_EDIT = "pool edit"
     RESTART = "operator restart"
@@ -42,9 +47,11 @@ class Faults:
         self._until = {}
 
     def roll(self, fault, chance):
+        """Whether the fault happens now, by chance."""
         return self._clock.now < self.calm_at and self._random.random() < chance * self._weights[fault]
 
-    def strikes(self, fault, chance):
+    def happens(self, fault, chance):
+        """Like `roll`, and counts the fault if it happens."""
         return self.roll(fault, chance) and self.note(fault)
 
     def note(self, fault):
@@ -54,8 +61,9 @@ class Faults:
     def begin(self, fault, where=None, seconds=math.inf):
         self._until[fault, where] = max(self._until.get((fault, where), 0), self._clock.now + seconds)
 
-    def holds(self, fault, where=None):
+    def active(self, fault, where=None):
         return self._until.get((fault, where), 0) > self._clock.now
 
-    def bites(self, fault, where=None):
-        return self.holds(fault, where) and self.note(fault)
+    def affects(self, fault, where=None):
+        """Like `active`, and counts the fault if it is active."""
+        return self.active(fault, where) and self.note(fault)

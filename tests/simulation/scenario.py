@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 from tests.simulation.faults import Fault
-from tests.unit.operator.builders import spec
+from tests.unit.operator.builders import GITHUB, INSTALLATION, REPOSITORY
+from warmforge.controller.state.objects import parse_pool
+from warmforge.manifests.pod import revision
 
 ZONES = ("a", "b", "c")
+REPOSITORIES = (REPOSITORY, "acme/kernels")
 _MACHINES = {
     "t4": (["gpu", "t4"], {"gpu": 1, "cpu": 4}),
     "l4": (["gpu", "big", "l4"], {"gpu": 1, "cpu": 30}),
@@ -20,16 +23,27 @@ _PLACEMENTS = [
     [{"name": "reserved"}, {"name": "spot", "spot": True}, {"name": "on-demand"}],
     [{"name": "reserved"}, {"name": "spot", "spot": True}, {"name": "other-spot", "spot": True}, {"name": "on-demand"}],
 ]
+_DEBUG = [
+    {"hold": "Never"},
+    {"hold": "Never"},
+    {"hold": "OnFailure", "holdFor": "10m"},
+    {"hold": "Always", "holdFor": "4m"},
+]
 
 
 @dataclass
 class PoolSetup:
     name: str
     fields: dict
-    revision: int = 0
+    generation: int = 0
 
     def __post_init__(self):
-        self.spec = spec(**self.fields)
+        self.generation += 1
+        metadata = {"name": self.name, "uid": f"{self.name}-uid", "resourceVersion": "1", "generation": self.generation}
+        self.object = parse_pool({"metadata": metadata, "spec": self.fields | {"github": GITHUB}})
+        assert self.object.invalid is None, self.object.invalid
+        self.spec = self.object.spec
+        self.revision = revision(self.object.owner, self.spec, INSTALLATION)
         self.labels = frozenset({"self-hosted", *self.fields["labels"]})
         self.placements = [placement.name for placement in self.spec.placements] or [""]
 
@@ -46,11 +60,23 @@ def sizes(random, scale):
     }
 
 
+def draw_budget(random, scale, gpus):
+    budget = {}
+    if gpus and random.random() < 0.4:
+        budget["gpuHoursPerMonth"] = random.choice((0.1, 1)) * gpus * scale
+    if random.random() < 0.3:
+        budget["maxJobDuration"] = random.choice(("3m", "1h"))
+    if random.random() < 0.25:
+        budget["perRepository"] = {"maxRunners": random.choice((1, 4)) * scale}
+    return budget
+
+
 def draw_pools(random, scale):
     pools = {}
     for name in random.sample(list(_MACHINES), random.randint(2, 4)):
         labels, resources = _MACHINES[name]
         fields = {"labels": labels, "resources": resources, "placements": random.choice(_PLACEMENTS)}
+        fields |= {"debug": random.choice(_DEBUG), "budget": draw_budget(random, scale, resources.get("gpu", 0))}
         pools[name] = PoolSetup(name, fields | sizes(random, scale))
     return pools
 
@@ -75,10 +101,10 @@ def draw_lasting_faults(random, pools, faults):
 
 
 def draw_arrivals(random, count, sound, start, scale):
-    """When jobs are queued, and their labels, last first. They come in bursts, as a matrix does."""
+    """When jobs are queued, with their labels and repository, last first. They come in bursts, as a matrix does."""
     kinds = [frozenset(labels) for labels in _RUNS_ON if any(labels <= pool.labels for pool in sound)]
     arrivals, at = [], start
     while len(arrivals) < count:
         at += random.expovariate(1 / (1800 if random.random() < 0.02 else 60))
-        arrivals += [(at, random.choice(kinds))] * random.choice((1, 1, 2, 6, 30)) * scale
+        arrivals += [(at, random.choice(kinds), random.choice(REPOSITORIES))] * random.choice((1, 1, 2, 6, 30)) * scale
     return arrivals[:count][::-1]

@@ -17,7 +17,7 @@ from functools import partial
 from warmforge.api.values import timestamp
 from warmforge.clock import Clock as SystemClock
 from warmforge.cluster.client import connect
-from warmforge.controller.main import Operator, Settings
+from warmforge.controller.main import Operator, OperatorSettings
 from warmforge.protocol import messages
 from warmforge.protocol.pod import OPERATOR_TLS_NAME, TOKEN_AUDIENCE
 
@@ -54,7 +54,7 @@ class Rig:
 
     def start(self, **settings):
         defaults = {"image": "warmforge:test", "runner_image": "runner:test", "agent_url": "https://127.0.0.1"}
-        chosen = Settings(port=self.port, agent_port=self.agent_port, **defaults | settings)
+        chosen = OperatorSettings(port=self.port, agent_port=self.agent_port, **defaults | settings)
 
         async def run():
             async with connect(self.namespace.name, str(self.namespace.cluster.kubeconfig)) as cluster:

@@ -88,11 +88,11 @@ def operator(
     import asyncio
     import signal
 
-    from warmforge.controller.main import Operator, Settings
+    from warmforge.controller.main import Operator, OperatorSettings
     from warmforge.telemetry import logs
 
     logs.configure(log_level)
-    settings = Settings(
+    settings = OperatorSettings(
         port=port,
         agent_port=agent_port,
         metrics_port=metrics_port,

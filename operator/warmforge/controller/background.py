@@ -1,8 +1,7 @@
-"""Work that must not hold up the loop, because it waits for GitHub or is only a report."""
+"""Runs work that must not hold up the loop, such as a call to GitHub or a status update."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 
 import structlog
 
@@ -10,36 +9,54 @@ from warmforge.cluster.client import ClusterError
 from warmforge.github.errors import GitHubError
 
 RETRY_DELAY = 3.0
-CONCURRENCY = 16
+CONFLICT_RETRY_DELAY = 0.2
+CONCURRENCY = 16  # per group
+
+Work = Callable[[], Awaitable[object]]
 
 log = structlog.get_logger(__name__)
 
 
 class Background:
-    """Runs at most one task per key. The loop asks again on every round, so a failed task needs no retry of its own."""
+    """The loop asks for unfinished work again in every round, so a task that fails needs no retry logic of its own."""
 
     def __init__(self, tasks: asyncio.TaskGroup) -> None:
         self._tasks = tasks
         self._taken: set[Hashable] = set()
-        self._lanes: dict[str, asyncio.Semaphore] = {}
+        self._slots: dict[str, asyncio.Semaphore] = {}
 
-    def start(self, lane: str, name: Hashable, work: Callable[[], Awaitable[object]], *, rest: float = 0) -> None:
-        """`rest` is the least time from one start of this key to the next. A slow lane holds up no other."""
-        if (lane, name) not in self._taken:
-            self._taken.add((lane, name))
-            self._tasks.create_task(self._run(lane, name, work, rest))
+    def start(
+        self,
+        group: str,
+        name: Hashable,
+        work: Work,
+        *,
+        min_interval: float = 0,
+        log_fields: Mapping[str, object] | None = None,
+    ) -> None:
+        """Does nothing if the task with this group and name is running, or started less than `min_interval` ago.
 
-    async def _run(self, lane: str, name: Hashable, work: Callable[[], Awaitable[object]], rest: float) -> None:
-        free_at = time.monotonic() + rest
+        Each group has its own concurrency limit, so a slow group delays no other. `log_fields` are added to every
+        line that the task logs.
+        """
+        if (group, name) not in self._taken:
+            self._taken.add((group, name))
+            with structlog.contextvars.bound_contextvars(**log_fields or {}):  # the task copies the context
+                self._tasks.create_task(self._run(group, name, work, min_interval))
+
+    async def _run(self, group: str, name: Hashable, work: Work, min_interval: float) -> None:
+        loop = asyncio.get_running_loop()
+        earliest_restart, retry_delay = loop.time() + min_interval, 0.0
         try:
-            async with self._lanes.setdefault(lane, asyncio.Semaphore(CONCURRENCY)):
+            async with self._slots.setdefault(group, asyncio.Semaphore(CONCURRENCY)):
                 await work()
         except (ClusterError, GitHubError) as error:
-            conflict = isinstance(error, ClusterError) and error.status == 409  # our copy was a moment old
-            if not conflict:
-                log.warning("will try again", task=lane, name=name, error=str(error))
-            free_at = max(free_at, time.monotonic() + (0.2 if conflict else RETRY_DELAY))
+            if isinstance(error, ClusterError) and error.status == 409:  # our copy of the object was out of date
+                retry_delay = CONFLICT_RETRY_DELAY
+            else:
+                log.warning("will try again", task=group, name=name, error=str(error))
+                retry_delay = RETRY_DELAY
         except Exception:
-            log.exception("unexpected failure", task=lane, name=name)
-            free_at = max(free_at, time.monotonic() + RETRY_DELAY)
-        asyncio.get_running_loop().call_later(max(0, free_at - time.monotonic()), self._taken.discard, (lane, name))
+            log.exception("unexpected failure", task=group, name=name)
+            retry_delay = RETRY_DELAY
+        loop.call_later(max(retry_delay, earliest_restart - loop.time()), self._taken.discard, (group, name))

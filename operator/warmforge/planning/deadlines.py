@@ -1,4 +1,4 @@
-"""When one pod must go, whatever the demand. Every waiting state has a deadline and a named reason."""
+"""When a pod must be retired or removed, whatever the demand. Every waiting state has a deadline and a named reason."""
 
 import re
 
@@ -10,26 +10,28 @@ from warmforge.planning.history import NODE_SUSPICION
 from warmforge.planning.placement import PATIENCE, Placements
 from warmforge.planning.snapshot import Snapshot
 
-AGENT_FLUSH = 30  # after the job's container ended; only a further container in podTemplate keeps a pod up longer
-FAULT_GRACE = 30  # the kubelet retries a pull by itself once or twice in this time
-VOLUME_SCHEDULING = 20
-VOLUME_ATTACH = 120
-START_DEADLINE = 3600  # a 20 GB image can take a good part of this
-REGISTRATION_DEADLINE = 600
-RETIRING_DEADLINE = 600
-DRAIN_WITHOUT_GITHUB = 30
-REFUSAL_NOTICE = 5  # for the explanation to reach the job's log
-EXIT_DEADLINE = 180  # after GitHub has the job's conclusion
-CLAIM_WINDOW = 30
-RESERVATION = 45  # then a runner of one repository makes way for one that serves all
+# All in seconds.
+AGENT_FLUSH = 30  # for the agent to finish after the job's container; only a container from podTemplate takes longer
+FAULT_GRACE = 30  # for a container that cannot start; the kubelet retries an image pull once or twice in this time
+VOLUME_SCHEDULING = 20  # for a pod that the scheduler rejects because of its volume
+VOLUME_ATTACH = 120  # for a volume to be provisioned, or mounted
+START_DEADLINE = 3600  # from getting a node to running; pulling a 20 GB image can take a good part of this
+REGISTRATION_DEADLINE = 600  # from running to being registered
+RETIRING_DEADLINE = 600  # for a deregistered runner's agent to confirm that it has no job
+DRAIN_WITHOUT_GITHUB = 30  # then a draining pool retires its idle runners even if GitHub cannot be reached
+REFUSAL_NOTICE = 5  # for the explanation of a refusal to reach the job's log
+EXIT_DEADLINE = 180  # for the runner to exit after GitHub has the job's conclusion
+CLAIM_WINDOW = 30  # for the queue to show which job a busy runner took
+RESERVATION = 45  # for a runner that is reserved for one repository to get a job; then it is replaced
 LONGEST_IDLE = 86400
 LONGEST_JOB = 5 * 86400 + 3600  # GitHub ends a job after five days
-STUCK_DELETION = 60
+STUCK_DELETION = 60  # for the kubelet to confirm a deletion, after the grace period
 
 NOT_ASSIGNED = Cause(
     Reason.JOB_NOT_ASSIGNED,
-    "GitHub gave a matching job to no idle runner; it gets a new one later. "
-    "Check that the runner group admits its repository (public ones need a switch), and any group in its runs-on.",
+    "GitHub did not give a queued job to an idle runner with matching labels. Another runner is started for it later. "
+    "Check that the runner group admits the job's repository (a public one needs the group's setting "
+    '"Allow public repositories"), and that the job\'s runs-on names no other group.',
 )
 _BLAMES_VOLUME = re.compile(r"volume", re.IGNORECASE)
 
@@ -39,7 +41,7 @@ def has_job(runner: Runner, snapshot: Snapshot) -> bool:
 
 
 def is_claiming(runner: Runner, snapshot: Snapshot) -> bool:
-    """For one that has a job: whether the queue may still show that job as waiting."""
+    """For a runner that has a job: whether the queue may still show that job as waiting, and so count it twice."""
     unknown = runner.job_id is None and runner.name not in snapshot.assigned
     return unknown and snapshot.now - runner.state_since < CLAIM_WINDOW
 
@@ -61,9 +63,9 @@ def while_busy(runner: Runner, snapshot: Snapshot, longest: str | None = None) -
         overdue = snapshot.now - runner.held_until > AGENT_FLUSH
         return Remove(runner, Cause(Reason.JOB_ENDED, "Its hold is over.")) if overdue else None
     if runner.refused and snapshot.now - runner.state_since > REFUSAL_NOTICE:
-        return Remove(runner, Cause(Reason.JOB_REFUSED, "The pool refused its job, of which no step ran."))
+        return Remove(runner, Cause(Reason.JOB_REFUSED, "The pool refused the pod's job, and no step ran."))
     if job and job.completed_at and snapshot.now - max(job.completed_at, runner.state_since) > EXIT_DEADLINE:
-        return Remove(runner, Cause(Reason.RUNNER_HUNG, "GitHub has its job's result, and still it did not exit."))
+        return Remove(runner, Cause(Reason.RUNNER_HUNG, "GitHub has the job's result, but the runner did not exit."))
     running = runner.state is State.BUSY and not (job and job.completed_at)
     if running and longest and snapshot.now - runner.state_since > seconds(longest):
         message = (
@@ -119,7 +121,9 @@ def while_idle(runner: Runner, pool: Pool, snapshot: Snapshot) -> Retire | None:
     if runner.name in snapshot.unlisted:
         return Retire(runner, Cause(Reason.RUNNER_NOT_LISTED, "GitHub does not list it as online."))
     if snapshot.now - runner.state_since > LONGEST_IDLE:
-        return Retire(runner, Cause(Reason.SPEC_CHANGED, "It is a day old, and a new pod gets the newest runner."))
+        return Retire(
+            runner, Cause(Reason.SPEC_CHANGED, "It has been idle for a day. A new pod gets the newest runner version.")
+        )
     if runner.name in snapshot.starved:
         return Retire(runner, NOT_ASSIGNED)
     return None
@@ -134,7 +138,8 @@ def while_starting(
     if runner.scheduled_at is None:
         return _while_unscheduled(runner, placements, volume_bound, now)
     on_node = now - runner.scheduled_at
-    # The kubelet shows the fault all through its next try, so a pull that broke late gets as long again.
+    # The kubelet keeps showing a failed pull while it retries. So if a pull failed after five minutes, for example,
+    # the retry gets five minutes too.
     until_fault = snapshot.faulty_since.get(runner.name, runner.scheduled_at) - runner.scheduled_at
     if runner.fault and on_node > FAULT_GRACE + 2 * until_fault:
         return Remove(runner, runner.fault, failed=True)
@@ -173,7 +178,8 @@ def _while_unscheduled(runner: Runner, placements: Placements, volume_bound: boo
         return _without_volume(runner, "it ties the pod to a zone where no node came")
     if runner.avoids_nodes and waited > NODE_SUSPICION:
         return Remove(
-            runner, Cause(Reason.GPU_UNHEALTHY, "No other node came, so those that failed get another check.")
+            runner,
+            Cause(Reason.GPU_UNHEALTHY, "No other node came, so the nodes that failed the GPU check get another try."),
         )
     return None
 

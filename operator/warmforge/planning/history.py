@@ -1,4 +1,8 @@
-"""What went wrong lately in a pool. Losing it in a restart costs one early retry and nothing else."""
+"""What went wrong lately in a pool, and how long to back off because of it.
+
+The planner reads a History, and only `warmforge.controller.runners.lifecycle` changes it. It is kept in memory: losing
+it in a restart costs one early retry and nothing else.
+"""
 
 from dataclasses import dataclass, field
 
@@ -10,11 +14,12 @@ LONGEST_DELAY = 300.0
 LONGEST_REFUSAL_DELAY = 30.0  # a refused pod costs nothing, and a quota frees up as jobs end
 OUTDATED_DELAY = 900.0  # only a new image helps, and each try may start a GPU node
 FAILURES_BEFORE_PROBING = 2
-SECOND_CHANCE = 1800.0  # longer than the pool that took over its jobs may wait for a node
-STOCK_OUT_MEMORY = 600.0
+# When a failing pool is offered a job again. By then, another pool that took over its jobs has had time to get a node.
+SECOND_CHANCE = 1800.0
+STOCK_OUT_MEMORY = 600.0  # how long a placement that gave no node is skipped
 VOLUME_PAUSE = 60.0  # long enough for the replacement not to pick another volume in the same bad zone
-VOLUME_SUSPICION = 1800.0
-NODE_SUSPICION = 1800.0  # an autoscaler has removed an empty node by then
+VOLUME_SUSPICION = 1800.0  # how long a volume that failed is avoided
+NODE_SUSPICION = 1800.0  # how long a node that failed the GPU check is avoided; an autoscaler removes it by then
 
 
 @dataclass(slots=True)
@@ -26,12 +31,12 @@ class History:
     stocked_out_until: dict[str, float] = field(default_factory=dict)  # by placement
     volumes_paused_until: float = 0.0
     suspect_until: dict[str, float] = field(default_factory=dict)  # by volume
-    restricted: bool = False  # its namespace refused a pod that may be root or use sudo
-    bad_nodes_until: dict[str, float] = field(default_factory=dict)
+    restricted: bool = False  # the namespace enforces the Pod Security level `restricted`
+    bad_nodes_until: dict[str, float] = field(default_factory=dict)  # by node that failed the GPU check
 
     @property
     def probing(self) -> bool:
-        """Whether to start one pod at a time until one works."""
+        """Whether the pool starts only one pod at a time, until a pod works."""
         return self.failures >= FAILURES_BEFORE_PROBING
 
     def due_second_chance(self, now: float) -> bool:
@@ -51,13 +56,13 @@ class History:
 
     def note_success(self, attempted_at: float) -> None:
         if attempted_at >= self.failed_at:
-            self.forgive()
+            self._clear_failures()
 
     def note_accepted(self, now: float) -> None:
         if self.failure and self.failure.reason is Reason.POD_REFUSED:
             self.note_success(now)
 
-    def forgive(self) -> None:
+    def _clear_failures(self) -> None:
         self.failure, self.failures, self.retry_at = None, 0, 0.0
 
     def note_volume_trouble(self, volume: str | None, now: float) -> None:
@@ -79,11 +84,12 @@ class History:
             self.retry_at = max(self.retry_at, now + FIRST_DELAY)
         elif removal.failed:
             self.note_failure(removal.cause, runner.created_at, now)
-        elif removal.force and runner.volume:  # its disk stays attached to the dead node for minutes
+        elif removal.force and runner.volume:  # the volume stays attached to the dead node for minutes
             self.suspect_until[runner.volume] = now + VOLUME_SUSPICION
         elif reason is Reason.VOLUME_UNAVAILABLE:
             self.note_volume_trouble(runner.volume, now)
-            # Its replacement resumes on the same placement, or none would ever wait out a slow node.
+            # Keep skipping the stocked-out placements, so that the replacement pod stays on this one's placement.
+            # Otherwise no pod would ever wait long enough for a slow node.
             for placement, until in self.stocked_out_until.items():
                 if until > runner.created_at:
                     self.stocked_out_until[placement] = max(until, now + VOLUME_PAUSE)

@@ -1,6 +1,7 @@
 """All connections to GitHub, one for each target. Connections to the same host share one view of its jobs."""
 
 import asyncio
+import contextvars
 from collections.abc import Callable, Iterable, Iterator
 
 from warmforge.api.pool import GitHub
@@ -25,7 +26,8 @@ class GitHubConnections:
     def __getitem__(self, target: Target) -> GitHubConnection:
         if target not in self._running:
             connection = GitHubConnection(target, self._cluster, self.view(target), self._changed, self._clock)
-            self._running[target] = connection, self._tasks.create_task(connection.run())
+            # With an empty context, or all its log lines would name the pod whose call happened to start it.
+            self._running[target] = connection, self._tasks.create_task(connection.run(), context=contextvars.Context())
         return self._running[target][0]
 
     def view(self, target: Target) -> JobView:

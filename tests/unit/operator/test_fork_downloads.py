@@ -7,7 +7,7 @@ import pytest
 
 from tests.unit.operator.test_trust_defaults import PUSH, report
 from warmforge.api.pool import Trust
-from warmforge.controller.runners.grants import Grants
+from warmforge.controller.runners.grants import GrantIssuer
 from warmforge.policy.trust import decide
 from warmforge.protocol.scopes import CacheAccess
 
@@ -32,7 +32,7 @@ def test_only_a_forks_pull_request_shows_that_a_download_is_public(event, from_f
 def test_the_seal_covers_both_and_an_earlier_releases_seal_still_holds():
     access = CacheAccess(repository="acme/app", read=("pr-7", "trusted"), write="pr-7")
     edits = [{}, {"fork": True}, {"fork": True, "shares_downloads": True}, {"shares_downloads": True}]
-    grants, pod = Grants(None, "", b"key"), SimpleNamespace(uid="uid")
+    grants, pod = GrantIssuer(None, "", b"key", clock=None), SimpleNamespace(uid="uid")
     seals = [grants.seal(pod, access.model_copy(update=edit)) for edit in edits]
     assert len(set(seals)) == len(edits)
     assert seals[0] == "f60ef83b34678e655245f3f5ce97cd5262069b26f444cefaf0da87e4ee14d173"

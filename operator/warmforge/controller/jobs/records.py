@@ -1,7 +1,6 @@
 """RunnerJobs: opened when a job starts, filled in when its pod ends, completed once GitHub has its conclusion."""
 
 import heapq
-import time
 from functools import partial
 
 import structlog
@@ -10,17 +9,22 @@ from warmforge.api import names
 from warmforge.api.job import CacheUse, JobSpec, JobStatus, ToolUse
 from warmforge.api.reasons import MACHINE_TAKEN, Cause, Reason
 from warmforge.api.values import Json, parse_time, timestamp
+from warmforge.clock import Clock
 from warmforge.cluster.client import ClusterError
-from warmforge.controller.context import Context
-from warmforge.controller.state.objects import Record
+from warmforge.controller.background import Background
+from warmforge.controller.state.links import GitHubLinks
+from warmforge.controller.state.objects import JobRecord
 from warmforge.controller.state.pods import RunnerPod
+from warmforge.controller.state.store import ClusterStore
 from warmforge.controller.status.conditions import condition
+from warmforge.controller.status.events import Events
 from warmforge.controller.status.metrics import count_job
 from warmforge.github.errors import GitHubError
 from warmforge.model import Job
 from warmforge.policy.outcome import outcome
 from warmforge.protocol.messages import FinalReport, JobReport, Verdict
 from warmforge.protocol.scopes import TRUSTED
+from warmforge.telemetry.metrics import OperatorMetrics
 
 CONCLUSION_DEADLINE = 1800  # GitHub takes up to 15 minutes to fail the job of a dead runner
 MAX_RECORDS = 2000
@@ -32,8 +36,12 @@ RERUN = "Rerun"
 log = structlog.get_logger(__name__)
 
 
-def reference(record: Record) -> Json:
+def reference(record: JobRecord) -> Json:
     return {"apiVersion": names.API_VERSION, "kind": "RunnerJob", "name": record.name, "uid": record.uid}
+
+
+def log_fields_of_record(spec: JobSpec) -> dict[str, object]:
+    return {"pool": spec.pool, "pod": spec.pod} | ({"job": spec.job_id} if spec.job_id else {})
 
 
 def cache_use(report: FinalReport | None, scope: str | None) -> CacheUse:
@@ -54,31 +62,40 @@ def _trust(verdict: Verdict | None) -> Cause:
 
 
 class Records:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._store = context.store.records
+    def __init__(
+        self,
+        *,
+        store: ClusterStore,
+        links: GitHubLinks,
+        background: Background,
+        events: Events,
+        metrics: OperatorMetrics,
+        clock: Clock,
+    ) -> None:
+        self._records, self._pods, self._pools, self._links = store.records, store.pods, store.pools, links
+        self._background, self._events, self._metrics, self._clock = background, events, metrics, clock
         self._pruned_at = float("-inf")
 
-    async def open(self, pod: RunnerPod, verdict: Verdict | None) -> Record | None:
-        """Makes the record, or adds what has since been learnt of the job."""
+    async def open(self, pod: RunnerPod, verdict: Verdict | None) -> JobRecord | None:
+        """Creates the pod's RunnerJob, or adds what has been learnt about the job since. None if it is refused."""
         name = pod.runner.name
         spec, status = self._describe(pod, verdict)
-        if existing := self._store.get(name):
+        if existing := self._records.get(name):
             return await self._add_identity(existing, spec, status)
         metadata = {"name": name, "labels": {names.POOL: pod.runner.pool}}
         body = {"apiVersion": names.API_VERSION, "kind": "RunnerJob", "metadata": metadata}
         try:
-            return await self._store.create(body | {"spec": spec.to_json(), "status": status.to_json()})
+            return await self._records.create(body | {"spec": spec.to_json(), "status": status.to_json()})
         except ClusterError as error:
             if error.status == 409:
-                return await self._store.refresh(name)
+                return await self._records.refresh(name)
             if error.status not in (400, 403, 422):
                 raise
-            # A quota or an admission rule must not cost the job its cache, nor keep its pod.
+            # A quota or an admission rule must not cost the job its cache, or keep its pod from being deleted.
             log.warning("the RunnerJob was refused", name=name, error=str(error))
             return None
 
-    async def _add_identity(self, record: Record, spec: JobSpec, status: JobStatus) -> Record | None:
+    async def _add_identity(self, record: JobRecord, spec: JobSpec, status: JobStatus) -> JobRecord | None:
         if record.unfinished is None:
             return record
         known_spec, known_status = record.unfinished
@@ -86,7 +103,7 @@ class Records:
         if changes or [c.message for c in status.conditions] != [c.message for c in known_status.conditions]:
             learnt = {"queued_at", "image", "cache", "conditions"}
             changes["status"] = status.model_dump(mode="json", by_alias=True, exclude_none=True, include=learnt)
-        return await self._store.patch(record.name, changes) if changes else record
+        return await self._records.patch(record.name, changes) if changes else record
 
     async def note_end(self, pod: RunnerPod) -> None:
         record = await self.open(pod, pod.verdict)
@@ -94,58 +111,70 @@ class Records:
             return
         changes: Json = {"cache": cache_use(pod.final_report, None).to_json()}
         if record.unfinished and record.unfinished[1].finished_at is None:
-            changes |= self._ending(record.unfinished[1], pod.runner.ended_at, pod.interruption)
+            changes |= self._end_fields(record.unfinished[1], pod.runner.ended_at, pod.interruption)
             if pod.price_per_hour is not None:
                 changes["cost"] = round(changes["durationSeconds"] * pod.price_per_hour / 3600, 6)
-        if updated := await self._store.patch(record.name, {"status": changes}):
-            self._follow(updated)
+        if updated := await self._records.patch(record.name, {"status": changes}):
+            self._start_completion(updated)
 
     async def conclusion_of(self, pod: RunnerPod) -> Job | None:
-        return await self._concluded(self._describe(pod, pod.verdict)[0])
+        return await self._concluded_job(self._describe(pod, pod.verdict)[0])
 
-    def tend(self, pools_with_endings: set[str]) -> set[str]:
-        """Returns the pools that have records which could be completed within seconds."""
+    def start_due_work(self, pools_cleaning_up: set[str]) -> set[str]:
+        """Completes the records of jobs that have ended, and prunes old records.
+
+        Returns the pools with a job that ended seconds ago. Such a pool must stay until the record is complete,
+        because asking GitHub for the conclusion needs the pool's credential.
+        """
         waiting = set()
-        for record in self._store:
+        for record in self._records:
             if record.unfinished is None:
                 continue
             spec, status = record.unfinished
-            pod = self._context.store.pods.get(spec.pod)
-            # Its run may have ended while no operator was polling.
-            if pod and self._context.job_of(pod) is None and self._context.source_of(pod).listed_at:
-                self._context.background.start(
-                    "lookup", record.name, partial(self._concluded, spec), rest=LOOKUP_INTERVAL
+            pod = self._pods.get(spec.pod)
+            # The queue does not know this job, so its run may have ended while no operator was polling.
+            if pod and self._links.job_of(pod) is None and self._links.of_pod(pod).listed_at:
+                self._background.start(
+                    "lookup",
+                    record.name,
+                    partial(self._concluded_job, spec),
+                    min_interval=LOOKUP_INTERVAL,
+                    log_fields=log_fields_of_record(spec),
                 )
-            if status.finished_at or (pod is None and spec.pool not in pools_with_endings):
-                self._follow(record)
-                if self._context.clock() - parse_time(status.finished_at) < 10:
+            if status.finished_at or (pod is None and spec.pool not in pools_cleaning_up):
+                self._start_completion(record)
+                if self._clock() - parse_time(status.finished_at) < 10:
                     waiting.add(spec.pool)
-        if time.monotonic() - self._pruned_at > PRUNE_INTERVAL:
-            self._pruned_at = time.monotonic()
+        if self._clock.monotonic() - self._pruned_at > PRUNE_INTERVAL:
+            self._pruned_at = self._clock.monotonic()
             self._prune()
         return waiting
 
-    def _follow(self, record: Record) -> None:
+    def _start_completion(self, record: JobRecord) -> None:
         if record.unfinished:
-            # Usually GitHub knows at once. If it does not, it can take a quarter of an hour.
-            waited = self._context.clock() - parse_time(record.unfinished[1].finished_at, self._context.clock())
-            self._context.background.start(
-                "record", record.name, partial(self._complete, record.name), rest=min(1 + waited / 4, 30)
+            # GitHub usually has the conclusion at once, but can take 15 minutes, so ask less and less often.
+            waited = self._clock() - parse_time(record.unfinished[1].finished_at, self._clock())
+            self._background.start(
+                "record",
+                record.name,
+                partial(self._complete, record.name),
+                min_interval=min(1 + waited / 4, 30),
+                log_fields=log_fields_of_record(record.unfinished[0]),
             )
 
     async def _complete(self, name: str) -> None:
-        record = self._store.get(name)
+        record = self._records.get(name)
         if record is None or record.unfinished is None:
             return
         spec, status = record.unfinished
-        context, now = self._context, self._context.clock()
-        job = await self._concluded(spec)
+        now = self._clock()
+        job = await self._concluded_job(spec)
         if job is None and spec.job_id and now - parse_time(status.finished_at, now) < CONCLUSION_DEADLINE:
             if status.finished_at is None:  # the pod went while no operator was watching
-                await self._store.patch(name, {"status": self._ending(status, None, None)})
+                await self._records.patch(name, {"status": self._end_fields(status, None, None)})
             return
         interruption = Cause(Reason(status.reason), status.message or "") if status.reason else None  # type: ignore[call-arg]
-        changes = {} if status.finished_at else self._ending(status, job.completed_at if job else None, None)
+        changes = {} if status.finished_at else self._end_fields(status, job.completed_at if job else None, None)
         duration = changes.get("durationSeconds", status.duration_seconds or 0)
         result, cause = outcome(job.conclusion if job else None, interruption, duration)
         conditions = [old for old in status.conditions if old.type != "Complete"]
@@ -154,31 +183,31 @@ class Records:
             pending = Cause(Reason.RERUN_PENDING, "Waiting for the rest of the run to end.")
             conditions.append(condition(RERUN, False, pending, [], now))
         changes |= {"phase": "Completed", "result": result, "reason": cause.reason.value, "message": cause.message}
-        await self._store.patch(name, {"status": changes | {"conditions": [item.to_json() for item in conditions]}})
-        count_job(context.metrics, spec.pool, JobStatus.model_validate(status.to_json() | changes))
-        context.events.emit(reference(record), cause, warning=interruption is not None and result != "Succeeded")
+        await self._records.patch(name, {"status": changes | {"conditions": [item.to_json() for item in conditions]}})
+        count_job(self._metrics, spec.pool, JobStatus.model_validate(status.to_json() | changes))
+        self._events.emit(reference(record), cause, warning=interruption is not None and result != "Succeeded")
 
-    async def _concluded(self, spec: JobSpec) -> Job | None:
-        source = self._context.source_of_record(spec)
-        if source is None or spec.job_id is None:
+    async def _concluded_job(self, spec: JobSpec) -> Job | None:
+        connection = self._links.of_record(spec)
+        if connection is None or spec.job_id is None:
             return None
-        if source.view.completed(spec.job_id) is None:
-            asked_at = time.monotonic()
+        if connection.view.completed(spec.job_id) is None:
+            asked_at = self._clock.monotonic()
             try:
-                source.view.observe(await source.client.job(spec.repository, spec.job_id), asked_at)
+                connection.view.observe(await connection.client.job(spec.repository, spec.job_id), asked_at)
             except GitHubError:
-                return None  # the pool's conditions tell why, and the deadline bounds the wait
-        return source.view.completed(spec.job_id)
+                return None  # the pool's conditions show the error, and CONCLUSION_DEADLINE bounds the wait
+        return connection.view.completed(spec.job_id)
 
-    def _ending(self, status: JobStatus, ended_at: float | None, interruption: Cause | None) -> Json:
-        finished = ended_at or self._context.clock()
+    def _end_fields(self, status: JobStatus, ended_at: float | None, interruption: Cause | None) -> Json:
+        finished = ended_at or self._clock()
         duration = max(0, round(finished - parse_time(status.started_at, finished)))
         cause = {"reason": interruption.reason.value, "message": interruption.message} if interruption else {}
         return {"finishedAt": timestamp(finished), "durationSeconds": duration} | cause
 
     def _describe(self, pod: RunnerPod, verdict: Verdict | None) -> tuple[JobSpec, JobStatus]:
-        runner, report, job = pod.runner, pod.report or JobReport(), self._context.job_of(pod)
-        now, trust = self._context.clock(), _trust(verdict)
+        runner, report, job = pod.runner, pod.report or JobReport(), self._links.job_of(pod)
+        now, trust = self._clock(), _trust(verdict)
         spec = JobSpec(
             pool=runner.pool,
             pod=runner.name,
@@ -193,13 +222,13 @@ class Records:
             ref=report.ref,
             sha=report.sha,
         )
-        pool = self._context.store.pools.get(runner.pool)
+        pool = self._pools.get(runner.pool)
         settings = pool.spec if pool else None
         status = JobStatus(
             resources=settings.resources if settings else None,
             env=settings.env or None if settings else None,
             gpus=pod.gpus or None,
-            docker=pod.kind.has_docker_daemon or None,
+            docker=pod.traits.kind.has_docker_daemon or None,
             node=runner.node,
             placement=runner.placement or None,
             image=pod.image_id or None,
@@ -215,12 +244,12 @@ class Records:
         return spec, status
 
     def _prune(self) -> None:
-        completed = [record for record in self._store if record.unfinished is None]
-        too_old = sum(self._context.clock() - record.created_at > MAX_AGE for record in completed)
+        completed = [record for record in self._records if record.unfinished is None]
+        too_old = sum(self._clock() - record.created_at > MAX_AGE for record in completed)
         count = max(too_old, len(completed) - MAX_RECORDS)
         for record in heapq.nsmallest(count, completed, key=self._prune_order):
-            self._context.background.start("prune", record.name, partial(self._store.delete, record.name))
+            self._background.start("prune", record.name, partial(self._records.delete, record.name))
 
-    def _prune_order(self, record: Record) -> tuple[bool, float]:
-        # A lost job's record holds its pending re-run, and counts those that were made.
-        return record.lost is not None and self._context.clock() - record.created_at < MAX_AGE, record.created_at
+    def _prune_order(self, record: JobRecord) -> tuple[bool, float]:
+        # Lost jobs' records go last: they hold the pending re-run, and count the re-runs already made.
+        return record.lost is not None and self._clock() - record.created_at < MAX_AGE, record.created_at

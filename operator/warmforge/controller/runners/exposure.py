@@ -1,11 +1,12 @@
 """Remembers which nodes and volumes an untrusted privileged job may control. Nothing built there leaves its pool.
 
 A privileged pod exposes its node if it may be given an untrusted job, or if it is exposed itself. A node exposes the
-volume of every pod that is bound to it. Each mark is stored before the job that it is about can start.
+volume of every pod that is bound to it. An entry in the list is stored before the job that causes it can start.
 """
 
 import asyncio
 import math
+from collections.abc import Callable
 from functools import partial
 
 import structlog
@@ -15,14 +16,14 @@ from warmforge.api.reasons import Cause, Reason
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.controller.background import Background
 from warmforge.controller.runners import exposure_list, node_labels
-from warmforge.controller.runners.exposure_list import NODE, VOLUME, Mark, Marks, key
+from warmforge.controller.runners.exposure_list import NODE, VOLUME, ExposureEntry, ExposureList, key
 from warmforge.controller.state.objects import PoolObject
 from warmforge.controller.state.pods import RunnerPod
-from warmforge.controller.state.store import Store
+from warmforge.controller.state.store import ClusterStore
 from warmforge.model import State
 from warmforge.protocol.scopes import pool_scope
 
-READ_INTERVAL = 5  # an admin may have cleared a mark
+READ_INTERVAL = 5  # an admin may have cleared an entry
 PRUNE_INTERVAL = 60
 _NAMES_SHOWN = 5
 RUNS_UNTRUSTED = "its pool also runs untrusted jobs, in privileged pods"
@@ -31,32 +32,34 @@ log = structlog.get_logger(__name__)
 
 
 class Exposure:
-    def __init__(self, cluster: Cluster, store: Store, background: Background) -> None:
-        self._cluster, self._store, self._background = cluster, store, background
-        self._marks: Marks = {}
+    def __init__(
+        self, cluster: Cluster, store: ClusterStore, background: Background, clock: Callable[[], float]
+    ) -> None:
+        self._cluster, self._store, self._background, self._clock = cluster, store, background, clock
+        self._entries: ExposureList = {}
         self._changing = asyncio.Lock()
         self._pruned_at = -math.inf
         self._labelled: dict[str, str] | None = None  # the nodes whose labels were last checked
 
     async def load(self) -> None:
         stored = await exposure_list.read(self._cluster)
-        self._marks = await exposure_list.reconstruct(self._cluster, self._store) if stored is None else stored
+        self._entries = await exposure_list.reconstruct(self._cluster, self._store) if stored is None else stored
         try:
             if stored is None:
-                await exposure_list.create(self._cluster, self._marks)
-        except ClusterError as error:  # privileged pods then wait, and others need not
+                await exposure_list.create(self._cluster, self._entries)
+        except ClusterError as error:  # only privileged pods need the ConfigMap, so the operator still starts
             log.warning(f"cannot create ConfigMap {names.EXPOSED}", error=str(error))
 
     def nodes(self) -> list[str]:
         return list(self._node_uids())
 
     def has_volume(self, name: str | None) -> bool:
-        return name is not None and key(VOLUME, name) in self._marks
+        return name is not None and key(VOLUME, name) in self._entries
 
     def reason(self, pod: RunnerPod) -> str | None:
-        """Why an untrusted job may control this pod. It rests on the pod's spec, which its node cannot edit."""
+        """Why an untrusted job may control this pod, or None. Uses only the pod's spec, which a node cannot edit."""
         runner = pod.runner
-        if pod.privileged and not pod.trusted_only:
+        if pod.privileged and not pod.traits.trusted_only:
             return RUNS_UNTRUSTED
         if self._has_node(runner.node):
             return f"an untrusted privileged job may have had its node, {runner.node}"
@@ -65,25 +68,28 @@ class Exposure:
         return None
 
     async def admit(self, pod: RunnerPod, *, untrusted: bool = False) -> str | None:
-        """For a pod that is about to get a job, perhaps an `untrusted` one. Stores what that exposes, and says why."""
+        """Call before the pod gets a job. Stores what the job would expose. Returns why the pod is exposed, or None."""
         takes_node = pod.privileged and untrusted
         if takes_node or self.reason(pod):
             await self._record(pod, has_job=True, takes_node=takes_node)
         return RUNS_UNTRUSTED if takes_node else self.reason(pod)
 
     async def catch_up(self, pod: RunnerPod) -> None:
-        """For pods that never register, were there before the mark, or whose mark was cleared too early."""
-        if self._lacks_marks(pod):
+        """Stores what `admit` missed: the pod never registered, its node was exposed later, or an entry was cleared."""
+        if self._lacks_entries(pod):
             await self._record(pod, has_job=pod.runner.state is not State.STARTING)
 
-    def tend(self, now: float) -> None:
+    def start_due_work(self) -> None:
+        now = self._clock()
         for pod in self._store.pods:
-            if self._lacks_marks(pod):
-                self._background.start("exposure", pod.runner.name, partial(self.catch_up, pod))
-        self._background.start("marks", "read", self._refresh, rest=READ_INTERVAL)
-        if self._marks and abs(now - self._pruned_at) >= PRUNE_INTERVAL:
+            if self._lacks_entries(pod):
+                self._background.start(
+                    "exposure", pod.runner.name, partial(self.catch_up, pod), log_fields=pod.log_fields
+                )
+        self._background.start("exposure-list", "read", self._refresh, min_interval=READ_INTERVAL)
+        if self._entries and abs(now - self._pruned_at) >= PRUNE_INTERVAL:
             self._pruned_at = now
-            self._background.start("marks", "prune", self._prune)
+            self._background.start("exposure-list", "prune", self._prune)
 
     def describe(self, pool: PoolObject) -> Cause:
         name, scope = pool.owner.name, pool_scope(pool.owner.name)
@@ -93,7 +99,7 @@ class Exposure:
                 f"Its pods are privileged and run untrusted jobs, so its trusted jobs write only {scope}. "
                 "A pool with trust.refuseUntrusted writes the trusted cache.",
             )
-        ours = sorted(at for at, mark in self._marks.items() if mark and name in mark.pools)
+        ours = sorted(entry_key for entry_key, entry in self._entries.items() if entry and name in entry.pools)
         if not ours:
             return Cause(Reason.NOT_EXPOSED, "No untrusted privileged job has had a node or a volume that it used.")
         shown = ", ".join(ours[:_NAMES_SHOWN]) + (" and more" if len(ours) > _NAMES_SHOWN else "")
@@ -104,14 +110,16 @@ class Exposure:
         )
 
     def _node_uids(self) -> dict[str, str]:
-        nodes = ((at, mark) for at, mark in self._marks.items() if at.startswith(NODE))
-        return dict((mark.name, mark.uid) if mark else (at.removeprefix(NODE), "") for at, mark in nodes)
+        nodes = ((entry_key, entry) for entry_key, entry in self._entries.items() if entry_key.startswith(NODE))
+        return dict(
+            (entry.name, entry.uid) if entry else (entry_key.removeprefix(NODE), "") for entry_key, entry in nodes
+        )
 
     def _has_node(self, name: str | None) -> bool:
-        return name is not None and key(NODE, name) in self._marks
+        return name is not None and key(NODE, name) in self._entries
 
     def _exposed_by(self, pod: RunnerPod, *, has_job: bool, takes_node: bool = False) -> dict[str, str]:
-        """Names by key."""
+        """The node and the volume that this pod exposes: each one's name, by its key in the list."""
         node, volume = pod.runner.node, pod.runner.volume
         if node is None:
             return {}
@@ -121,11 +129,12 @@ class Exposure:
             return {}
         return {key(NODE, node): node} | ({key(VOLUME, volume): volume} if volume else {})
 
-    def _lacks_marks(self, pod: RunnerPod) -> bool:
+    def _lacks_entries(self, pod: RunnerPod) -> bool:
         exposed = self._exposed_by(pod, has_job=pod.runner.state is not State.STARTING)
         return any(
-            at not in self._marks or ((mark := self._marks[at]) is not None and pod.runner.pool not in mark.pools)
-            for at in exposed
+            entry_key not in self._entries
+            or ((entry := self._entries[entry_key]) is not None and pod.runner.pool not in entry.pools)
+            for entry_key in exposed
         )
 
     async def _record(self, pod: RunnerPod, *, has_job: bool, takes_node: bool = False) -> None:
@@ -134,15 +143,17 @@ class Exposure:
             return
         async with self._changing:
             await self._read()
-            node, known = await exposure_list.find_node(self._cluster, name), self._marks.get(key(NODE, name))
+            node, known = await exposure_list.find_node(self._cluster, name), self._entries.get(key(NODE, name))
             uid = node["uid"] if node else ""
             if known and known.uid and uid not in ("", known.uid):
                 await self._write({}, [key(NODE, name)])
-            added: Marks = {}
-            for at, what in self._exposed_by(pod, has_job=has_job, takes_node=takes_node).items():
-                mark = self._marks.get(at, Mark(name=what, uid=uid if at.startswith(NODE) else ""))
-                if mark and pod.runner.pool not in mark.pools:
-                    added[at] = mark.model_copy(update={"pools": sorted([*mark.pools, pod.runner.pool])})
+            added: ExposureList = {}
+            for entry_key, what in self._exposed_by(pod, has_job=has_job, takes_node=takes_node).items():
+                entry = self._entries.get(
+                    entry_key, ExposureEntry(name=what, uid=uid if entry_key.startswith(NODE) else "")
+                )
+                if entry and pod.runner.pool not in entry.pools:
+                    added[entry_key] = entry.model_copy(update={"pools": sorted([*entry.pools, pod.runner.pool])})
             await self._write(added, [])
             if node and self._has_node(name):
                 await node_labels.add(self._cluster, node)
@@ -156,28 +167,32 @@ class Exposure:
 
     async def _read(self) -> None:
         if (stored := await exposure_list.read(self._cluster)) is None:
-            await exposure_list.create(self._cluster, self._marks)  # so that a clean-up which deletes it clears nothing
+            await exposure_list.create(self._cluster, self._entries)  # so deleting the ConfigMap clears no entry
         else:
-            self._marks = stored
+            self._entries = stored
 
-    async def _write(self, added: Marks, removed: list[str]) -> None:
+    async def _write(self, added: ExposureList, removed: list[str]) -> None:
         if added or removed:
-            changed = {at: mark for at, mark in self._marks.items() if at not in removed} | added
+            changed = {
+                entry_key: entry for entry_key, entry in self._entries.items() if entry_key not in removed
+            } | added
             if not await exposure_list.change(self._cluster, added, removed):
                 await exposure_list.create(self._cluster, changed)
-            self._marks, self._labelled = changed, None
+            self._entries, self._labelled = changed, None
 
     async def _prune(self) -> None:
-        """Forgets what has been deleted or replaced. A node cannot delete its own Node, so it cannot cause that."""
+        """Forgets deleted or replaced nodes and volumes. A node cannot delete its Node, so it cannot clear itself."""
         for name in self.nodes():
             async with self._changing:
                 if any(pod.runner.node == name for pod in self._store.pods):
                     continue
-                node, mark = await exposure_list.find_node(self._cluster, name), self._marks.get(key(NODE, name))
-                if node is None or (mark and mark.uid not in ("", node["uid"])):
+                node, entry = await exposure_list.find_node(self._cluster, name), self._entries.get(key(NODE, name))
+                if node is None or (entry and entry.uid not in ("", node["uid"])):
                     await self._write({}, [key(NODE, name)])
         async with self._changing:
             named = [volume.name for volume in self._store.volumes] + [pod.runner.volume for pod in self._store.pods]
             kept = {key(VOLUME, name) for name in named if name}
-            await self._write({}, [at for at in self._marks if at.startswith(VOLUME) and at not in kept])
+            await self._write(
+                {}, [entry_key for entry_key in self._entries if entry_key.startswith(VOLUME) and entry_key not in kept]
+            )
             self._labelled = None  # somebody may have removed a label by hand

@@ -3,23 +3,24 @@
 import hmac
 import json
 import secrets
-import time
+from collections.abc import Callable
 
 from warmforge.api.target import Target
 from warmforge.cache.server.certificate import certificate
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.cluster.kinds import SECRETS
+from warmforge.controller.state.objects import PoolObject
 from warmforge.controller.state.pods import RunnerPod
-from warmforge.controller.state.store import Store
+from warmforge.controller.state.store import Collection
 from warmforge.protocol import grants
 from warmforge.protocol.messages import Grant
 from warmforge.protocol.scopes import CacheAccess
 
-LIFE = 3600  # renewed with every heartbeat, so this is how long an operator may be away
+LIFE = 3600  # every heartbeat renews a grant, so jobs keep the shared cache while the operator is down this long
 
 
 async def load_or_create_key(cluster: Cluster) -> bytes:
-    """The operator makes the key, so that the chart renders the same every time."""
+    """The operator creates the signing key, so that the chart needs no random value and always renders the same."""
     stored = await cluster.secret(grants.KEY_SECRET)
     if stored is None:
         stored = {grants.KEY_FIELD: secrets.token_hex(32).encode()}
@@ -30,9 +31,11 @@ async def load_or_create_key(cluster: Cluster) -> bytes:
     return key
 
 
-class Grants:
-    def __init__(self, store: Store, url: str, key: bytes, pins: bool = False) -> None:
-        self._store, self._url, self._key = store, url, key
+class GrantIssuer:
+    def __init__(
+        self, pools: Collection[PoolObject], url: str, key: bytes, clock: Callable[[], float], pins: bool = False
+    ) -> None:
+        self._pools, self._url, self._key, self._clock = pools, url, key, clock
         self._certificate = certificate(key) if pins else ""
 
     def issue(self, pod: RunnerPod) -> Grant | None:
@@ -41,19 +44,19 @@ class Grants:
             return None
         if not hmac.compare_digest(pod.verdict_seal.encode(), self.seal(pod, access).encode()):
             return None
-        token = grants.issue(self._key, access, time.time() + LIFE)
+        token = grants.issue(self._key, access, self._clock() + LIFE)
         return Grant(url=self._url, token=token, certificate=self._certificate)
 
     def seal(self, pod: RunnerPod, access: CacheAccess) -> str:
-        """A verdict is kept in an annotation, which the pod's node can edit, and a Docker job has its node."""
+        """An HMAC of the verdict. A node can edit the verdict's annotation, and a Docker job controls its node."""
         facts: list[object] = ["verdict", pod.uid, access.repository, access.read, access.write, access.toolchain]
-        if access.fork or access.shares_downloads:  # only then, so that the seals of running jobs outlive an upgrade
+        if access.fork or access.shares_downloads:  # added only if set, so that older releases' seals stay valid
             facts += [access.fork, access.shares_downloads]
         if access.repository_id:
             facts.append(access.repository_id)
         return hmac.digest(self._key, json.dumps(facts).encode(), "sha256").hex()
 
     def ambiguous(self, target: Target) -> bool:
-        """The cache knows a repository by name, and `acme/app` on another GitHub host is another repository."""
-        others = (pool.spec.github.target for pool in self._store.pools if pool.spec)
+        """Whether pools serve this owner on two GitHub hosts. The cache would mix up their `acme/app` repositories."""
+        others = (pool.spec.github.target for pool in self._pools if pool.spec)
         return any(other.owner == target.owner and other.api_url != target.api_url for other in others)

@@ -1,37 +1,39 @@
-"""Keeps a pod after its job, for debugging. The hold's start and length stand on the pod."""
+"""Keeps a pod after its job, for debugging. The hold's start and length are stored on the pod."""
 
 from dataclasses import replace
 
-from warmforge.api import names
 from warmforge.api.reasons import Cause, Reason
-from warmforge.api.values import precise_timestamp, seconds, timestamp
-from warmforge.controller.context import Context
+from warmforge.api.values import timestamp
 from warmforge.controller.jobs.records import Records, reference
+from warmforge.controller.runners.lifecycle import Lifecycle
 from warmforge.controller.state.pods import RunnerPod
+from warmforge.controller.state.store import ClusterStore
+from warmforge.controller.status.events import Events
 from warmforge.server.agents import NotReadyYet
 
 
-async def seconds_to_hold(context: Context, records: Records, pod: RunnerPod) -> float:
-    """The caller holds the pod's lock."""
-    pool, now = context.store.pools.get(pod.runner.pool), context.clock()
-    if pool is None or pool.spec is None or pool.draining(now) or context.store.cordoned.get(pod.runner.node or ""):
-        return 0
-    if pod.runner.held_until is not None:
-        return max(0, pod.runner.held_until - now)
-    debug, asked = pool.spec.debug, pod.hold_seconds is not None
-    length = seconds(debug.hold_for) if pod.hold_seconds is None else pod.hold_seconds
-    if not length or (debug.hold == "Never" and not asked):
-        return 0
-    # A hold ends with the pod's removal, so it must not begin on the word of the job's container alone.
-    job = await records.conclusion_of(pod)
-    if job is None:
-        raise NotReadyYet("GitHub does not have the job's result yet.")
-    if not asked and debug.hold == "OnFailure" and job.conclusion not in ("failure", "timed_out"):
-        return 0
-    await records.note_end(replace(pod, runner=replace(pod.runner, ended_at=now)))
-    annotations = {names.HELD_SINCE: precise_timestamp(now), names.HOLD_SECONDS: str(length)}
-    await context.store.pods.patch(pod.runner.name, {"metadata": {"annotations": annotations}})
-    if record := context.store.records.get(pod.runner.name):
-        message = f"Keeping its pod until {timestamp(now + length)}. Enter it with: warmforge shell {job.url}"
-        context.events.emit(reference(record), Cause(Reason.POD_HELD, message))
-    return length
+class DebugHolds:
+    def __init__(self, store: ClusterStore, lifecycle: Lifecycle, records: Records, events: Events) -> None:
+        self._store, self._lifecycle, self._records, self._events = store, lifecycle, records, events
+
+    async def seconds_to_hold(self, pod: RunnerPod) -> float:
+        """Starts a hold if the pod should have one. The caller holds the pod's lock."""
+        store, runner = self._store, pod.runner
+        pool, cordoned = store.pools.get(runner.pool), bool(store.cordoned.get(runner.node or ""))
+        if (remaining := self._lifecycle.remaining_hold(pod, pool, cordoned=cordoned)) is not None:
+            return remaining
+        assert pool is not None
+        assert pool.spec is not None
+        job = await self._records.conclusion_of(pod)
+        if job is None:
+            raise NotReadyYet("GitHub does not have the job's result yet.")
+        hold = self._lifecycle.start_hold(pod, pool.spec, job.conclusion)
+        if hold is None:
+            return 0
+        await self._records.note_end(replace(pod, runner=replace(runner, ended_at=hold.since)))
+        await store.pods.patch(runner.name, hold.patch)
+        if record := store.records.get(runner.name):
+            until = timestamp(hold.since + hold.seconds)
+            message = f"Keeping its pod until {until}. Enter it with: warmforge shell {job.url}"
+            self._events.emit(reference(record), Cause(Reason.POD_HELD, message))
+        return hold.seconds

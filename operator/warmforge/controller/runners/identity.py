@@ -1,39 +1,43 @@
 """Asks GitHub which job a runner has. The runner's report only says where to look."""
 
 import asyncio
-import time
-from collections import OrderedDict
+import math
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, TypeVar
 
-from warmforge.controller.context import Context
+import structlog
+from cachetools import TTLCache
+
+from warmforge.clock import Clock
+from warmforge.controller.state.links import GitHubLinks
 from warmforge.controller.state.pods import RunnerPod
 from warmforge.policy.trust import RunFacts
 from warmforge.protocol.messages import JobReport
 from warmforge.protocol.repositories import is_full_name
 from warmforge.tasks import start_task
 
-FACT_LIFE = 60.0  # the jobs of a matrix start together, and share one run and one repository
+LOOKUP_LIFE = 60.0  # the jobs of a matrix start together, and share one run and one repository
 _REVIEW_EVENTS = ("pull_request_review", "pull_request_review_comment")
 
 T = TypeVar("T")
 
 
-class Identifier:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._facts: OrderedDict[Hashable, tuple[float, asyncio.Future[Any]]] = OrderedDict()
+class JobIdentifier:
+    def __init__(self, links: GitHubLinks, clock: Clock) -> None:
+        self._links, self._clock = links, clock
+        self._lookups = TTLCache[Hashable, asyncio.Future[Any]](math.inf, LOOKUP_LIFE, clock.monotonic)
 
     async def identify(self, pod: RunnerPod, report: JobReport) -> RunFacts | None:
-        source = self._context.source_of(pod)
-        client, reported = source.client, report.repository.lower()
-        if not self._context.job_of(pod) and is_full_name(reported) and pod.target.covers(reported) and report.run_id:
-            asked_at = time.monotonic()
+        connection = self._links.of_pod(pod)
+        client, reported = connection.client, report.repository.lower()
+        if not self._links.job_of(pod) and is_full_name(reported) and pod.target.covers(reported) and report.run_id:
+            asked_at = self._clock.monotonic()
             for listed in await client.jobs(reported, report.run_id):
-                source.view.observe(listed, asked_at)
-        job = self._context.job_of(pod)
+                connection.view.observe(listed, asked_at)
+        job = self._links.job_of(pod)
         if job is None or not is_full_name(job.repository):
             return None
+        structlog.contextvars.bind_contextvars(job=job.id)  # for the rest of this call from the agent
         run = await self._shared((job.api_url, job.run_id), lambda: client.run(job.repository, job.run_id))
         repository = await self._shared((job.api_url, job.repository), lambda: client.repository(job.repository))
         return RunFacts(
@@ -49,18 +53,18 @@ class Identifier:
         )
 
     async def _shared(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        while self._facts and next(iter(self._facts.values()))[0] < time.monotonic():
-            self._facts.popitem(last=False)
-        if key not in self._facts:
-            self._facts[key] = time.monotonic() + FACT_LIFE, start_task(fetch())
+        """Callers with the same key share one request to GitHub, and its answer. A failure is not kept."""
+        lookup = self._lookups.get(key)
+        if lookup is None:
+            lookup = self._lookups[key] = start_task(fetch())
         try:
-            fact: T = await asyncio.shield(self._facts[key][1])
+            answer: T = await asyncio.shield(lookup)
         except Exception:
-            self._facts.pop(key, None)
+            self._lookups.pop(key, None)
             raise
-        return fact
+        return answer
 
 
 def _event_may_show_fork(report: JobReport, event: str) -> bool:
-    """GitHub's record of a review's run can name the base as the head, so only the event's file can clear it."""
+    """For a review of a fork's pull request, GitHub's run may not show the fork. Only the event's payload tells."""
     return event in _REVIEW_EVENTS if report.from_fork is None else report.from_fork

@@ -1,4 +1,4 @@
-"""What each pool's agents have found out about the NetworkPolicy, and what follows for forks."""
+"""Remembers whether each pool's agents found the NetworkPolicy enforced, for the condition NetworkIsolated."""
 
 from collections.abc import Iterable
 
@@ -7,36 +7,29 @@ from warmforge.api.pool import PoolSpec
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.values import Condition
 from warmforge.controller.state.pods import RunnerPod
-from warmforge.controller.state.store import Store
-from warmforge.protocol.messages import Verdict
+from warmforge.controller.state.store import Collection
 
 _FIX = (
     "Turn on NetworkPolicy enforcement in the cluster, keep the chart's networkPolicy.enabled, and leave the "
     "operator's address out of networkPolicy.runners."
 )
-FORK_REFUSED = Verdict(
-    access=None,
-    refused=True,
-    explanation="No NetworkPolicy keeps this pod from the cluster's network, so no step of a job from a fork runs. "
-    "An admin can turn enforcement on, or set the pool's trust.allowForks to true.",
-)
 
 
 class NetworkFindings:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, pods: Collection[RunnerPod]) -> None:
+        self._pods = pods
         self._latest: dict[str, tuple[bool, str]] = {}  # by pool: whether the network is open, and which pod said so
 
     def note(self, pod: RunnerPod, is_open: bool | None) -> None:
         if is_open is None:
             return
-        was_open, witness = self._latest.get(pod.runner.pool, (False, ""))
-        # Nodes may differ, so a pod's finding of an open network stands for as long as that pod.
-        if is_open or not was_open or witness == pod.runner.name or not self._store.pods.get(witness):
+        was_open, reporter = self._latest.get(pod.runner.pool, (False, ""))
+        # Nodes may differ, so a report of an open network holds until the pod that made it is gone or takes it back.
+        if is_open or not was_open or reporter == pod.runner.name or not self._pods.get(reporter):
             self._latest[pod.runner.pool] = is_open, pod.runner.name
 
     def describe(self, pool: str, spec: PoolSpec, previous: Iterable[Condition]) -> Cause | None:
-        """None until a pod has told. After a restart, the pool's own condition is the latest word."""
+        """None until a pod has reported. After a restart, the pool's stored condition counts as the last report."""
         remembered = (old.status == "False" for old in previous if old.type == names.NETWORK_ISOLATED)
         is_open = self._latest[pool][0] if pool in self._latest else next(remembered, None)
         if is_open is None:

@@ -13,13 +13,13 @@ from warmforge.controller.runners.exposure_list import find_node
 
 
 async def add(cluster: Cluster, node: Json) -> None:
-    """Takes the node's metadata."""
+    """`node` is the node's metadata."""
     if names.EXPOSED_NODE not in node.get("labels", {}):
         await _set(cluster, node, cluster.namespace)
 
 
 async def reconcile(cluster: Cluster, exposed: Mapping[str, str]) -> None:
-    """Takes the uid of each exposed node by its name. An empty uid stands for any node of that name."""
+    """`exposed` has each exposed node's uid, by name. An empty uid stands for any node of that name."""
     labelled = {
         node["metadata"]["name"]: node["metadata"] for node in await cluster.items(kinds.NODES, names.EXPOSED_NODE)
     }

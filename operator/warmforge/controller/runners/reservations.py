@@ -1,80 +1,73 @@
-"""Registers each runner for the repository whose turn it is.
+"""Chooses the repository for which a new runner is reserved, to share a full pool fairly and to enforce budgets.
 
-GitHub gives an organization's runner whichever job it likes. A runner of one repository gets only that one's jobs.
+GitHub gives an organization's runner any job that it likes. A runner that is registered with one repository gets only
+that repository's jobs. Nothing here does I/O.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from warmforge.api.pool import PoolSpec
-from warmforge.api.reasons import Cause, Reason
-from warmforge.controller.context import Context
-from warmforge.controller.state.pods import RunnerPod
-from warmforge.github.errors import GitHubError
-from warmforge.manifests.owner import Owner
-from warmforge.planning.sharing import repositories_by_priority
-from warmforge.queue.connection import GitHubConnection
-from warmforge.server.agents import NotReadyYet
+from cachetools import TTLCache
 
-OPEN_TURN_REST = 60  # anybody may take a runner that is not reserved, so its repository cannot have every turn
+from warmforge.model import Runner
+from warmforge.planning.actions import AdmittedJobs
+from warmforge.planning.deadlines import RESERVATION
+from warmforge.planning.sharing import repositories_by_priority
+from warmforge.planning.snapshot import Snapshot
+
+PAUSE = 600  # how long a repository gets no reserved runners after a reservation did not work
+# A paused repository gets an unreserved runner on its turn. Any job can take that runner, so the repository could stay
+# first in line for ever. It therefore gets one turn in this many seconds.
+PAUSED_TURN_INTERVAL = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Registered:
-    id: int
-    config: str
-    reserved_for: str
+class ReservationChoice:
+    repository: str = ""  # empty: register the runner for every repository
+    must_wait: bool = False  # do not register yet: only a job that is over its budget would get the runner
+    obstacle: str = ""  # why the runner is not reserved although it should be
 
 
-class Turns:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+class Reservations:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
         self._registering: dict[str, str] = {}  # by pod: its repository
-        self._last_served: dict[str, float] = {}
+        self._last_served: dict[str, float] = {}  # by repository
+        self._paused = TTLCache[str, bool](math.inf, PAUSE, clock)  # by repository
 
-    async def register(self, pod: RunnerPod, owner: Owner, spec: PoolSpec, source: GitHubConnection) -> Registered:
-        """The turn counts as taken until `release`, by when the pod itself shows it."""
-        name, labels, client = pod.runner.name, spec.runner_labels(owner.name), source.client
-        repository = None if pod.target.is_repository else self._choose(pod, owner, spec)
-        if repository and self._context.may_reserve(repository):
-            self._registering[name] = repository
-            try:
-                if await client.default_group_admits(repository):
-                    return Registered(*await client.register(name, labels, repository=repository), repository)
-                obstacle = "the default runner group is restricted"
-            except GitHubError as error:
-                if error.transient:
-                    raise
-                obstacle = f"GitHub answered {error.status}; an App needs Administration: write for that"
-            self._context.pause_reservations(repository)
-            self._warn(owner, obstacle)
-        return Registered(*await client.register(name, labels, source.group_id(spec.github)), "")
-
-    def release(self, pod: RunnerPod) -> None:
-        self._registering.pop(pod.runner.name, None)
-
-    def _choose(self, pod: RunnerPod, owner: Owner, spec: PoolSpec) -> str | None:
-        context, now = self._context, self._context.clock()
-        pool = next((pool for pool in context.snapshot.pools if pool.name == owner.name), None)
-        runners, admission = [other.runner for other in context.store.pods], context.plan.admission
-        line = pool and repositories_by_priority(
-            pool, context.snapshot, admission, runners, self._registering.values(), self._last_served
+    def choose(self, runner: Runner, snapshot: Snapshot, admission: AdmittedJobs) -> ReservationChoice:
+        """The choice counts against its repository until `release`. From then on the pod itself shows it."""
+        pool = next((pool for pool in snapshot.pools if pool.name == runner.pool), None)
+        if pool is None:
+            return ReservationChoice()
+        line = repositories_by_priority(
+            pool, snapshot, admission, snapshot.runners, self._registering.values(), self._last_served
         )
         if line is None:
-            return None
-        if spec.github.runner_group:  # a job that names a group never goes to a repository's runner
-            self._warn(owner, "the pool has a runnerGroup")
-            return None
+            return ReservationChoice()
+        if pool.spec.github.runner_group:  # a job that names a group never goes to a repository's runner
+            return ReservationChoice(obstacle="the pool has a runnerGroup")
         if not line:
-            if owner.name in admission.barred:
-                raise NotReadyYet("Only a job that is over its budget would get this runner.", after=3)
-            return None
-        ready = (
-            name for name in line if context.may_reserve(name) or now - self._last_served.get(name, 0) > OPEN_TURN_REST
-        )
-        repository = next(ready, line[0])
-        self._last_served[repository] = now
-        return repository
+            return ReservationChoice(must_wait=pool.name in admission.barred)
+        repository = next(filter(self._may_have_turn, line), line[0])
+        self._last_served[repository] = self._clock()
+        if repository in self._paused:
+            return ReservationChoice()
+        self._registering[runner.name] = repository
+        return ReservationChoice(repository)
 
-    def _warn(self, owner: Owner, obstacle: str) -> None:
-        message = f"Sharing and limits per repository are approximate, because runners cannot be reserved: {obstacle}."
-        self._context.events.emit(owner.reference(), Cause(Reason.SHARING_APPROXIMATE, message), warning=True)
+    def release(self, runner: Runner) -> None:
+        self._registering.pop(runner.name, None)
+
+    def pause(self, repository: str) -> None:
+        self._paused[repository] = True
+
+    def note_retired(self, runner: Runner) -> None:
+        """If a reserved runner got no job, the repository's job may name a runner group, and so need an open runner."""
+        if runner.reserved_for and self._clock() - runner.state_since > RESERVATION:
+            self.pause(runner.reserved_for)
+
+    def _may_have_turn(self, repository: str) -> bool:
+        waited = self._clock() - self._last_served.get(repository, 0)
+        return repository not in self._paused or waited > PAUSED_TURN_INTERVAL

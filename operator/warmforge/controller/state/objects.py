@@ -1,4 +1,4 @@
-"""Reads pools, cache volumes and records into the forms that the store keeps."""
+"""Reads pools, cache volumes and RunnerJobs into the forms that the store keeps."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ class PoolObject:
     version: str
     generation: int
     finalizers: list[str]
-    spec: PoolSpec | None  # None if it cannot be read at all
+    spec: PoolSpec | None  # None if the spec cannot be parsed; `invalid` then says why
     invalid: Cause | None
     status: PoolStatus | None
     deleted_at: float | None
@@ -33,12 +33,14 @@ class PoolObject:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class JobRecord:
+    """A RunnerJob. To save memory, its spec and status are kept only while the operator still needs them."""
+
     name: str
     uid: str
     created_at: float
-    unfinished: tuple[JobSpec, JobStatus] | None  # a completed record is kept by name and age alone,
-    lost: tuple[JobSpec, JobStatus] | None  # unless it may be run again
+    unfinished: tuple[JobSpec, JobStatus] | None  # set until the record is completed
+    lost: tuple[JobSpec, JobStatus] | None  # set if the job was lost, and so may be re-run
 
 
 def parse_pool(pool: Json) -> PoolObject:
@@ -75,25 +77,27 @@ def _repositories_problem(spec: PoolSpec) -> str | None:
 
 def parse_volume(claim: Json) -> Volume:
     metadata = claim["metadata"]
-    notes = metadata.get("annotations", {})
+    annotations = metadata.get("annotations", {})
     status = claim.get("status", {})
     return Volume(
         name=metadata["name"],
         pool=metadata["labels"][names.POOL],
         bound=status.get("phase") == "Bound",
-        last_used=parse_time(notes.get(names.LAST_USED), parse_time(metadata["creationTimestamp"])),
+        last_used=parse_time(annotations.get(names.LAST_USED), parse_time(metadata["creationTimestamp"])),
         size_bytes=int(amount(claim["spec"]["resources"]["requests"]["storage"])),
-        stored_bytes=int(notes.get(names.STORED_BYTES, 0)),
+        stored_bytes=int(annotations.get(names.STORED_BYTES, 0)),
         deleted="deletionTimestamp" in metadata,
     )
 
 
-def parse_record(record: Json) -> Record:
+def parse_record(record: Json) -> JobRecord:
     metadata, status = record["metadata"], record.get("status", {})
     completed = status.get("phase") == "Completed"
     lost = completed and status.get("result") == "Lost"
-    whole = (
+    details = (
         (JobSpec.model_validate(record["spec"]), JobStatus.model_validate(status)) if lost or not completed else None
     )
     created_at = parse_time(metadata["creationTimestamp"])
-    return Record(metadata["name"], metadata["uid"], created_at, None if completed else whole, whole if lost else None)
+    return JobRecord(
+        metadata["name"], metadata["uid"], created_at, None if completed else details, details if lost else None
+    )

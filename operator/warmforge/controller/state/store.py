@@ -1,15 +1,15 @@
 """The operator's copy of the cluster, fed by watches, by full lists and by the answers to its own writes.
 
-Writes count at once, so a lagging watch causes no doubles. kopf's indices are not used: they keep an object that was
-deleted while the watch was away.
+A write shows in the store at once, so a lagging watch cannot make the planner create a pod twice. kopf's indices are
+not used, because they keep an object that was deleted while the watch was disconnected.
 """
 
 import math
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 import structlog
+from cachetools import FIFOCache
 
 from warmforge.api import names
 from warmforge.api.values import Json
@@ -25,6 +25,8 @@ log = structlog.get_logger(__name__)
 
 
 class Collection(Generic[T]):
+    """The objects of one kind, parsed, by name. A write returns the updated object, or None if the object is gone."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -35,12 +37,13 @@ class Collection(Generic[T]):
         fields: str = "",
     ) -> None:
         self.kind, self.selector, self.fields = kind, selector, fields
-        self.on_change: Callable[[T], None] = lambda _: None
-        self.on_gone: Callable[[T], None] = lambda _: None
+        self.on_change: list[Callable[[T], None]] = []
+        self.on_gone: list[Callable[[T], None]] = []
         self._cluster, self._parse, self._changed = cluster, parse, changed
         self._items: dict[str, T] = {}
-        self._versions: dict[str, tuple[str, int]] = {}
-        self._deleted: OrderedDict[str, float] = OrderedDict()  # by UID: news up to this version is stale
+        self._versions: dict[str, tuple[str, int]] = {}  # by name: UID and resourceVersion
+        # By UID of a deleted object: watch events up to this resourceVersion are stale.
+        self._deleted = FIFOCache[str, float](REMEMBERED_DELETIONS)
 
     def __iter__(self) -> Iterator[T]:
         return iter(list(self._items.values()))
@@ -62,7 +65,8 @@ class Collection(Generic[T]):
                 item = None
             if item is not None:
                 self._items[name], self._versions[name] = item, (uid, version)
-                self.on_change(item)
+                for listener in self.on_change:
+                    listener(item)
                 self._changed()
         if gone and version >= self._versions.get(name, ("", 0))[1]:
             self._forget(name, uid, version)
@@ -89,7 +93,7 @@ class Collection(Generic[T]):
 
     async def delete(self, name: str, preconditions: Json | None = None, *, force: bool = False) -> None:
         answer = await self._cluster.delete(self.kind, name, preconditions, force=force)
-        # An object that lingers comes back marked; for one that is gone at once, the answer varies by kind.
+        # A terminating object comes back with a deletionTimestamp. Any other answer means that it is gone already.
         self._written(name, answer if answer and "deletionTimestamp" in answer["metadata"] and not force else None)
 
     def _written(self, name: str, body: Json | None) -> T | None:
@@ -101,15 +105,15 @@ class Collection(Generic[T]):
 
     def _forget(self, name: str, uid: str, version: float) -> None:
         self._deleted[uid] = max(version, self._deleted.get(uid, 0))
-        if len(self._deleted) > REMEMBERED_DELETIONS:
-            self._deleted.popitem(last=False)
         if self._versions.get(name, ("", 0))[0] == uid:
             del self._versions[name]
-            self.on_gone(self._items.pop(name))
+            item = self._items.pop(name)
+            for listener in self.on_gone:
+                listener(item)
             self._changed()
 
 
-class Store:
+class ClusterStore:
     def __init__(self, cluster: Cluster, changed: Callable[[], None]) -> None:
         self.pools = Collection(cluster, kinds.POOLS, "", parse_pool, changed)
         self.pods = Collection(cluster, kinds.PODS, names.POOL, parse_pod, changed)

@@ -8,7 +8,7 @@ import kopf
 import structlog
 
 from warmforge.cluster.client import Cluster, ClusterError
-from warmforge.controller.state.store import Collection, Store
+from warmforge.controller.state.store import ClusterStore, Collection
 
 RELIST_INTERVAL = 60
 LOGIN_LIFE = timedelta(minutes=5)
@@ -16,7 +16,7 @@ LOGIN_LIFE = timedelta(minutes=5)
 log = structlog.get_logger(__name__)
 
 
-async def watch(store: Store, cluster: Cluster, stop: asyncio.Event) -> None:
+async def watch(store: ClusterStore, cluster: Cluster, stop: asyncio.Event) -> None:
     """Returns on SIGTERM or SIGINT, which kopf takes over, or once `stop` is set."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     # With these off, rights to list and watch in one namespace are enough.
@@ -67,7 +67,7 @@ def _register(collection: Collection[Any], registry: kopf.OperatorRegistry, sett
         collection.observe(dict(event["object"]), gone=event["type"] == "DELETED")
 
 
-async def keep_relisting(store: Store) -> NoReturn:
+async def keep_relisting(store: ClusterStore) -> NoReturn:
     """A watch that reconnects does not report what was deleted in the gap."""
     while True:
         await asyncio.sleep(RELIST_INTERVAL)

@@ -7,12 +7,12 @@ from warmforge.api.values import Condition, timestamp
 
 
 def condition(
-    kind: str, holds: bool, cause: Cause, previous: Iterable[Condition], now: float, generation: int | None = None
+    kind: str, is_true: bool, cause: Cause, previous: Iterable[Condition], now: float, generation: int | None = None
 ) -> Condition:
-    unchanged = (old.last_transition_time for old in previous if (old.type, old.status) == (kind, str(holds)))
+    unchanged = (old.last_transition_time for old in previous if (old.type, old.status) == (kind, str(is_true)))
     return Condition(
         type=kind,
-        status="True" if holds else "False",
+        status="True" if is_true else "False",
         reason=cause.reason.value,
         message=cause.message,
         last_transition_time=next(unchanged, timestamp(now)),

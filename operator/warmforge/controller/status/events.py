@@ -1,9 +1,11 @@
-"""Kubernetes Events. Each is logged; repeats and floods are not sent, as Events are for people."""
+"""Kubernetes Events. Every Event is also logged. People read Events, so repeats and floods are not sent."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
 import structlog
+from cachetools import TTLCache
 
 from warmforge.api.reasons import Cause
 from warmforge.api.values import Json, timestamp
@@ -12,7 +14,7 @@ from warmforge.cluster.kinds import EVENTS
 from warmforge.controller.background import Background
 
 WINDOW = 120.0
-PER_WINDOW = 20  # for one object and reason
+PER_WINDOW = 20  # the most Events for one object and reason
 
 log = structlog.get_logger(__name__)
 
@@ -20,14 +22,11 @@ log = structlog.get_logger(__name__)
 class Events:
     def __init__(self, cluster: Cluster, background: Background, clock: Callable[[], float]) -> None:
         self._cluster, self._background, self._clock = cluster, background, clock
-        self._window_began = 0.0
-        self._sent: dict[tuple[str, str], set[str]] = {}
+        self._sent = TTLCache[tuple[str, str], set[str]](math.inf, WINDOW, clock)  # messages, by UID and reason
 
     def emit(self, subject: Json, cause: Cause, *, warning: bool = False) -> None:
         """`subject` holds the apiVersion, kind, name and uid of what the Event is about."""
         now = self._clock()
-        if now - self._window_began > WINDOW:
-            self._window_began, self._sent = now, {}
         sent = self._sent.setdefault((subject["uid"], cause.reason), set())
         if cause.message in sent:
             return

@@ -1,6 +1,7 @@
-"""The metrics' port. Gauges are set at each scrape, from the same state that the pools' status shows."""
+"""Serves /metrics. Gauges are set at each scrape, from a new snapshot and from each pool's status."""
 
 import time
+from collections.abc import Callable
 from typing import get_args
 
 from aiohttp import web
@@ -10,29 +11,37 @@ from warmforge.api.job import JobStatus, Result
 from warmforge.api.pool import PoolSpec, PoolStatus
 from warmforge.api.usage import NO_JOB, Totals
 from warmforge.api.values import parse_time
-from warmforge.controller.context import Context
+from warmforge.controller.state.objects import PoolObject
+from warmforge.controller.state.store import Collection
 from warmforge.github.limits import Quota
 from warmforge.planning.matching import oldest_by_pool
+from warmforge.planning.snapshot import Snapshot
 from warmforge.protocol.messages import FinalReport
 from warmforge.protocol.tools import TOOL_NAMES
+from warmforge.queue.connections import GitHubConnections
 from warmforge.telemetry.metrics import OperatorMetrics
 
-_REST_FACTOR = 4  # making the page takes a fifth of the time at most, however fast scrapes come
+_MAX_RENDERING_SHARE = 0.2  # of the time, however fast scrapes come; in between, the last page is served again
 
 
-def metrics_app(context: Context) -> web.Application:
+def metrics_app(
+    metrics: OperatorMetrics,
+    pools: Collection[PoolObject],
+    connections: GitHubConnections,
+    take_snapshot: Callable[[], Snapshot],
+) -> web.Application:
     page, good_until = b"", 0.0
 
-    async def metrics(_: web.Request) -> web.Response:
+    async def scrape(_: web.Request) -> web.Response:
         nonlocal page, good_until
         if (began := time.monotonic()) >= good_until:
-            _set_gauges(context)
-            page = generate_latest(context.metrics.registry)
-            good_until = began + (time.monotonic() - began) * (1 + _REST_FACTOR)
+            _set_gauges(metrics, pools, connections, take_snapshot())
+            page = generate_latest(metrics.registry)
+            good_until = began + (time.monotonic() - began) / _MAX_RENDERING_SHARE
         return web.Response(body=page, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     app = web.Application()
-    app.router.add_get("/metrics", metrics)
+    app.router.add_get("/metrics", scrape)
     return app
 
 
@@ -49,28 +58,30 @@ def count_lookups(metrics: OperatorMetrics, pool: str, report: FinalReport) -> N
         metrics.lookups.labels(pool, tool, "miss").inc(report.tools[tool].misses)
 
 
-def _set_gauges(context: Context) -> None:
-    metrics, now = context.metrics, context.clock()
+def _set_gauges(
+    metrics: OperatorMetrics, pools: Collection[PoolObject], connections: GitHubConnections, snapshot: Snapshot
+) -> None:
+    now = snapshot.now
     for gauge in metrics.gauges:
         gauge.clear()
-    oldest = oldest_by_pool(context.snapshot.queued, context.snapshot.pools)
-    for pool in context.store.pools:
+    oldest = oldest_by_pool(snapshot.queued, snapshot.pools)
+    for pool in pools:
         name = pool.owner.name
         _start_counters(metrics, name)
         _set_status(metrics, name, pool.status or PoolStatus())
         metrics.oldest_wait.labels(name).set(max(0, now - oldest.get(name, now)))
         if pool.spec:
-            _set_spending(metrics, name, pool.spec, context.usage.this_month(now).get(name, {}))
-            _set_quota(metrics, name, context.sources[pool.spec.github.target].hourly_quota())
+            _set_spending(metrics, name, pool.spec, snapshot.usage.get(name, {}))
+            _set_quota(metrics, name, connections[pool.spec.github.target].hourly_quota())
 
 
 def _set_quota(metrics: OperatorMetrics, pool: str, quota: Quota | None) -> None:
-    if quota and quota.limit:  # GitHub Enterprise Server may have none
+    if quota and quota.limit:  # GitHub Enterprise Server may have no rate limit
         metrics.quota.labels(pool).set(quota.remaining / quota.limit)
 
 
 def _start_counters(metrics: OperatorMetrics, pool: str) -> None:
-    """At zero, or Prometheus would miss the first increase of each."""
+    """Exports each counter at zero. Otherwise Prometheus would miss its first increase."""
     for result in get_args(Result):
         metrics.jobs.labels(pool, result)
     for tool in TOOL_NAMES:

@@ -1,42 +1,45 @@
-"""Publishes the queue and the state of the links to GitHub."""
+"""Publishes the queued jobs and the state of each GitHub credential in a ConfigMap, for `status` and `why`."""
 
 import heapq
 from collections import defaultdict
+from functools import partial
 
 from warmforge.api.published_queue import MAX_JOBS, CredentialStatus, JobGroup, PublishedQueue
 from warmforge.api.reasons import Cause
+from warmforge.cluster.client import Cluster
 from warmforge.cluster.state import publish_queue
-from warmforge.controller.context import Context
+from warmforge.controller.background import Background
+from warmforge.planning.actions import AdmittedJobs
 from warmforge.planning.deadlines import NOT_ASSIGNED
+from warmforge.planning.snapshot import Snapshot
 from warmforge.queue.connection import GitHubConnection
+from warmforge.queue.connections import GitHubConnections
 
-REST = 1.0  # and a second more for each thousand jobs
-QUOTA_STEP = 50  # smaller changes are not worth a write
+MIN_INTERVAL = 1.0  # between writes, plus a second for each thousand queued jobs
+QUOTA_STEP = 50  # smaller changes of the quota are not worth a write
 
 
-class BoardKeeper:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+class QueuePublisher:
+    def __init__(self, cluster: Cluster, connections: GitHubConnections, background: Background) -> None:
+        self._cluster, self._connections, self._background = cluster, connections, background
         self._published: PublishedQueue | None = None
 
-    def tend(self) -> None:
-        self._context.background.start(
-            "queue", "", self._publish, rest=REST + len(self._context.snapshot.queued) / 1000
-        )
+    def publish(self, snapshot: Snapshot, admission: AdmittedJobs) -> None:
+        interval = MIN_INTERVAL + len(snapshot.queued) / 1000
+        self._background.start("queue", "", partial(self._write, snapshot, admission), min_interval=interval)
 
-    async def _publish(self) -> None:
-        queue = self._current()
+    async def _write(self, snapshot: Snapshot, admission: AdmittedJobs) -> None:
+        queue = self._describe(snapshot, admission)
         if queue != self._published:
-            await publish_queue(self._context.cluster, queue)
+            await publish_queue(self._cluster, queue)
             self._published = queue
 
-    def _current(self) -> PublishedQueue:
-        context, snapshot = self._context, self._context.snapshot
+    def _describe(self, snapshot: Snapshot, admission: AdmittedJobs) -> PublishedQueue:
         groups: defaultdict[tuple[str, str, frozenset[str], Cause | None], list[tuple[int, int, int]]] = defaultdict(
             list
         )
         for job in heapq.nsmallest(MAX_JOBS, snapshot.queued, key=lambda job: (job.created_at, job.id)):
-            cause = NOT_ASSIGNED if job.id in snapshot.set_aside else context.plan.admission.held_back.get(job.id)
+            cause = NOT_ASSIGNED if job.id in snapshot.set_aside else admission.held_back.get(job.id)
             groups[job.api_url, job.repository, job.labels, cause].append((job.id, job.run_id, int(job.created_at)))
         return PublishedQueue(
             groups=[
@@ -51,22 +54,22 @@ class BoardKeeper:
                 for (api_url, repository, labels, cause), jobs in groups.items()
             ],
             left_out=max(0, len(snapshot.queued) - MAX_JOBS),
-            links=[_link(source) for source in context.sources],
-            refused_webhook_at=_to_the_minute(context.sources.refused_webhook_at),
+            links=[_credential_status(connection) for connection in self._connections],
+            refused_webhook_at=_to_the_minute(self._connections.refused_webhook_at),
         )
 
 
-def _link(source: GitHubConnection) -> CredentialStatus:
-    quota = source.hourly_quota()
+def _credential_status(connection: GitHubConnection) -> CredentialStatus:
+    quota = connection.hourly_quota()
     return CredentialStatus(
-        api_url=source.target.api_url,
-        scope=source.target.scope,
-        secret_name=source.target.secret_name,
+        api_url=connection.target.api_url,
+        scope=connection.target.scope,
+        secret_name=connection.target.secret_name,
         quota=quota.limit if quota else None,
         quota_left=quota.remaining // QUOTA_STEP * QUOTA_STEP if quota else None,
-        webhook_at=_to_the_minute(source.webhook_at),
+        webhook_at=_to_the_minute(connection.webhook_at),
     )
 
 
-def _to_the_minute(moment: float | None) -> int | None:
-    return None if moment is None else int(moment // 60 * 60)
+def _to_the_minute(at: float | None) -> int | None:
+    return None if at is None else int(at // 60 * 60)

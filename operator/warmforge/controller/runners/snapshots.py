@@ -1,0 +1,93 @@
+"""Gathers the planner's input from the cluster, from GitHub and from the operator's memory."""
+
+from collections.abc import Callable
+
+from warmforge.api import names
+from warmforge.api.reasons import Cause, Reason
+from warmforge.controller.jobs.usage import UsageTracker
+from warmforge.controller.runners.exposure import Exposure
+from warmforge.controller.runners.lifecycle import Lifecycle
+from warmforge.controller.state.links import GitHubLinks
+from warmforge.controller.state.objects import PoolObject
+from warmforge.controller.state.pods import RunnerPod
+from warmforge.controller.state.store import ClusterStore
+from warmforge.manifests.containers import Installation
+from warmforge.manifests.pod import revision
+from warmforge.model import Pool, State
+from warmforge.planning.deadlines import REGISTRATION_DEADLINE
+from warmforge.planning.snapshot import Snapshot
+from warmforge.planning.unserved import UnservedJobs
+from warmforge.queue.connections import GitHubConnections
+
+CONNECT_DEADLINE = 90  # for a registered runner to show as online on GitHub
+
+
+class Snapshots:
+    """The loop and the HTTP handlers each take their own snapshot, so nobody acts on an earlier round's view."""
+
+    def __init__(
+        self,
+        *,
+        store: ClusterStore,
+        connections: GitHubConnections,
+        links: GitHubLinks,
+        lifecycle: Lifecycle,
+        exposure: Exposure,
+        usage: UsageTracker,
+        installation: Installation,
+        clock: Callable[[], float],
+    ) -> None:
+        self._store, self._connections, self._links, self._lifecycle = store, connections, links, lifecycle
+        self._exposure, self._usage, self._installation, self._clock = exposure, usage, installation, clock
+        self._unserved = UnservedJobs()
+        self._faulty_since: dict[str, float] = {}  # by pod
+        self._draining_since: dict[str, float] = {}  # by pool UID
+
+    def take(self) -> Snapshot:
+        store, now = self._store, self._clock()
+        pods, volumes = list(store.pods), list(store.volumes)
+        faulty = (pod.runner.name for pod in pods if pod.runner.fault)
+        self._faulty_since = {name: self._faulty_since.get(name, now) for name in faulty}
+        draining = (pool.owner.uid for pool in store.pools if pool.draining(now))
+        self._draining_since = {uid: self._draining_since.get(uid, now) for uid in draining}
+        snapshot = Snapshot(
+            now=now,
+            pools=[self._pool(pool) for pool in store.pools if pool.spec],
+            queued=self._connections.queued(),
+            runners=[pod.runner for pod in pods],
+            volumes=volumes,
+            assigned={pod.runner.name: job for pod in pods if pod.runner_id and (job := self._links.job_of(pod))},
+            confirmed_idle=self._lifecycle.confirmed_idle,
+            unlisted=frozenset(
+                pod.runner.name for pod in pods if pod.runner.state is State.IDLE and self._unlisted(pod)
+            ),
+            runs_with_losses=frozenset(record.lost[0].run_id or 0 for record in store.records if record.lost),
+            faulty_since=self._faulty_since,
+            usage=self._usage.this_month(now),
+            cordoned=frozenset(store.cordoned),
+            exposed_volumes=frozenset(volume.name for volume in volumes if self._exposure.has_volume(volume.name)),
+        )
+        return self._unserved.mark(snapshot)
+
+    def _unlisted(self, pod: RunnerPod) -> bool:
+        connection = self._links.of_pod(pod)
+        listed = connection.registrations.get(pod.runner.name)
+        had_time = (connection.listed_at or 0) - pod.runner.state_since > CONNECT_DEADLINE
+        return had_time and not (listed and listed.online)
+
+    def _pool(self, pool: PoolObject) -> Pool:
+        assert pool.spec is not None
+        github = pool.spec.github
+        connection = self._connections[github.target]
+        blocked = pool.invalid or connection.blocker(github)
+        if not blocked and names.FINALIZER not in pool.finalizers:  # without it, deleting the pool would end builds
+            blocked = Cause(Reason.CONNECTING, "Setting the pool up.")
+        return Pool(
+            name=pool.owner.name,
+            spec=pool.spec,
+            revision=revision(pool.owner, pool.spec, self._installation),
+            blocked=blocked,
+            may_register=connection.registrations_within(REGISTRATION_DEADLINE * 0.9),
+            queue_complete=connection.complete(github),
+            draining_since=self._draining_since.get(pool.owner.uid),
+        )
