@@ -107,5 +107,5 @@ def test_a_deletion_interrupts_only_a_job_that_still_runs(status, reason):
 
 
 @pytest.mark.parametrize(("message", "had_job"), [('{"had_job": true}', True), ("{}", False), ("Traceback", False)])
-def test_the_agents_last_words_tell_of_a_job_that_the_operator_missed(message, had_job):
+def test_the_agents_final_report_tells_of_a_job_that_the_operator_missed(message, had_job):
     assert parsed(exited(0, "agent", message=message)).runner.had_job is had_job
