@@ -40,7 +40,7 @@ class Authenticator:
             return self._public.get(repository) or _NOT_PUBLIC
         if not authorization:
             return self._public.get(repository) or _NO_TOKEN
-        claims = self._verified.get(authorization) or self._verify(self._key, authorization)
+        claims = self._claims(self._key, authorization)
         if claims is None:
             return _BAD_TOKEN
         if claims.expires_at <= self._clock():
@@ -49,10 +49,16 @@ class Authenticator:
 
     def holder(self, authorization: str) -> str:
         """The caller's name for `FairShares`: the token's repository and write scope. Empty for a bad token."""
-        claims = self._key and (self._verified.get(authorization) or self._verify(self._key, authorization))
+        claims = self._key and (self._claims(self._key, authorization))
         if not claims or claims.expires_at <= self._clock():
             return ""
         return f"{claims.access.repository} {claims.access.write}"
+
+    def _claims(self, key: bytes, authorization: str) -> grants.Claims | None:
+        try:
+            return self._verified[authorization]
+        except KeyError:
+            return self._verify(key, authorization)
 
     def _verify(self, key: bytes, authorization: str) -> grants.Claims | None:
         if len(authorization) > _MAX_HEADER_CHARACTERS:

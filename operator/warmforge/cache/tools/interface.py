@@ -27,7 +27,7 @@ BuildAdapter = Callable[[Backend, str, CacheAccess | None], tuple[Backend, str]]
 class EntryKind:
     """One kind of entry that a tool reads with GET and HEAD, and writes with PUT."""
 
-    path_pattern: str  # a regular expression for the URL's path, from the tool's name on
+    path_pattern: str  # a regular expression for the URL's path from the tool's name on, with any `|` in a group
     max_bytes: int | None = None
     header_bytes = 0  # how many of an entry's first bytes `accepts` and `is_counted` get
     is_stored = True  # False: a write seems to succeed, and a read always misses

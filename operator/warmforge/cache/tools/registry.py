@@ -15,9 +15,12 @@ PROTOCOLS: dict[str, ToolProtocol] = {
 
 _NO_TOOL = ToolProtocol()
 _KINDS = [(name, kind) for name, protocol in PROTOCOLS.items() for kind in protocol.kinds]
-# One expression for all kinds, because it runs on every request. The group that matched names the kind.
-_KIND_BY_GROUP = {f"kind{number}": each for number, each in enumerate(_KINDS)}
-_ENTRY = re.compile("|".join(f"(?P<{group}>{k.path_pattern})" for group, (_, k) in _KIND_BY_GROUP.items()), re.ASCII)
+# One expression for all kinds, because it runs on every request. An empty group after each pattern names the kind.
+_KIND_BY_GROUP: dict[str | None, tuple[str, EntryKind, ResultKind | None]] = {
+    f"kind{number}": (name, kind, kind if isinstance(kind, ResultKind) else None)
+    for number, (name, kind) in enumerate(_KINDS)
+}
+_ENTRY = re.compile("|".join(f"{k.path_pattern}(?P<{group}>)" for group, (_, k, _) in _KIND_BY_GROUP.items()), re.ASCII)
 _BLOB_PREFIXES = tuple(kind.key_prefix for _, kind in _KINDS if isinstance(kind, BlobKind))
 _RESULT_KINDS = tuple(kind for _, kind in _KINDS if isinstance(kind, ResultKind))
 
@@ -27,10 +30,10 @@ def protocol_of(path: str) -> ToolProtocol:
     return PROTOCOLS.get(path.partition("/")[0], _NO_TOOL)
 
 
-def match_entry(path: str) -> tuple[str, EntryKind] | None:
-    """The tool's name and the kind of entry at `path`."""
+def match_entry(path: str) -> tuple[str, EntryKind, ResultKind | None] | None:
+    """The tool's name and the kind of entry at `path`, and that kind again if it is a `ResultKind`."""
     match = _ENTRY.fullmatch(path)
-    return _KIND_BY_GROUP[str(match.lastgroup)] if match else None
+    return _KIND_BY_GROUP[match.lastgroup] if match else None
 
 
 def is_blob(key: str) -> bool:

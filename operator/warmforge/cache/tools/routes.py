@@ -56,9 +56,8 @@ class ToolRoutes:
         if found is None:
             await registry.protocol_of(path).answer_other(request, reply, path)
             return
-        tool, kind = found
+        tool, kind, result_kind = found
         method, key, backend = request.method, kind.key(path, access), backend or self.backend
-        result_kind = registry.result_kind(key)
         if not kind.is_stored:
             access = None
         if access and len(access.read) > 1 and self.names_scopes and hit_scope.is_wanted(request):
