@@ -282,3 +282,15 @@ def test_thousands_of_small_files_take_few_requests(job, shared):
     assert f"saved {len(files)} files" in finish(first)
     assert len({file.digests for file in listed(shared).values()}) < 50
     assert read(job()) == files
+
+
+def test_only_files_that_a_later_job_gets_are_reported_as_saved(new_pod, operator):
+    small = {layout.ENV_CACHE_DIRECTORIES: '["~/data"]', layout.ENV_CACHE_BYTES: str(16 << 20)}
+    operator.grant(PULL_REQUEST)
+    pod = new_pod(**small).begin_job()
+    write(pod, {str(number): os.urandom(1 << 20) for number in range(10)})
+    closing = finish(pod)
+    restored = len(read(new_pod(**small).begin_job()))
+    assert 1 < restored < 9
+    assert f"saved {restored} files" in closing
+    assert f"{10 - restored} files not saved (no room on the volume)" in closing

@@ -2,13 +2,17 @@
 
 import asyncio
 import contextlib
+import time
 
 import pytest
 from obstore.store import MemoryStore
 
+from warmforge.cache.downloads import manifest
+from warmforge.cache.downloads.merging import add_to_manifest
 from warmforge.cache.http import body
 from warmforge.cache.server import bucket as buckets
 from warmforge.cache.server.replica import STALE_SECONDS, Replica
+from warmforge.cache.server.writes import Delayed
 from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.limits import StoreLimits
 from warmforge.cache.store.local import LocalBackend
@@ -56,6 +60,31 @@ async def test_an_upload_that_outlasts_a_purge_does_not_survive_it(store, bucket
     await replica.put(MAIN, "key", 1, slow())
     assert await replica.get(MAIN, "key") is None
     assert (await bucket.delete_purged("acme/app", None)).files == 1
+
+
+async def test_files_added_during_an_outage_join_the_buckets_manifest(store, bucket, monkeypatch, tmp_path_factory):
+    async def down():
+        raise OSError("down")
+
+    async def add(replica, name):
+        files = {name: manifest.File(int(time.time()), int(time.time()), 0, False, b"")}
+        await add_to_manifest(replica, MAIN, key, manifest.encode(files), time.time())
+
+    key = manifest.manifest_key("~/data", "trusted")
+    with contextlib.closing(DiskStore(tmp_path_factory.mktemp("other"), StoreLimits(64 << 20))) as other:
+        first, second = (Replica(each, LocalBackend(each), bucket) for each in (store, other))
+        await first.start()
+        await second.start()
+        await add(first, "before")
+        with monkeypatch.context() as outage:
+            outage.setattr(bucket, "generations", down)
+            with pytest.raises(OSError, match="down"):
+                await second.refresh()
+            with pytest.raises(Delayed):
+                await add(second, "during")
+        await add(first, "after")
+        await second.finish_uploads(10)
+        assert manifest.decode(await first.get(MAIN, key)).keys() == {"before", "during", "after"}
 
 
 async def test_a_stream_that_fails_leaves_no_object(bucket):

@@ -27,7 +27,7 @@ class CacheSave:
         self._now = int(progress.clock())
         self._files: Manifest = {}
         self._shared: Manifest = {}
-        self._sent_files = self._sent_bytes = 0
+        self._sent: Manifest = {}
 
     async def run(self) -> None:
         changed, used, unreadable, excess = await asyncio.to_thread(self._compare)
@@ -35,8 +35,11 @@ class CacheSave:
         self._progress.leave_out("over the limit", excess)
         await self._progress.each(_groups(changed), self._send)
         await self._progress.each(by_piece(used.items()), self._renew)
-        if await self._store.add_files(self._cache.name, self._files, self._shared):
-            self._progress.moved(self._sent_files, self._sent_bytes)
+        kept = await self._store.add_files(self._cache.name, self._files, self._shared)
+        sizes = [file.size for path, file in self._sent.items() if path in kept]
+        self._progress.moved(len(sizes), sum(sizes))
+        if kept:  # otherwise the store's `problem` says why nothing was saved
+            self._progress.leave_out("no room on the volume", len(self._sent) - len(sizes))
 
     def _compare(self) -> tuple[list[tuple[str, int]], Manifest, int, int]:
         """Returns the changed files with their sizes, the files to renew, and how many were unreadable or too many."""
@@ -94,8 +97,7 @@ class CacheSave:
             for error in errors:
                 self._progress.failed(error)
         self._list(files, is_shared)
-        self._sent_files += len(files)
-        self._sent_bytes += sum(file.size for file in files.values())
+        self._sent.update(files)
 
     async def _stream(self, path: str, size: int) -> tuple[Manifest, bool]:
         digests, is_shared = bytearray(), True

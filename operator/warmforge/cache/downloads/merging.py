@@ -14,7 +14,7 @@ from warmforge.protocol.scopes import CacheAccess
 async def add_to_manifest(backend: Backend, access: CacheAccess, key: str, additions: bytes, now: float) -> None:
     """The caller serializes calls for one key. Raises BadManifest if `additions` is malformed."""
     stored = await backend.get(access.model_copy(update={"read": (access.write,)}), key)
-    content = await asyncio.to_thread(_merged, stored, additions, now)
+    content = await asyncio.to_thread(merged, stored, additions, now)
     await backend.put(access, key, len(content), chunks_of(content))
 
 
@@ -29,7 +29,7 @@ def _decoded(stored: Entry | None) -> Manifest:
     return {}
 
 
-def _merged(stored: Entry | None, additions: bytes, now: float) -> bytes:
+def merged(stored: Entry | None, additions: bytes, now: float) -> bytes:
     manifest = _decoded(stored)
     merge(manifest, decode(additions))
     return encode(pruned(manifest, now))

@@ -97,24 +97,37 @@ class DownloadStore:
     def has_shared_cache(self) -> bool:
         return self._remote is not None
 
-    async def add_files(self, folder: str, files: Manifest, shared: Manifest) -> bool:
-        """Adds `files` to the volume's manifest, and `shared` to the shared cache's. True if either worked.
+    async def add_files(self, folder: str, files: Manifest, shared: Manifest) -> set[str]:
+        """Adds `files` to the volume's manifest, and `shared` to the shared cache's. Returns what a job can restore.
 
         `shared` must hold only files whose pieces the shared cache has.
         """
-        key, added = manifest_key(folder, str(self.access.write)), False
+        key = manifest_key(folder, str(self.access.write))
+        listed: Manifest = {}
+        kept: set[str] = set()
         if self._volume is not None and files and self._mark == self._tiers.mark:
             with self._noting_faults():
                 additions = await asyncio.to_thread(manifest.encode, files)
                 await add_to_manifest(self._volume, self.access, key, additions, self._clock())
-                added = True
+                listed = files
                 if self.access.shares_downloads:
                     await forks.share(self._volume, self.access, key, files, int(self._clock()))
         if self._remote is not None and shared:
             with self._uploading():
                 await self._remote.put(key, await asyncio.to_thread(manifest.encode, shared), self._mark)
-                added = True
-        return added
+                kept.update(shared)
+        for group in manifest.by_piece(item for item in listed.items() if item[0] not in kept):
+            if await self._volume_has(group[0][1]):
+                kept.update(path for path, _ in group)
+        return kept
+
+    async def _volume_has(self, file: manifest.File) -> bool:
+        """A small volume drops or evicts pieces without an error."""
+        own = self._for_pieces.model_copy(update={"read": (self._for_pieces.write, *self._for_pieces.read)})
+        with self._noting_faults():
+            if self._volume is not None:
+                return all([await self._volume.has(own, piece_key(digest)) for digest in file.pieces()])
+        return False
 
     async def _volumes_manifest(self, key: str, scope: str) -> Manifest:
         if not forks.is_screened(self.access, key):

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from cachetools import TTLCache
 
-from warmforge.cache.backend import SMALL_BYTES, Entry, NotStored, chunks_of
-from warmforge.cache.downloads.manifest import MANIFEST_PREFIX, PIECE_PREFIX
+from warmforge.cache.backend import SMALL_BYTES, Entry, NotStored, chunks_of, read_start
+from warmforge.cache.downloads.manifest import MANIFEST_PREFIX, MAX_TEXT_BYTES, PIECE_PREFIX
+from warmforge.cache.downloads.merging import merged
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.http.shares import CALLER, FairShares
-from warmforge.cache.server.bucket import BUCKET_ERRORS, CacheBucket, entry_path
+from warmforge.cache.server.bucket import BUCKET_ERRORS, CacheBucket, DamagedObject, entry_path
 from warmforge.cache.server.bucket_generations import BucketGenerations
 from warmforge.cache.server.bucket_uploads import BucketUploads, PendingUpload
 from warmforge.cache.server.untrusted_quota import UntrustedQuota
@@ -140,7 +141,8 @@ class Replica:
         path, in_memory = location.path(key), [entry]
 
         async def load() -> Entry | None:
-            return in_memory[0] if in_memory else await self._local.get(location.access, location.key)
+            own = in_memory[0] if in_memory else await self._local.get(location.access, location.key)
+            return await self._merged_with_bucket(path, own) if own and key.startswith(MANIFEST_PREFIX) else own
 
         upload = PendingUpload(access.repository, load, registry.is_blob(key) or key.startswith(PIECE_PREFIX))
         if not self._uploads.add(path, upload):
@@ -153,6 +155,15 @@ class Replica:
         finally:
             in_memory.clear()
         raise Delayed("the bucket has not taken an entry yet, and this replica keeps trying")
+
+    async def _merged_with_bucket(self, path: str, own: Entry) -> bytes:
+        """Our copy of a manifest may date from an outage, so uploading it unchanged could drop the bucket's files."""
+        stored = None
+        with contextlib.suppress(DamagedObject):
+            if found := await self._bucket.get(path):
+                stored = b"".join([chunk async for chunk in found.chunks])
+        additions = await asyncio.to_thread(read_start, own, MAX_TEXT_BYTES)
+        return await asyncio.to_thread(merged, stored, additions, time.time())
 
     async def _can_serve(self, access: CacheAccess, key: str) -> bool:
         """Remembers the blobs found in the bucket, so that a repeated check of a large result resumes quickly."""
