@@ -23,6 +23,9 @@ from sandbox.node.layout import (
 )
 from sandbox.node.provisioner import Provisioner
 
+# The daemons are Go programs that mostly wait. With one thread each and rarer garbage collection, they use less CPU.
+_GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "250"}
+
 _CONTAINERD_CONFIG = """
 version = 2
 root = "{state}/containerd"
@@ -104,7 +107,8 @@ class Node:
 
     def _start(self, program: str, *args: str) -> None:
         with self._state.log(program).open("w") as log:
-            self._daemons.append((program, subprocess.Popen([program, *args], stdout=log, stderr=log)))
+            daemon = subprocess.Popen([program, *args], stdout=log, stderr=log, env=os.environ | _GO_SETTINGS)
+        self._daemons.append((program, daemon))
 
     def _died(self, program: str) -> SandboxError:
         return SandboxError(f"{program} stopped:\n{tail(self._state.log(program).read_text(), 15)}")
@@ -125,7 +129,7 @@ class Node:
         return path
 
     def _start_api_server(self) -> None:
-        self._start("etcd", f"--data-dir={self._state.path}/etcd")
+        self._start("etcd", f"--data-dir={self._state.path}/etcd", "--unsafe-no-fsync")  # the data dies with the cluster
         self._start(
             "kube-apiserver",
             "--etcd-servers=http://127.0.0.1:2379",
