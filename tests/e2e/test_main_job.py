@@ -1,8 +1,7 @@
 """From a queued job to a warm build: the chart, the image, the kubelet and the real build tools."""
 
 import re
-
-import pytest
+from collections import Counter
 
 from tests.support import projects
 from tests.support.release import HOLD
@@ -12,23 +11,22 @@ APP = "acme/app"
 VALUES = {"cache": {"enabled": False}}  # so that whatever is warm comes from the volume
 
 
-@pytest.mark.parametrize("system", projects.BUILDS)
-def test_the_second_pod_builds_from_the_cache(release, system):
-    build, tool = workflow(projects.BUILDS[system], checkout=True), projects.CACHED_BY[system]
+def test_the_second_pod_builds_from_the_cache_with_every_build_system(release):
+    build = workflow(*projects.BUILDS.values(), checkout=True)
     first, cold = release.run(APP, build, projects.sources())
     second, warm = release.run(APP, build, projects.sources())
 
     assert first.runner_name != second.runner_name
     assert warm["volume"] == cold["volume"]
-    assert projects.output() in second.log
-    assert cold["cache"]["tools"][tool]["misses"] >= projects.UNITS
-    use = warm["cache"]["tools"][tool]
-    assert use["hits"] >= projects.UNITS
-    assert use["hits"] / (use["hits"] + use["misses"]) >= 0.99
-    after_the_steps = second.log.partition(projects.output())[2]
-    assert re.search(
-        rf"^Warmforge: {tool} {use['hits']} hits, 0 misses .*the job took \d", after_the_steps, re.MULTILINE
-    )
+    assert second.log.count(projects.output()) == len(projects.BUILDS)
+    after_the_steps = second.log.rpartition(projects.output())[2]
+    for tool, builds in Counter(projects.CACHED_BY.values()).items():
+        assert cold["cache"]["tools"][tool]["misses"] >= builds * projects.UNITS
+        use = warm["cache"]["tools"][tool]
+        assert use["hits"] >= builds * projects.UNITS
+        assert use["misses"] == 0
+        closing = rf"^Warmforge: (.*; )?{tool} {use['hits']} hits, 0 misses .*the job took \d"
+        assert re.search(closing, after_the_steps, re.MULTILINE)
     release.assert_nothing_is_left()
 
 
