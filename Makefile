@@ -3,14 +3,20 @@ BIN := .venv/bin
 ENV := .venv/installed
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: test lint unit integration equivalence e2e bench demo generate lock
+.PHONY: test check lint unit integration equivalence e2e bench demo generate lock
 
-# Most of these tests wait for Kubernetes, so three at once also suit two cores. Each worker starts its own cluster.
-SIDE_BY_SIDE := --numprocesses 3 --dist loadfile --no-loadscope-reorder
+# Six workers suit two cores, because four of them mostly wait for Kubernetes. See tests/support/scheduling.py.
+SIDE_BY_SIDE := --numprocesses 6 --dist loadfile --no-loadscope-reorder
 
-test: $(ENV)
-	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint unit
+# Without cached bytecode, each worker and each command would compile the code again.
+unexport PYTHONDONTWRITEBYTECODE
+
+test: check
 	$(BIN)/pytest -q $(SIDE_BY_SIDE) tests/e2e tests/integration tests/equivalence
+
+# Needs no root.
+check: $(ENV)
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint unit
 
 lint: $(ENV)
 	$(BIN)/ruff check .
@@ -19,7 +25,7 @@ lint: $(ENV)
 	$(BIN)/lint-imports
 
 unit: $(ENV)
-	$(BIN)/pytest -q tests/unit
+	$(BIN)/pytest -q --numprocesses 2 tests/unit
 
 integration equivalence e2e: $(ENV)
 	$(BIN)/pytest -q $(SIDE_BY_SIDE) tests/$@

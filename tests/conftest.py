@@ -1,17 +1,17 @@
 import os
+from pathlib import Path
 
 import pytest
 
+from sandbox import REPOSITORY, netns, privileges
 from sandbox import cluster as sandbox_cluster
-from sandbox import netns, privileges
 from sandbox.commands import SandboxError
-from tests.support import launcher
+from tests.support import launcher, scheduling
 
 STARTED = pytest.StashKey[sandbox_cluster.Cluster]()
-# Started last, one of these would keep a single worker busy after the others have finished.
-LONGEST = ("e2e", "test_terraform.py", "test_capacity.py", "test_tier_tools.py")
+UNIT_TESTS = REPOSITORY / "tests/unit"
 
-os.environ.setdefault("GOGC", "250")  # Kubernetes, Helm and OpenTofu then use more memory and less CPU
+os.environ.setdefault("GOGC", "250")  # Helm and OpenTofu then use more memory and less CPU
 
 
 @pytest.fixture(scope="session")
@@ -47,7 +47,7 @@ def pytest_runtest_setup(item):
 
 
 def become_root(config):
-    """Before any test has run, since becoming root starts pytest again."""
+    """Call this before any test has run, because it starts pytest again under sudo."""
     with config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
         try:
             privileges.become_root()
@@ -57,12 +57,18 @@ def become_root(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session):
-    if session.config.option.numprocesses:  # workers have no terminal to ask on
+    """Workers have no terminal on which sudo could ask for a password, so ask before they start."""
+    only_unit_tests = all(Path(path).resolve().is_relative_to(UNIT_TESTS) for path in session.config.args)
+    if session.config.option.numprocesses and not only_unit_tests:
         become_root(session.config)
 
 
+def pytest_xdist_make_scheduler(config, log):
+    return scheduling.ClusterScheduling(config, log) if config.option.dist == "loadfile" else None
+
+
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: set(item.path.parts[-2:]).isdisjoint(LONGEST))
+    items.sort(key=lambda item: scheduling.start_order(item.nodeid))
 
 
 def pytest_collection_finish(session):
