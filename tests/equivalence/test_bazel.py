@@ -2,16 +2,17 @@
 
 from sandbox import tools
 from tests.equivalence.comparison import Case, each, exactly, none_hit
-from tests.support.bazel import QUICK_START, project
+from tests.support.bazel import project, quick_start
 
 # Called by its path, as bazelisk does. It prints times and strategies, so only a script's own lines are compared.
-BAZEL = f'bazel() {{ $BAZEL --batch --output_base="$HOME/.out" {QUICK_START} "$@" >>"$LOG" 2>&1; }}\n'
+BAZEL = 'bazel() { $BAZEL --batch --output_base="$HOME/.out" $QUICK_START "$@" >>"$LOG" 2>&1; }\n'
 
 
 def case(script, targets, files=None, rc="", **rest):
     def make():
         prefix = tools.conda_env("toolchain")
-        env = {"BAZEL": f"{prefix}/bin/bazel", "JAVA_HOME": f"{prefix}/lib/jvm", **rest.get("env", {})}
+        env = {"BAZEL": f"{prefix}/bin/bazel", "JAVA_HOME": f"{prefix}/lib/jvm", "QUICK_START": " ".join(quick_start())}
+        env |= rest.get("env", {})
         return Case(BAZEL + script, project(targets, rc) | (files or {}), **rest | {"env": env})
 
     return make
@@ -55,7 +56,7 @@ run(name = "scripted", cmd = "sh tune.sh >$OUT", srcs = ["tune.sh"])""",
               bazel clean; bazel build //:made; cat bazel-bin/made
             done""",
             'run(name = "made", cmd = "codegen >$OUT")',
-            env={"LATER": "2", "QUICK_START": QUICK_START},
+            env={"LATER": "2"},
             env_change={"LATER": "3"},
             changed=exactly(1, 1),
         ),

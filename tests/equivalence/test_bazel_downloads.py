@@ -2,7 +2,7 @@
 
 from tests.equivalence.test_bazel import case
 
-SHOW = 'bazel() { $BAZEL --batch --output_base="$HOME/.out" "$@" 2>>"$LOG"; }; bazel info repository_cache'
+SHOW = 'bazel() { $BAZEL --batch --output_base="$HOME/.out" $QUICK_START "$@" 2>>"$LOG"; }; bazel info repository_cache'
 
 
 def test_the_projects_own_repository_cache_stands(machine):

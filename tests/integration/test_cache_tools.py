@@ -9,6 +9,7 @@ import pytest
 from sandbox import tools
 from tests.integration import agent_harness
 from tests.integration.agent_harness import MAIN, PULL_REQUEST, free_port
+from tests.support.bazel import quick_start
 from warmforge.protocol import pod as layout
 from warmforge.protocol.messages import ToolCounts
 
@@ -149,7 +150,7 @@ def test_bazel_is_warm_in_the_next_pod_except_where_a_blob_is_gone(job, tmp_path
         files = {"WORKSPACE": "", "BUILD": BUILD, "tree.bzl": TREE_RULE, ".bazelrc": offline.read_text()}
         for name, text in files.items():
             (pod.workspace / name).write_text(text)
-        startup = ["--batch", f"--output_base={pod.folder}/out", "--host_jvm_args=-XX:TieredStopAtLevel=1"]
+        startup = ["--batch", f"--output_base={pod.folder}/out", *quick_start()]
         # PATH is part of an action's key, and here, unlike in a pod, the tools' folder differs between jobs.
         output = pod.step("bazel", *startup, "build", "//...", "--incompatible_strict_action_env")
         pod.step("bazel-bin/app")

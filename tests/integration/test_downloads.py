@@ -16,6 +16,7 @@ from sandbox import tools
 from tests.integration import agent_harness, tier_harness
 from tests.integration.agent_harness import BASH, MAIN, PULL_REQUEST
 from tests.integration.tier_harness import Link, request
+from tests.support.bazel import quick_start
 from tests.support.origin import BAZEL_BUILD, Origin
 from warmforge.cache.downloads import manifest
 from warmforge.cache.downloads.manifest import File
@@ -83,7 +84,7 @@ def bazel(tmp_path):
     prefix, root = tools.conda_env("toolchain"), tmp_path / "project"
     root.mkdir()
     shutil.copy(tools.write_bazel_stubs(tmp_path), root / ".bazelrc")
-    startup = [f"--output_base={tmp_path}/out", "--host_jvm_args=-XX:TieredStopAtLevel=1", "--max_idle_secs=120"]
+    startup = [f"--output_base={tmp_path}/out", *quick_start(), "--max_idle_secs=120"]
     variables = {"PATH": f"/usr/bin:/bin:{prefix}/bin", "JAVA_HOME": f"{prefix}/lib/jvm", "HOME": str(tmp_path)}
     pods = []
 

@@ -15,6 +15,7 @@ from sandbox import tools
 from tests.integration import agent_harness, tier_harness
 from tests.integration.agent_harness import BASH, MAIN, free_port, wait_for
 from tests.integration.tier_harness import Link, Proxy, SharedCache
+from tests.support.bazel import quick_start
 from warmforge.protocol import pod as layout
 
 operator, new_pod, shared = agent_harness.operator, agent_harness.new_pod, tier_harness.shared
@@ -65,7 +66,7 @@ class Checkout:
         )
 
     def ask_bazel(self, *command):
-        startup = [f"--output_base={self.folder}/out", "--host_jvm_args=-XX:TieredStopAtLevel=1", "--max_idle_secs=300"]
+        startup = [f"--output_base={self.folder}/out", *quick_start(), "--max_idle_secs=300"]
         return self._run("bazel", *startup, *command)
 
     def sccache(self, variables):

@@ -1,11 +1,15 @@
 """Bazel projects that build offline, and that need no toolchain, so that little is loaded."""
 
 import functools
+import tempfile
+from pathlib import Path
 
 from sandbox import tools
+from sandbox.commands import run
 from sandbox.store import cached
 
-QUICK_START = "--host_jvm_args=-XX:TieredStopAtLevel=1 --host_jvm_args=-XX:+UseSerialGC"
+# Builds this small never repay the JVM's optimizing compiler or its parallel garbage collector.
+_SHORT_RUN = ("--host_jvm_args=-XX:TieredStopAtLevel=1", "--host_jvm_args=-XX:+UseSerialGC")
 
 _RULES = """
 def _run(ctx):
@@ -39,6 +43,26 @@ def project(targets, rc=""):
     """`targets` may use `run`, whose command writes $OUT, and `check_test`."""
     build = f'load(":rules.bzl", "check_test", "run")\n{targets}\n'
     return {"WORKSPACE": "", "rules.bzl": _RULES, "BUILD": build, ".bazelrc": _offline_settings() + rc}
+
+
+@functools.cache
+def quick_start():
+    """Startup options that save CPU. The JVM maps Bazel's classes from an archive instead of parsing them."""
+    prefix = tools.conda_env("toolchain")
+
+    def archive_classes(folder):
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, text in project('cc_library(name = "a", srcs = ["a.c"])').items():
+                Path(scratch, name).write_text(text)
+            Path(scratch, "a.c").touch()
+            record = f"--host_jvm_args=-XX:ArchiveClassesAtExit={folder}/classes.jsa"
+            startup = ("--batch", f"--output_base={scratch}/.out", *_SHORT_RUN, record)
+            env = {"PATH": "/usr/bin:/bin", "HOME": scratch, "JAVA_HOME": f"{prefix}/lib/jvm"}
+            run(prefix / "bin/bazel", *startup, "build", "//:a", f"--disk_cache={scratch}/.cache", cwd=scratch, env=env)
+
+    archive = cached("bazel-classes", [prefix, _SHORT_RUN], archive_classes) / "classes.jsa"
+    # The JVM would print remarks about the archive amid Bazel's own output.
+    return (*_SHORT_RUN, f"--host_jvm_args=-XX:SharedArchiveFile={archive}", "--host_jvm_args=-Xlog:disable")
 
 
 @functools.cache
