@@ -129,7 +129,7 @@ class Node:
         return path
 
     def _start_api_server(self) -> None:
-        self._start("etcd", f"--data-dir={self._state.path}/etcd", "--unsafe-no-fsync")  # the data dies with the cluster
+        self._start("etcd", f"--data-dir={self._state.path}/etcd", "--unsafe-no-fsync")  # the data is never reused
         self._start(
             "kube-apiserver",
             "--etcd-servers=http://127.0.0.1:2379",
