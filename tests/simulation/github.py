@@ -55,6 +55,7 @@ class GitHub:
 
     def finish(self, name, outcome):
         job = self.running.pop(name)
+        self.progress_at = self._clock.now  # other jobs may have waited for this one's runner
         self.registered.pop(name, None)
         self.conclusions[name] = "success" if outcome == "done" and self._random.random() < 0.8 else "failure"
         self._complete(job, outcome)
