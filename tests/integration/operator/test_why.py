@@ -72,7 +72,7 @@ def test_a_runner_groups_policy_and_then_a_rate_limit(rig, namespace, github):
     await_why(namespace, barred, "AwaitingAssignment")
     rig.advance(61)
     rig.clock.advance(61)
-    assert "runner group admits its repository" in await_why(namespace, barred, "JobNotAssigned")
+    assert "runner group admits the job's repository" in await_why(namespace, barred, "JobNotAssigned")
 
     github.faults.fail_requests("", 429)
     namespace.await_condition("GitHubConnected", "RateLimited")
