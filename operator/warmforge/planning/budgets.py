@@ -57,10 +57,7 @@ def admit(queued: Sequence[Job], snapshot: Snapshot, capacity: Mapping[str, Capa
                 allowed.append(pool)
         if allowed:
             # The job counts against the limit of one pool. It may move only to pools that have no such limit.
-            chosen = max(
-                allowed,
-                key=lambda pool: (charged[pool] < capacity[pool].soon, charged[pool] < capacity[pool].eventually),
-            )
+            chosen = _pool_to_charge(allowed, charged, capacity)
             admission.pools[job.id] = tuple(pool for pool in allowed if pool == chosen or pool not in limits)
             taken[chosen, job.repository] += 1
             charged[chosen] += 1
@@ -68,6 +65,17 @@ def admit(queued: Sequence[Job], snapshot: Snapshot, capacity: Mapping[str, Capa
             admission.held_back[job.id] = admission.barred[wished[0]]
             admission.counts[wished[0]] += 1
     return admission
+
+
+def _pool_to_charge(allowed: Sequence[str], charged: Counter[str], capacity: Mapping[str, Capacity]) -> str:
+    """Prefers pools in the same order as `matching.assign`, so that the job stays with a pod that is on its way."""
+    failed_lately = any(capacity[pool].failed_lately for pool in allowed)
+
+    def has_room(pool: str) -> tuple[bool, bool, bool]:
+        room, jobs = capacity[pool], charged[pool]
+        return failed_lately and jobs < room.underway, jobs < room.soon, jobs < room.eventually
+
+    return max(allowed, key=has_room)
 
 
 def _spent(who: str, spent: tuple[str, str], parent: str, now: float) -> Cause:

@@ -36,6 +36,13 @@ def test_a_pool_that_failed_lately_takes_no_job_from_another_pools_starting_pod(
     assert (started(result), [reason for *_, reason in summary(result)]) == (new, removed)
 
 
+@pytest.mark.parametrize("history", [FAILED, STOCKED_OUT])
+def test_a_job_stays_with_the_starting_pod_of_a_pool_that_limits_its_repository(history):
+    limited = pool("large", labels=["gpu"], resources={"gpu": 8}, budget={"perRepository": {"maxRunners": 1}})
+    result = planned(SMALL, limited, queued=jobs(1), runners=[pending(age=200, pool="large")], history=history)
+    assert result.actions == []
+
+
 def test_jobs_move_on_when_the_last_placement_has_no_node_though_earlier_stock_outs_expired():
     small = pool("small", labels=["gpu"], placements=[{"name": "a"}, {"name": "b"}, {"name": "c"}])
     runners = [pending(age=1201, pool="small", placement="c")]
