@@ -1,4 +1,4 @@
-"""A local cluster with a stand-in GitHub and runner, for the demo and the tests. In no wheel or image."""
+"""A local cluster with a stand-in GitHub and runner, for the demo and the tests. It is not shipped to users."""
 
 from pathlib import Path
 

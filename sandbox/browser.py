@@ -90,7 +90,7 @@ def running() -> Iterator[Browser]:
         env["LD_LIBRARY_PATH"] += f":{root}/{debian.LIBRARIES}/pulseaudio"
         env["DBUS_SESSION_BUS_ADDRESS"] = env["DBUS_SYSTEM_BUS_ADDRESS"] = "disabled:"
         command = [str(root / "usr/lib/chromium/chromium"), *_FLAGS, f"--user-data-dir={scratch}/profile"]
-        command += ["--no-sandbox"] * (os.geteuid() == 0)  # as root it starts no other way
+        command += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium refuses to run as root without this
         pipe = subprocess.PIPE
         with (
             log.open("w") as errors,

@@ -23,14 +23,14 @@ GPU = "nvidia.com/gpu"
 
 
 class Cluster:
-    """The methods work from any network. Other clients must be `inside`."""
+    """A running cluster. Its methods work from any network; any other client must run within `inside()`."""
 
     host_address = NODE_ADDRESS  # where pods reach a server that was opened inside
     node_name = NODE_NAME
     busybox_image = BUSYBOX_IMAGE
 
     def __init__(self, state: StateDir, network: int, is_ours: bool) -> None:
-        self.is_ours = is_ours  # False if attached, so that it outlives the caller
+        self.is_ours = is_ours  # False for a cluster that was attached to, which outlives the caller
         self.directory = state.path
         self.kubeconfig = state.kubeconfig
         self._network = network
@@ -59,7 +59,7 @@ class Cluster:
             return run("helm", *args, input=input, env=self.env, check=check)
 
     def set_gpus(self, count: int) -> None:
-        """Give the scheduler and the kubelet GPUs to count. No device is behind them."""
+        """Set how many GPUs the node reports to the scheduler and the kubelet. There are no real devices."""
         if count < 0:
             raise SandboxError(f"A node cannot have {count} GPUs. Give 0 or more.")
         patch = {"status": {"capacity": {GPU: str(count)}, "allocatable": {GPU: str(count)}}}
@@ -69,7 +69,7 @@ class Cluster:
         oci.pipe_archive(images, [*self._ctr, "images", "import", "-"])
 
     def load_archive(self, archive: Path) -> None:
-        """Load what `docker save` or its like wrote."""
+        """Load an image archive in the format of `docker save`."""
         run(*self._ctr, "images", "import", archive)
 
     def image_names(self) -> set[str]:
@@ -148,7 +148,7 @@ def _started() -> Iterator[StateDir]:
 
 
 def _new_state_dir() -> tuple[StateDir, IO[str]]:
-    """Also removes those whose every process was killed at once, as by a power cut."""
+    """Make and lock a new cluster's folder. Also removes the folders of clusters that died without cleaning up."""
     clusters = cache_home() / "clusters"
     with locked("clusters"):
         clusters.mkdir(exist_ok=True)
@@ -174,6 +174,6 @@ def _has_owner(state: StateDir) -> bool:
 
 
 def _is_alive(state: StateDir) -> bool:
-    """True also before its first process is known."""
+    """Whether the cluster's first process still runs. Also true while the cluster has not yet recorded its PID."""
     pid = state.pid_file.read_text() if state.pid_file.exists() else ""
     return not pid or Path(f"/proc/{pid}/ns/net").exists()

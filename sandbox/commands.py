@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class SandboxError(Exception):
-    """Its message gives the cause and, where known, the fix."""
+    """A failure whose message gives the cause and, where known, the fix."""
 
 
 def run(

@@ -16,7 +16,7 @@ LIBRARIES = f"usr/lib/{platform.machine()}-linux-gnu"
 
 _LISTS_MAX_AGE_SECONDS = 3600  # mirrors drop superseded packages
 
-# The machine's hooks would act on its own lists and archives.
+# Turn off the machine's apt hooks, which would change the machine's own package lists and archives.
 _APT_CONFIG = """
 #clear APT::Update::Pre-Invoke;
 #clear APT::Update::Post-Invoke;
@@ -46,7 +46,7 @@ def release() -> str:
 
 
 def _apt_config() -> Path:
-    """A configuration with package lists of its own, brought up to date."""
+    """Return an apt configuration with private package lists, after updating those lists."""
     home = cache_home() / f"apt-{release()}"
     config, updated = home / "apt.conf", home / "updated"
     with locked("apt"):
@@ -63,7 +63,7 @@ def _apt_config() -> Path:
 
 
 def resolve(packages: Sequence[str], *, for_machine: bool) -> set[str]:
-    """`packages` and their dependencies: those that this machine lacks, or else all."""
+    """Return `packages` and their dependencies. With `for_machine`, leave out those that are installed here."""
     status = [] if for_machine else ["-o", "Dir::State::status=/dev/null"]
     plan = run("apt-get", "-c", _apt_config(), *status, "install", "--simulate", *packages).stdout
     return {*packages, *(line.split()[1] for line in plan.splitlines() if line.startswith("Inst "))}

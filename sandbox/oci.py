@@ -25,7 +25,7 @@ class Layer:
 
     @classmethod
     def at(cls, tar: Path) -> "Layer":
-        """One that `pack_layer` made earlier."""
+        """Return the layer that `pack_layer` wrote to `tar` earlier."""
         return cls(tar, tar.with_suffix(".sha256").read_text())
 
 
@@ -76,7 +76,7 @@ def pipe_archive(images: Sequence[Image], command: Sequence[str]) -> None:
     with tempfile.TemporaryFile("w+") as log:
         importer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log)
         assert importer.stdin
-        with contextlib.suppress(BrokenPipeError), importer.stdin:  # its own message says more
+        with contextlib.suppress(BrokenPipeError), importer.stdin:  # the importer's log explains a broken pipe
             write_archive(images, importer.stdin)
         if importer.wait():
             log.seek(0)

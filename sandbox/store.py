@@ -19,7 +19,7 @@ def cache_home() -> Path:
 
 @contextmanager
 def locked(name: str) -> Iterator[None]:
-    """Exclude other threads and processes. The kernel frees the lock of one that dies."""
+    """Hold a lock against other threads and processes. The kernel releases it if its holder dies."""
     locks = cache_home() / "locks"
     locks.mkdir(parents=True, exist_ok=True)
     with (locks / name).open("w") as lock:
@@ -34,7 +34,7 @@ def digest(*parts: object) -> str:
 def cached(name: str, key: object, fill: Callable[[Path], None]) -> Path:
     """Return the folder that `fill` made for `key`, running it on the machine's network if there is none yet.
 
-    The folder is filled in place, because conda packages record their prefix. A mark beside it says that it is whole.
+    The folder is filled in place, because conda packages record their prefix. A `.done` file marks it as complete.
     """
     folder = cache_home() / f"{name}-{digest(key, platform.machine())}"
     mark = folder.with_name(f"{folder.name}.done")

@@ -99,7 +99,7 @@ def _finished_record(stage: Stage, job: Job) -> dict[str, Any] | None:
 
 
 def _diagnosis(stage: Stage) -> str:
-    """The cluster is about to go, so say now what it knows."""
+    """Collect the cluster's state for an error message, before the cluster is removed."""
     questions = (
         ("get", "pods,runnerpools", "-o", "wide"),
         ("get", "events", "--field-selector=type=Warning"),

@@ -29,7 +29,7 @@ for index, address in enumerate(json.loads(sys.argv[1])):
 
 class LocalCluster:
     def __init__(self, context: str) -> None:
-        """Refuses a context that might be a shared cluster, before sending it anything."""
+        """Refuses a context that might name a shared cluster, before any request is sent."""
         self._context = context
         self._loader = _loader(context)
         known = run(_program("kubectl"), "config", "get-contexts", "-o", "name").stdout.split()
@@ -56,7 +56,7 @@ class LocalCluster:
 
     @contextmanager
     def counted_gpu(self) -> Iterator[None]:
-        """Lend a node one GPU to count, unless there is one already."""
+        """Make a node report one GPU until the block ends, unless some node already has a GPU."""
         usable = [node for node in self.nodes() if not node["spec"].get("taints")]
         if not usable:
             raise SandboxError(f"No node of {self._context} takes pods. Wait until `kubectl get nodes` says Ready.")
@@ -106,7 +106,7 @@ class LocalCluster:
 
 
 def _loader(context: str) -> tuple[str, ...]:
-    """The command that takes an image archive."""
+    """The command that loads an image archive into the cluster."""
     tool, _, name = context.partition("-")
     if tool == "kind" and name:
         return "kind", "load", "image-archive", f"--name={name}"

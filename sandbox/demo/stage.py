@@ -23,14 +23,14 @@ class Client(Protocol):
 
 @dataclass(frozen=True)
 class Stage:
-    """A cluster with the images, a GPU to count and an empty `NAMESPACE`."""
+    """A cluster that is ready for the demo: it has the images, reports a GPU, and has an empty `NAMESPACE`."""
 
     kubectl: Client
     helm: Client
     images: Images
     pod_template: dict[str, Any]
-    listen_on: str  # where this process must listen
-    reached_at: str  # for pods to reach it at this host
+    listen_on: str  # the address on which this process must listen
+    reached_at: str  # the host at which pods then reach this process
 
 
 @contextmanager

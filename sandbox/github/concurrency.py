@@ -1,4 +1,4 @@
-"""A workflow's `concurrency`: in each group of a repository, one run goes and at most one is pending."""
+"""A workflow's `concurrency`: in each group of a repository, one run is active and at most one is pending."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ class ConcurrencyGroups:
         self._joined: dict[Attempt, list[Attempt]] = {}
 
     def join(self, attempt: Attempt, contexts: dict[str, Any]) -> list[Attempt]:
-        """Mark `attempt` as pending if another is ahead of it, and return those that it displaces, newest first."""
+        """Mark `attempt` as pending if its group is busy, and return the attempts that it replaces, newest first."""
         setting = render(attempt.run.workflow.source["concurrency"], contexts)
         setting = setting if isinstance(setting, dict) else {"group": setting}
         members = self._groups.setdefault((attempt.run.repository, to_text(setting["group"]).lower()), [])
@@ -23,7 +23,7 @@ class ConcurrencyGroups:
         return displaced[::-1]
 
     def leave(self, attempt: Attempt) -> Attempt | None:
-        """Return the one whose turn has come."""
+        """Remove the attempt from its group, and return the pending attempt that may start now."""
         members = self._joined.pop(attempt, None)
         if members is None:
             return None

@@ -46,13 +46,13 @@ class ConnectedRunner:
             self._world.runs.finish(self.job, conclusion or ("cancelled" if self.job.cancel_requested else "success"))
 
     def disconnect(self) -> None:
-        """Shut down in good order, as on SIGTERM: a job fails, and an idle runner stays registered, offline."""
+        """Shut down cleanly, as on SIGTERM: a job fails, and an idle runner stays registered, offline."""
         with self._world.locked():
             self._world.fleet.close_session(self.record, self._session)
             if self.job:
                 self._world.runs.finish(self.job, "failure", "The runner has received a shutdown signal.")
 
     def vanish(self) -> None:
-        """Fall silent, as when the node is lost: offline after 60 s, and a job fails after 10 minutes."""
+        """Stop answering, as if the node was lost: offline after 60 s, and a job fails after 10 minutes."""
         with self._world.locked():
             self._world.fleet.stop_listening(self.record, self.record.wake)

@@ -1,4 +1,4 @@
-"""Rules that spoil matching requests and webhook deliveries."""
+"""Rules that inject faults into the requests and webhook deliveries that match them."""
 
 import re
 from dataclasses import dataclass

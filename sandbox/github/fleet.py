@@ -119,7 +119,7 @@ class Fleet:
         self._runs.finish(job, "failure", f"The self-hosted runner: {runner.name} lost communication with the server.")
 
     def reconsider(self) -> None:
-        """Match again, after a rule has changed."""
+        """Match queued jobs to idle runners again, after a rule of assignment has changed."""
         for runner in [*self.matcher.idle_runners(), *self.by_id.values()]:
             self._seek_job(runner)
             if runner.wake and self._is_refused(runner):
@@ -144,7 +144,7 @@ class Fleet:
             self.matcher.add_job(job)
 
     def _offer(self, job: Job, runner: Runner) -> None:
-        """The runner is busy from here, while the job stays queued until it is acquired."""
+        """The runner counts as busy from now on. The job stays queued until the runner acquires it."""
         self.matcher.remove_job(job)
         self.matcher.remove_runner(runner)
         job.runner, runner.job = runner, job
@@ -173,7 +173,7 @@ class Fleet:
         elif action == "completed" and runner:
             job.runner = runner.job = None
             if job.runner_id is None:
-                # Later, so that it is not offered a sibling that is about to be cancelled too.
+                # Deferred, so that the runner is not offered a sibling job that is about to be cancelled.
                 self._timers.after(0, lambda: self._seek_job(runner))
             else:
                 self.forget(runner)

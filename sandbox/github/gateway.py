@@ -53,7 +53,7 @@ class Call:
         return owner
 
     def repository(self) -> Repository:
-        """A private repository that the caller may not see does not exist."""
+        """Answers 404 for a private repository that the caller may not see, as GitHub does."""
         name = "{owner}/{repo}".format_map(self.request.match_info)
         repository = self.world.accounts.repositories.get(name.lower())
         if repository is None or not auth.can_see(self.credential, repository):
@@ -81,7 +81,7 @@ class Route(NamedTuple):
     path: str  # as in GitHub's OpenAPI description
     answer: Callable[[Call], Any]
     status: int = 200
-    resource: str | None = CORE  # None: free
+    resource: str | None = CORE  # the rate limit that the route counts against, if any
     for_apps: bool = False  # takes an App's JWT, and nothing else
 
 
@@ -163,7 +163,7 @@ def _check_caller(call: Call, route: Route) -> None:
 
 
 def _is_unchanged(call: Call, body: bytes) -> bool:
-    """The tag covers the token, so none survives a rotation: the less convenient of the two possibilities."""
+    """The ETag depends on the token, so a new token voids every ETag. That is the harder case for a client."""
     digest = hashlib.sha256(call.request.headers.get("Authorization", "").encode() + body).hexdigest()
     call.headers["ETag"] = f'W/"{digest}"'
     offered = call.request.headers.get("If-None-Match", "").split(",")

@@ -24,7 +24,7 @@ class _Window:
 
 class Limits:
     def __init__(self, clock: Callable[[], float]) -> None:
-        self.enabled = True  # off, as on most GHES installations, there are no rate limit headers either
+        self.enabled = True  # if False, as on most GHES installations, no rate limit headers are sent either
         self.core_per_hour: int | None = None  # None: 5,000, and more for an installation with many repositories
         self.registrations_per_hour = 10_000
         self.registrations_per_five_minutes = 1_500

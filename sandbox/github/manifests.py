@@ -74,7 +74,7 @@ class Manifests:
         self._clock, self._credentials, self._webhooks = clock, credentials, webhooks
 
     def register(self, owner: Owner, name: str, manifest: dict[str, Any]) -> str:
-        """Returns the code, which works once and for an hour."""
+        """Returns the code to exchange for the App's credentials. It works once, within an hour."""
         slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
         if not slug or len(name) > _LONGEST_NAME:
             raise ApiError(422, f"Name cannot be blank, or longer than {_LONGEST_NAME} characters")

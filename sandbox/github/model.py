@@ -32,7 +32,7 @@ class Repository:
     archived: bool = False
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     variables: dict[str, str] = field(default_factory=dict, repr=False)  # the `vars` context
-    runs: list[Run] = field(default_factory=list, repr=False)  # oldest first, as are the next
+    runs: list[Run] = field(default_factory=list, repr=False)  # oldest first, here and in runs_by_state
     runs_by_state: dict[str, list[Run]] = field(default_factory=lambda: defaultdict(list), repr=False)
 
     @property
@@ -123,7 +123,7 @@ class Run:
 
     @property
     def jobs(self) -> list[Job]:
-        """The latest attempt's jobs. One that `needs` others appears only when they have ended."""
+        """The latest attempt's jobs. A job that `needs` other jobs appears only when they have ended."""
         return list(self.attempts[-1].jobs)
 
     def job(self, name: str) -> Job:
@@ -140,7 +140,7 @@ class Attempt:
     conclusion: str | None = None
     cancelled: bool = False
     forced: bool = False
-    pending: bool = False  # behind another in its concurrency group
+    pending: bool = False  # waits for another run in its concurrency group
     jobs: list[Job] = field(default_factory=list, repr=False)
     released: dict[str, list[Job]] = field(default_factory=dict, repr=False)  # by the job's key in the workflow
     kept: dict[tuple[str, str], Job] = field(default_factory=dict, repr=False)  # results that a re-run carries over
@@ -204,7 +204,7 @@ class Runner:
     job: Job | None = field(default=None, repr=False)
     registered: bool = True
     session: str | None = field(default=None, repr=False)
-    wake: Callable[[], object] | None = field(default=None, repr=False)  # set while it listens
+    wake: Callable[[], object] | None = field(default=None, repr=False)  # set while the runner listens
     last_heard_at: float = field(default=0, repr=False)
     held_until: float = field(default=0, repr=False)  # still counts as busy, although its job was lost
     zombie: bool = field(default=False, repr=False)  # not told that its registration is gone

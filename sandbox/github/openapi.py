@@ -64,7 +64,7 @@ def _description(package: str) -> Any:
 
     description = json.loads((store.cached("openapi", package, fetch) / _FILE).read_bytes(), object_hook=_allow_null)
     if package == REST_PACKAGE:
-        # It wants an installation's account to be a user and an enterprise at once, which its own example is not.
+        # The schema wants an account to be both a user and an enterprise, which even GitHub's example is not.
         account = description["components"]["schemas"]["installation"]["properties"]["account"]["anyOf"][-1]
         account["anyOf"] = account.pop("allOf")
     return description
@@ -79,7 +79,7 @@ def _allow_null(node: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def _templates() -> list[tuple[re.Pattern[str], str]]:
-    """Those with the fewest parameters come first, so that `runners/downloads` is not read as a runner's id."""
+    """Paths with the fewest parameters come first, so that `runners/downloads` is not read as a runner's id."""
     paths = sorted(_description(REST_PACKAGE)["paths"], key=lambda path: path.count("{"))
     return [(re.compile(re.sub(r"\{[^}]+\}", "[^/]+", path)), path) for path in paths]
 

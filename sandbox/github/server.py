@@ -52,7 +52,7 @@ class Server:
         await runner.setup()
         await web.SockSite(runner, self._socket, backlog=2048).start()
 
-        # A kept connection that the receiver has closed would lose a delivery that no test asked to lose.
+        # No keep-alive: reusing a connection that the receiver has closed would lose a delivery by accident.
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True)) as session:
             tasks = {asyncio.create_task(self._tick())}
 
@@ -70,7 +70,7 @@ class Server:
             await runner.cleanup()
 
     async def _tick(self) -> None:
-        """Applies deadlines, and lets waiters look again, when only the clock has moved."""
+        """Applies deadlines and wakes waiting threads regularly, since the clock moves without any request."""
         while True:
             with self._world.locked():
                 pass

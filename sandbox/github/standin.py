@@ -92,12 +92,12 @@ class StandInGitHub:
             return self._world.credentials.add_app(account, granted, self._world.accounts.select(account, repositories))
 
     def sign_in(self, login: str) -> None:
-        """Whose personal account the web pages act for. That user owns every organization."""
+        """Choose the user who is signed in to the web pages. That user owns every organization."""
         with self._world.locked():
             self._world.manifests.user = self._world.accounts.owner(login, "User")
 
     def registered_apps(self) -> list[Registered]:
-        """Those made from a manifest."""
+        """The Apps that were registered from a manifest."""
         with self._world.locked():
             return list(self._world.manifests.by_slug.values())
 
@@ -124,7 +124,7 @@ class StandInGitHub:
         scope: str | None = None,
         app: App | None = None,
     ) -> Hook:
-        """`scope` is an owner or a repository; by default the hook hears of every job."""
+        """`scope` is an owner or a repository; by default the hook receives the events of every job."""
         with self._world.locked():
             accounts = self._world.accounts
             target = None if scope is None else accounts.repository(scope) if "/" in scope else accounts.owner(scope)
@@ -185,7 +185,7 @@ class StandInGitHub:
             self._world.fleet.reconsider()
 
     def set_assignment_order(self, order: str, seed: int = 0) -> None:
-        """Which of the jobs that match a runner it gets: "oldest", "newest" or "random"."""
+        """Choose which of its matching jobs a runner gets: "oldest", "newest" or "random"."""
         with self._world.locked():
             self._world.fleet.matcher.set_order(order, seed)
 

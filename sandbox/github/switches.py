@@ -48,7 +48,7 @@ class FaultSwitches:
             self._runner(name).reported_idle = True
 
     def forget_runner(self, name: str, *, silently: bool = False) -> None:
-        """Remove the registration. An idle runner then exits, unless `silently`: then it listens on for ever."""
+        """Remove the registration. An idle runner then exits, unless `silently`: then it keeps listening."""
         with self._world.locked():
             runner = self._runner(name)
             runner.zombie = silently
@@ -71,7 +71,7 @@ class FaultSwitches:
             self._world.fleet.lose(self._runner(name), delete_refused_for)
 
     def clear(self) -> None:
-        """End every fault that lasts, and deliver held webhooks."""
+        """End every active fault, and deliver held webhooks."""
         with self._world.locked():
             self._world.faults.clear()
             self._world.webhooks.release(reverse=False)

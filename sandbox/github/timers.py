@@ -12,7 +12,7 @@ class Timers:
         self._order = itertools.count()
 
     def after(self, seconds: float, action: Callable[[], None]) -> None:
-        """Timers are never withdrawn, so `action` checks whether it still applies."""
+        """A timer cannot be cancelled, so `action` must check whether it still applies."""
         heapq.heappush(self._due, (self.now() + seconds, next(self._order), action))
 
     def fire(self) -> None:

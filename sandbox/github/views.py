@@ -183,7 +183,7 @@ class Views:
             },
             "repository": self.repository_summary(run.repository),
             "head_repository": self.repository_summary(
-                # As reported of the live service: a review's run names the base, also for a fork's pull request.
+                # Users report that on GitHub a review's run names the base repository, even for a fork's pull request.
                 run.repository if trigger.event.startswith("pull_request_review") else trigger.head_repository
             ),
         }

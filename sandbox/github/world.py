@@ -45,14 +45,14 @@ class World:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Every read and write happens in here, with all deadlines up to now applied."""
+        """Hold this for every read and write of the state. It first applies the deadlines that have passed."""
         with self._changed:
             outermost, self._thread.inside = not getattr(self._thread, "inside", False), True
             try:
                 self.timers.fire()
                 yield
             finally:
-                # A waiter's condition may come in here too. If that woke the others, two waiters would spin.
+                # A waiting thread's condition may take this lock too. If that woke other waiters, they would spin.
                 if outermost:
                     self._thread.inside = False
                     self.timers.fire()

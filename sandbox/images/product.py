@@ -58,7 +58,7 @@ class Buildah:
 
     def _run(self, *args: str) -> str:
         home = cache_home() / "buildah"
-        # It creates this folder though no build uses it, and by default in /etc.
+        # Buildah creates this folder even though no build uses it, by default in /etc.
         layers.write(home / "containers.conf", f'[network]\nnetwork_config_dir = "{home}/networks"\n')
         # Buildah starts itself again with an empty environment, so its libraries must appear in the usual place.
         lower = f"lowerdir={self._packages}/{debian.LIBRARIES}:/{debian.LIBRARIES}"

@@ -1,4 +1,4 @@
-"""The little of the Kubernetes API that `init` needs. The official client takes seconds to import."""
+"""A minimal Kubernetes client for `init`. The official client takes seconds to import."""
 
 import json
 import ssl

@@ -15,7 +15,7 @@ def _unified() -> bool:
 
 
 def _hierarchies() -> list[tuple[str, str, str]]:
-    """Mount point, type and options of each."""
+    """The mount point, type and options of each cgroup hierarchy."""
     mounts = (line.split() for line in Path("/proc/self/mounts").read_text().splitlines())
     return [(at, kind, options) for _, at, kind, options, *_ in mounts if kind.startswith("cgroup") and _under_root(at)]
 

@@ -210,7 +210,7 @@ class Node:
 
 
 def _choose_iptables(state: StateDir, packages: Path) -> None:
-    """Stands in for the links that installing the package would have made."""
+    """Create the `iptables` links that installing the package would have made, for this kernel's backend."""
     folder = state.path / "bin"
     folder.mkdir()
     has_nftables = run(packages / "usr/sbin/iptables-nft", "--list", check=False).returncode == 0

@@ -32,7 +32,7 @@ def _make_network() -> None:
         f"link add {BRIDGE} address 02:00:00:00:00:01 type bridge",  # or its address would change as pods come and go
         f"addr add {NODE_ADDRESS}/24 dev {BRIDGE}",
         f"link set {BRIDGE} up",
-        f"route add default dev {BRIDGE}",  # a dead end, but Services need a route
+        f"route add default dev {BRIDGE}",  # leads nowhere, but Services need a route
     )
     run("ip", "-batch", "-", input="\n".join(commands) + "\n")
 

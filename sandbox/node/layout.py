@@ -33,7 +33,7 @@ class StateDir:
 
     @property
     def lock_file(self) -> Path:
-        """Locked for as long as anyone is left to clean up."""
+        """Locked while the cluster's owner or supervisor lives. Either of them removes the cluster at the end."""
         return self.path / "lock"
 
     @property
