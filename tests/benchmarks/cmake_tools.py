@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from sandbox import tools
 from sandbox.commands import run, wait_for
 from tests.benchmarks.builds import Counts, step
-from tests.integration.agent_harness import Pod, free_port
+from tests.integration.agent_harness import Pod
+from tests.support.ports import free_port
 
 _CMAKE = "cmake==3.31.6"
 

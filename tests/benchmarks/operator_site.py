@@ -20,7 +20,7 @@ from sandbox import privileges
 from sandbox.commands import run
 from sandbox.github import StandInGitHub
 from tests.support.namespace import Namespace
-from tests.support.rig import free_port
+from tests.support.ports import free_port
 from tests.support.workflows import workflow
 
 SECRET = "s3cret"

@@ -11,7 +11,8 @@ from pathlib import Path
 from sandbox import debian, tools
 from sandbox.commands import run, tail, wait_for
 from tests.benchmarks.bench import Bench, require
-from tests.integration.agent_harness import MAIN, free_port
+from tests.integration.agent_harness import MAIN
+from tests.support.ports import free_port
 from warmforge.cache.client.connections import pinned
 from warmforge.cache.server.certificate import certificate
 from warmforge.cache.server.key import load_key

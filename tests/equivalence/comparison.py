@@ -19,7 +19,8 @@ from pathlib import Path
 import pytest
 
 from sandbox import tools
-from tests.integration.agent_harness import MAIN, Operator, Pod, free_port, wait_for
+from tests.integration.agent_harness import MAIN, Operator, Pod, wait_for
+from tests.support.ports import free_port
 from warmforge.api.pool import Cache
 from warmforge.protocol import pod as layout
 

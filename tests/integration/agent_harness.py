@@ -20,6 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from sandbox import tools
 from tests.support import launcher
+from tests.support.ports import free_port
 from warmforge.protocol import pod as layout
 from warmforge.protocol.messages import HEARTBEAT_PATH, JOB_PATH, REGISTER_PATH, FinalReport
 
@@ -102,11 +103,6 @@ class Operator:
     def close(self):
         self._server.shutdown()
         self._server.server_close()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 class Pod:

@@ -8,8 +8,9 @@ import pytest
 
 from sandbox import tools
 from tests.integration import agent_harness
-from tests.integration.agent_harness import MAIN, PULL_REQUEST, free_port
+from tests.integration.agent_harness import MAIN, PULL_REQUEST
 from tests.support.bazel import quick_start
+from tests.support.ports import free_port
 from warmforge.protocol import pod as layout
 from warmforge.protocol.messages import ToolCounts
 

@@ -1,5 +1,4 @@
 import shutil
-import socket
 import subprocess
 import sys
 import urllib.request
@@ -12,6 +11,7 @@ import pytest
 from sandbox import REPOSITORY
 from sandbox.commands import run, wait_for
 from sandbox.netns import machine_network
+from tests.support.ports import free_port
 
 UV = Path(sys.executable).with_name("uv")
 
@@ -83,11 +83,6 @@ def test_the_operator_runs_when_installed_outside_the_checkout(cluster, request,
                 operator.kill()
     finally:
         cluster.kubectl("delete", "namespace", namespace, "--wait=false", "--ignore-not-found")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def is_healthy(port):

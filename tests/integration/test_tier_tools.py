@@ -13,9 +13,10 @@ import pytest
 
 from sandbox import tools
 from tests.integration import agent_harness, tier_harness
-from tests.integration.agent_harness import BASH, MAIN, free_port, wait_for
+from tests.integration.agent_harness import BASH, MAIN, wait_for
 from tests.integration.tier_harness import Link, Proxy, SharedCache
 from tests.support.bazel import quick_start
+from tests.support.ports import free_port
 from warmforge.protocol import pod as layout
 
 operator, new_pod, shared = agent_harness.operator, agent_harness.new_pod, tier_harness.shared

@@ -14,8 +14,9 @@ from pathlib import Path
 import pytest
 
 from sandbox import tools
-from tests.integration.agent_harness import certificate, free_port, wait_for
+from tests.integration.agent_harness import certificate, wait_for
 from tests.support import launcher
+from tests.support.ports import free_port
 from warmforge.protocol import grants
 from warmforge.protocol.scopes import CacheAccess
 

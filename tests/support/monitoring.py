@@ -11,7 +11,7 @@ import requests
 from sandbox import debian, tools
 from sandbox.commands import wait_for
 from tests.support.chart import CHART, rendered
-from tests.support.rig import free_port
+from tests.support.ports import free_port
 
 ALERTS, DASHBOARD = CHART / "files/alerts.yaml", CHART / "files/dashboard.json"
 

@@ -14,6 +14,7 @@ import time
 from base64 import b64decode
 from functools import partial
 
+from tests.support.ports import free_port
 from warmforge.api.values import timestamp
 from warmforge.clock import Clock as SystemClock
 from warmforge.cluster.client import connect
@@ -23,12 +24,6 @@ from warmforge.protocol.pod import OPERATOR_TLS_NAME, TOKEN_AUDIENCE
 
 DIGEST = "ab" * 32
 NO_KUBELET = {"key": "test/no-kubelet", "effect": "NoSchedule"}
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("", 0))
-        return probe.getsockname()[1]
 
 
 class Clock(SystemClock):

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 from sandbox import tools
 from tests.support import launcher
+from tests.support.ports import free_port
 from warmforge.cli.main import app
 
 WARMFORGE = Path(sys.executable).with_name("warmforge")
@@ -30,8 +31,7 @@ def wait_for(condition, seconds=30):
 
 
 def free_ports(count):
-    with contextlib.ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    return [free_port() for _ in range(count)]
 
 
 def request(port, method, path, body=None, headers=None):

@@ -8,7 +8,7 @@ import weakref
 import pytest
 from aiohttp import web
 
-from tests.integration.agent_harness import free_port
+from tests.support.ports import free_port
 from warmforge.cache.http.listener import http_server
 from warmforge.tasks import serve_unix, start_task
 

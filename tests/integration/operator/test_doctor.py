@@ -9,7 +9,8 @@ from typer.testing import CliRunner
 from sandbox.node.layout import STORAGE_CLASS
 from tests.support.chart import rendered
 from tests.support.cli import warmforge
-from tests.support.rig import NO_KUBELET, Rig, free_port
+from tests.support.ports import free_port
+from tests.support.rig import NO_KUBELET, Rig
 from tests.support.workflows import workflow
 from warmforge.cli.main import app
 

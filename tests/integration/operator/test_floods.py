@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.benchmarks.operator_site import SECRET, Site
-from tests.support.rig import free_port
+from tests.support.ports import free_port
 from tests.support.workflows import workflow
 from warmforge.server.webhook import MAX_BODY
 

@@ -9,7 +9,7 @@ import yaml
 
 from tests.support.cli import warmforge
 from tests.support.monitoring import ALERTS, chart_rules, dashboard_queries, prometheus, promtool
-from tests.support.rig import free_port
+from tests.support.ports import free_port
 from tests.support.shared_cache import Server, entry
 from tests.support.workflows import workflow
 from warmforge.api.usage import month_of, next_month

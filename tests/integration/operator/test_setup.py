@@ -17,7 +17,7 @@ import requests
 
 from sandbox.github import StandInGitHub, openapi
 from tests.support.cli import warmforge
-from tests.support.rig import free_port
+from tests.support.ports import free_port
 from tests.support.workflows import workflow
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from tests.integration.agent_harness import free_port
 from tests.support import loads
+from tests.support.ports import free_port
 from warmforge.cache.http import body
 from warmforge.cache.http.admission import AdmissionRules
 from warmforge.cache.http.listener import http_server

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.manual_clock import ManualClock
-from tests.support.rig import free_port
+from tests.support.ports import free_port
 from warmforge.clock import Clock
 from warmforge.protocol.messages import HEARTBEAT_PATH, Instruction
 from warmforge.protocol.pod import TOKEN_AUDIENCE
