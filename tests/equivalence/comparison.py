@@ -71,6 +71,7 @@ class Case:
     matters: bool = True  # whether the change alters the result without Warmforge
     exits: tuple[int, int] = (0, 0)  # without Warmforge, before and after the change; so a broken case cannot pass
     pool: Mapping[str, str] = field(default_factory=dict)  # the agent's environment, for settings other than defaults
+    container_prefix: tuple[str, ...] = ()  # a command that the script and the pod's entrypoint run under
 
     def after_change(self):
         files = {name: text for name, text in {**self.files, **self.change}.items() if text is not None}
@@ -125,6 +126,7 @@ class Machine:
             "WARMFORGE_AGENT_SCCACHE": str(tools.sccache()),
         }
         pod = Pod(self.pod_folder, self.operator, self.folder / "volume", **settings | dict(case.pool))
+        pod.container_prefix = case.container_prefix
         with self._running(pod, {layout.ENV_CPUS: "4"} | self._install_image(case)):
             opening = pod.hook("STARTED")
             self._check_out(case)
@@ -182,7 +184,7 @@ class Machine:
         environment = {**environment, "GITHUB_WORKSPACE": str(self.workspace)}
         with tempfile.TemporaryFile("w+", errors="replace") as output:  # a server that the job starts may keep it open
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            command = ["bash", "-ec", case.script]
+            command = [*case.container_prefix, "bash", "-ec", case.script]
             with subprocess.Popen(
                 command, env=environment, cwd=self.workspace, start_new_session=True, **streams
             ) as job:

@@ -3,6 +3,7 @@
 from sandbox import tools
 from tests.equivalence.comparison import Case, each, exactly, none_hit
 from tests.support.bazel import project, quick_start
+from tests.support.small_image import small_image
 
 # Called by its path, as bazelisk does. It prints times and strategies, so only a script's own lines are compared.
 BAZEL = 'bazel() { $BAZEL --batch --output_base="$HOME/.out" $QUICK_START "$@" >>"$LOG" 2>&1; }\n'
@@ -13,7 +14,8 @@ def case(script, targets, files=None, rc="", **rest):
         prefix = tools.conda_env("toolchain")
         env = {"BAZEL": f"{prefix}/bin/bazel", "JAVA_HOME": f"{prefix}/lib/jvm", "QUICK_START": " ".join(quick_start())}
         env |= rest.get("env", {})
-        return Case(BAZEL + script, project(targets, rc) | (files or {}), **rest | {"env": env})
+        settings = rest | {"env": env, "container_prefix": small_image()}
+        return Case(BAZEL + script, project(targets, rc) | (files or {}), **settings)
 
     return make
 

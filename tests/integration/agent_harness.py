@@ -118,6 +118,7 @@ class Pod:
         self.set_runner(f"env -0 > {folder}/runner.env")
         (folder / "token").write_text("first-token")
         self.agent = None
+        self.container_prefix = ()  # a command that the entrypoint and steps run under
         self.job_environment = {}
         self.agent_environment = {
             layout.ENV_OPERATOR_URL: operator.url,
@@ -170,7 +171,8 @@ class Pod:
             "WARMFORGE_TERMINATION_LOG": str(self.folder / "runner.message"),
             **image_environment,
         }
-        return subprocess.Popen([BASH, self.tools_dir / "entrypoint.sh"], env=environment, stdin=subprocess.DEVNULL)
+        command = [*self.container_prefix, BASH, self.tools_dir / "entrypoint.sh"]
+        return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
 
     def register(self, **image_environment):
         """Runs the entrypoint, and returns the environment that it gave the runner."""
@@ -193,7 +195,7 @@ class Pod:
 
     def step(self, *command, **variables):
         done = subprocess.run(
-            command,
+            [*self.container_prefix, *command],
             env={**self.job_environment, **variables},
             cwd=self.workspace,
             stdin=subprocess.DEVNULL,

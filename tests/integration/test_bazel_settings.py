@@ -11,6 +11,7 @@ import pytest
 from sandbox.store import cache_home
 from tests.integration import agent_harness
 from tests.integration.agent_harness import BASH, wait_for
+from tests.support.small_image import small_image
 
 new_pod, operator = agent_harness.new_pod, agent_harness.operator
 
@@ -22,10 +23,12 @@ pipe=$(sed -n 's/^try-import //p' ~/.bazelrc)
 
 @pytest.fixture
 def pod(new_pod):
-    return in_workspace(new_pod().begin_job())
+    return in_workspace(new_pod())
 
 
-def in_workspace(pod):
+def in_workspace(pod, **image_environment):
+    pod.container_prefix = small_image()
+    pod.begin_job(**image_environment)
     (pod.workspace / "MODULE.bazel").touch()
     (pod.home / "client").write_text(CLIENT)
     return pod
@@ -177,7 +180,7 @@ def test_the_next_step_has_the_cache_after_one_wrote_the_home_rc_anew_as_setup_b
 def test_the_images_own_tools_count_only_once_a_step_replaces_or_removes_one(new_pod):
     with tempfile.TemporaryDirectory(dir=cache_home()) as image:  # what lies in /tmp is never taken for the image's
         subprocess.run([BASH, "-ec", program(f"{image}/bin/a", "1") + program(f"{image}/bin/b", "1")], check=True)
-        pod = in_workspace(new_pod().begin_job(PATH=f"/usr/bin:/bin:{image}/bin"))
+        pod = in_workspace(new_pod(), PATH=f"/usr/bin:/bin:{image}/bin")
         steps = ["", program(f"{image}/bin/__pycache__/a.pyc", ""), f"rm -r {image}/bin/{{a,__pycache__}}"]
         steps.append(f"echo 2 >>{image}/bin/b; touch -d 2001-01-01 {image}/bin/b")
         untouched, compiled, removed, replaced = (keys(pod, step)[0] for step in steps)
