@@ -112,6 +112,7 @@ class DownloadStore:
                 listed = files
                 if self.access.shares_downloads:
                     await forks.share(self._volume, self.access, key, files, int(self._clock()))
+                await self._volume.flush()  # eviction runs in the background, and must come before the count below
         if self._remote is not None and shared:
             with self._uploading():
                 await self._remote.put(key, await asyncio.to_thread(manifest.encode, shared), self._mark)
