@@ -136,6 +136,7 @@ def test_a_refused_job_is_ended_if_its_hook_is_killed(new_pod, operator, github)
         for hook in hook_processes(pod):
             os.kill(hook, signal.SIGKILL)
         assert wait_for(lambda: taken.conclusion) == "failure"
+    assert pod.stop().hook_failed
 
 
 @pytest.mark.parametrize("fork", ["mallory/app", None])

@@ -35,6 +35,7 @@ from warmforge.protocol.scopes import CacheAccess
 _REGISTERED = "registered"
 _AWAITING_REPORT = "awaiting-report"
 _TAKEN = "job-taken"
+_HOOK_FAILED = "hook-failed"
 _REPORT = "report.json"
 _VERDICT = "verdict.json"
 _GRANT = "grant.json"
@@ -125,6 +126,10 @@ class PodJob:
             self._state.remove(_AWAITING_REPORT)  # works on a full disk too
             log.info("job started", repository=self._report.repository, run_id=self._report.run_id)
 
+    def note_failed_hook(self) -> None:
+        with contextlib.suppress(OSError):
+            self._state.mark(_HOOK_FAILED)
+
     async def obtain_verdict(self) -> None:
         await self.reported.wait()
         if self.verdict is not None:
@@ -179,6 +184,7 @@ class PodJob:
     def final_report(self, stored_bytes: int | None) -> FinalReport:
         return FinalReport(
             had_job=self.taken.is_set(),
+            hook_failed=self._state.has(_HOOK_FAILED),
             job=self._report.model_copy(update={"ref": "", "workflow_ref": ""}) if self.reported.is_set() else None,
             job_seconds=None if (seconds := self.seconds_running()) is None else max(0, seconds),
             tools=self.tool_counts(),

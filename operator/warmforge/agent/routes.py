@@ -88,6 +88,8 @@ class AgentRoutes:
             case "/agent/register":
                 status, text = await self._register(parse_registration(await _receive(request, reply)))
             case "/agent/job-started":
+                if not content_length(request):  # only gate.sh and watchdog.sh ask without the hook's variables
+                    self._job.note_failed_hook()
                 await self._job.accept_report(lambda: self._receive_report(request, reply))
                 status, text = await _while_connected(reply, self._hooks.job_started())
             case "/agent/job-completed":

@@ -102,6 +102,7 @@ class FinalReport(BaseModel):
     """The agent's termination message. Kubernetes keeps it, so it arrives even if the operator was down."""
 
     had_job: bool = False
+    hook_failed: bool = False  # the job-started hook could not start or was killed, so a step may have begun unchecked
     job: JobReport | None = None  # without its long fields, for which a termination message has no room
     job_seconds: float | None = Field(default=None, ge=0)  # from the job's report to its end
     tools: dict[str, ToolCounts] = {}  # by "bazel", "sccache" and "ccache"; only those that the job used

@@ -230,6 +230,57 @@ def test_the_operator_may_change_nothing_else_on_a_node(rig, namespace):
         namespace.kubectl("delete", "-f-", input=rights)
 
 
+def test_a_killed_hook_exposes_the_node_and_a_new_install_still_knows(rig, namespace):
+    node = rig.add_node()
+    rig.add_pool("docker", docker=DOCKER, trust={"refuseUntrusted": True})
+    pod, _ = start(rig, "docker")
+    rig.stop()
+    pod.runner.finish(None)
+    pod.exit(hook_failed=True)
+    rig.start()
+    pod.await_deletion()
+    assert (marks(namespace), label(namespace, node)) == ({f"node.{node}"}, namespace.name)
+
+    rig.stop()
+    namespace.delete("configmaps", MARKS)
+    namespace.delete("runnerjobs")
+    rig.start()
+    assert marks(namespace) == {f"node.{node}"}
+
+
+def test_a_node_that_cannot_be_labelled_gets_no_job_and_keeps_no_other_from_its_label(rig, namespace):
+    node, other = rig.add_node(), f"{namespace.name}-1"
+    nodes = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["nodes"]}
+    rule = {"expression": "object.metadata.labels == oldObject.metadata.labels", "message": "frozen"}
+    specs = {
+        "ValidatingAdmissionPolicy": {
+            "matchConstraints": {"resourceRules": [nodes | {"resourceNames": [node]}]},
+            "validations": [rule],
+        },
+        "ValidatingAdmissionPolicyBinding": {"policyName": node, "validationActions": ["Deny"]},
+    }
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": node}}
+    freeze = yaml.safe_dump_all(head | {"kind": kind, "spec": spec} for kind, spec in specs.items())
+    namespace.kubectl("apply", "-f-", input=freeze)
+    try:
+        change = {"metadata": {"labels": {"a": "b"}}}
+        namespace.until("the policy", lambda: not namespace.request("PATCH", "nodes", node, change, dryRun="All").ok)
+        rig.add_pool("docker", docker=DOCKER)
+        rig.github.start_run("acme/app", workflow(runs_on="docker"))
+        pod = rig.next_pod()
+        pod.run()
+        assert pod.call("/v1/register", {})[0] == 503
+        assert "frozen" in namespace.await_condition("Ready", "RegistrationFailed", "docker")["message"]
+
+        rig.stop()
+        assert rig.add_node() == other
+        namespace.patch("configmaps", MARKS, {"data": {f"node.{other}": ""}})
+        rig.start()
+        namespace.until("the other node's label", lambda: label(namespace, other))
+    finally:
+        namespace.kubectl("delete", "-f-", input=freeze)
+
+
 def test_an_operator_that_finds_no_list_counts_the_docker_jobs_on_record(rig, namespace):
     """As after an upgrade from a release that kept none."""
     rig.stop()

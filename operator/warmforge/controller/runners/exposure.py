@@ -123,7 +123,7 @@ class Exposure:
         node, volume = pod.runner.node, pod.runner.volume
         if node is None:
             return {}
-        if has_job and pod.privileged and (self.reason(pod) or pod.stays_in_pool):
+        if has_job and pod.privileged and (self.reason(pod) or pod.stays_in_pool or pod.hook_failed):
             takes_node = True
         if not takes_node and not self._has_node(node):
             return {}

@@ -1,4 +1,4 @@
-"""Stores the list of exposed nodes and volumes in a ConfigMap. Labels would not do: a node can edit its own."""
+"""Stores the list of exposed nodes and volumes in a ConfigMap, which no node can edit."""
 
 import hashlib
 from typing import Literal
@@ -61,8 +61,11 @@ async def reconstruct(cluster: Cluster, store: ClusterStore) -> ExposureList:
     """Rebuilds a missing list. It assumes that every recorded Docker job and privileged pool ran untrusted code."""
     privileged = {pool.owner.name for pool in store.pools if pool.spec and pool.spec.privileged}
     volumes = {volume.name for volume in store.volumes if volume.pool in privileged}
-    nodes: dict[str, Json | None] = {}
-    entries: ExposureList = {}
+    labelled = await cluster.items(kinds.NODES, f"{names.EXPOSED_NODE}={cluster.namespace}")  # by an earlier install
+    nodes: dict[str, Json | None] = {node["metadata"]["name"]: node["metadata"] for node in labelled}
+    entries: ExposureList = {
+        key(NODE, name): ExposureEntry(name=name, uid=node["uid"]) for name, node in nodes.items() if node
+    }
     records = await cluster.items(kinds.RECORDS)
     for record in sorted(records, key=lambda record: parse_time(record["metadata"]["creationTimestamp"])):
         status = record.get("status", {})

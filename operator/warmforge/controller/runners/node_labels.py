@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from warmforge.api import names
 from warmforge.api.values import Json
 from warmforge.cluster import kinds
-from warmforge.cluster.client import Cluster
+from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.controller.runners.exposure_list import find_node
 
 
@@ -23,12 +23,18 @@ async def reconcile(cluster: Cluster, exposed: Mapping[str, str]) -> None:
     labelled = {
         node["metadata"]["name"]: node["metadata"] for node in await cluster.items(kinds.NODES, names.EXPOSED_NODE)
     }
-    for name, node in labelled.items():
-        if name not in exposed and node["labels"][names.EXPOSED_NODE] == cluster.namespace:
-            await _set(cluster, node, None)
-    for name in exposed.keys() - labelled.keys():
-        if (found := await find_node(cluster, name)) and exposed[name] in ("", found["uid"]):
-            await add(cluster, found)
+    failure = None
+    stale = {name for name, node in labelled.items() if node["labels"][names.EXPOSED_NODE] == cluster.namespace}
+    for name in [*exposed.keys() - labelled.keys(), *stale - exposed.keys()]:
+        try:
+            if name not in exposed:
+                await _set(cluster, labelled[name], None)
+            elif (found := await find_node(cluster, name)) and exposed[name] in ("", found["uid"]):
+                await add(cluster, found)
+        except ClusterError as error:  # one node that cannot be patched must not keep the others unlabelled
+            failure = error
+    if failure:
+        raise failure
 
 
 async def _set(cluster: Cluster, node: Json, value: str | None) -> None:

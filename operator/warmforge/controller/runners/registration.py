@@ -6,6 +6,7 @@ from collections.abc import Callable
 from warmforge.api.pool import PoolSpec
 from warmforge.api.reasons import Cause, Reason
 from warmforge.clock import Clock
+from warmforge.cluster.client import ClusterError
 from warmforge.controller.runners.exposure import Exposure
 from warmforge.controller.runners.lifecycle import Lifecycle
 from warmforge.controller.runners.reservations import ReservationChoice, Reservations
@@ -63,7 +64,7 @@ class Registrar:
             raise Dismissed(checked.message)
         connection = self._links.of_pod(pod)
         self._require_slot(pod.runner.name, connection)
-        await self._exposure.admit(pod)  # now, because the job may start while no operator runs
+        await self._record_exposure(pod)  # now, because the job may start while no operator runs
         try:
             runner_id, config, reserved_for = await self._register_on_github(pod, pool.owner, pool.spec, connection)
             patch = self._lifecycle.registered(pod, runner_id, checked, reserved_for)
@@ -82,6 +83,19 @@ class Registrar:
 
     def forget(self, pod: RunnerPod) -> None:
         self._slots.pop(pod.runner.name, None)
+
+    async def _record_exposure(self, pod: RunnerPod) -> None:
+        try:
+            await self._exposure.admit(pod)
+        except ClusterError as error:
+            message = (
+                f"The operator cannot mark node {pod.runner.node} as exposed, so no privileged job may run there. "
+                f"Allow it to patch nodes and ConfigMaps. Kubernetes said: {error}"
+            )
+            is_refusal = error.status in (403, 422)
+            if is_refusal and self._lifecycle.registration_failed(pod, Cause(Reason.REGISTRATION_FAILED, message)):
+                await self._delete_failed(pod)
+            raise
 
     def _require_slot(self, pod_name: str, connection: GitHubConnection) -> None:
         """A pod that has to wait keeps its slot, so that asking again does not send it to the back of the line."""

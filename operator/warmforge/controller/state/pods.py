@@ -47,6 +47,12 @@ class RunnerPod:
         return scope is not None and scopes.stays_in_pool(scope, self.runner.pool)
 
     @property
+    def hook_failed(self) -> bool:
+        """Whether a step may have begun before the job could be refused."""
+        reported_nothing = self.report is not None and not self.report.run_id
+        return reported_nothing or (self.final_report is not None and self.final_report.hook_failed)
+
+    @property
     def log_fields(self) -> dict[str, object]:
         return log_fields_of(self.runner)
 
