@@ -73,6 +73,12 @@ async def test_a_bad_answer_is_a_failure_with_a_cause(answer, cause):
             await fetch(address)
 
 
+async def test_a_long_header_does_not_hide_a_hit():
+    answer = HIT.replace(b"OK\r\n", b"OK\r\nContent-Security-Policy: " + b"a" * 12_000 + b"\r\n")
+    async with serving(answer) as (address, _):
+        assert await fetch(address) == (b"entry", "trusted")
+
+
 async def test_a_silent_server_meets_the_deadline():
     async with serving(None) as (address, _):
         with pytest.raises(Unavailable, match="did not answer in time"):

@@ -17,6 +17,7 @@ from warmforge.errors import UserError
 from warmforge.tasks import start_task
 
 _CHUNK_BYTES = 128 << 10
+_MAX_HEADER_BYTES = 64 << 10  # aiohttp's default is 8 KiB, which a gateway's cookie or policy header can exceed
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
@@ -62,6 +63,7 @@ class AiohttpTransport:
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("Accept-Encoding",),  # an entry's size must be known before it is stored
             auto_decompress=False,
+            max_field_size=_MAX_HEADER_BYTES,
         )
 
     async def request(
