@@ -17,6 +17,7 @@ FAILURES_BEFORE_PROBING = 2
 # When a failing pool is offered a job again. By then, another pool that took over its jobs has had time to get a node.
 SECOND_CHANCE = 1800.0
 STOCK_OUT_MEMORY = 600.0  # how long a placement that gave no node is skipped
+RELOCATION_TIME = 60.0  # from removing a pod that got no node until its replacement exists, at most
 VOLUME_PAUSE = 60.0  # long enough for the replacement not to pick another volume in the same bad zone
 VOLUME_SUSPICION = 1800.0  # how long a volume that failed is avoided
 NODE_SUSPICION = 1800.0  # how long a node that failed the GPU check is avoided; an autoscaler removes it by then
@@ -38,6 +39,9 @@ class History:
     def probing(self) -> bool:
         """Whether the pool starts only one pod at a time, until a pod works."""
         return self.failures >= FAILURES_BEFORE_PROBING
+
+    def just_left_a_placement(self, now: float) -> bool:
+        return any(now < until - STOCK_OUT_MEMORY + RELOCATION_TIME for until in self.stocked_out_until.values())
 
     def due_second_chance(self, now: float) -> bool:
         return now - self.failed_at > SECOND_CHANCE

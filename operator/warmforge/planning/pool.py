@@ -59,8 +59,10 @@ def capacity_of(assessed: PoolAssessment, now: float) -> Capacity:
         if not placements.exhausted and history.due_second_chance(now):
             promising = max(promising, 1)  # only a pod that works clears the failure, and a pod starts only for a job
         soon = min(free, ready + promising)
-    # A pod that starts again elsewhere, or without its volume, is still on its way.
-    relocating = max(pods.relocating, history.volumes_paused_until > now)
+    # A pod that starts again elsewhere, or without its volume, is still on its way. In a full pool, its replacement is
+    # created only in a later round.
+    awaits_replacement = not pods.starting and history.just_left_a_placement(now)
+    relocating = max(pods.relocating, history.volumes_paused_until > now, awaits_replacement)
     underway = ready + len(pods.starting) + relocating - assessed.idle_wanted
     return Capacity(
         soon=soon,

@@ -7,7 +7,8 @@ import pytest
 from tests.unit.operator.builders import NOW, busy, idle, job, jobs, only, pending, planned, pool, summary
 from warmforge.api.reasons import Cause, Reason
 from warmforge.planning.actions import Create
-from warmforge.planning.history import History
+from warmforge.planning.history import STOCK_OUT_MEMORY, History
+from warmforge.planning.plan import plan
 from warmforge.planning.snapshot import Snapshot
 from warmforge.planning.unserved import UnservedJobs
 
@@ -41,6 +42,12 @@ def test_a_job_stays_with_the_starting_pod_of_a_pool_that_limits_its_repository(
     limited = pool("large", labels=["gpu"], resources={"gpu": 8}, budget={"perRepository": {"maxRunners": 1}})
     result = planned(SMALL, limited, queued=jobs(1), runners=[pending(age=200, pool="large")], history=history)
     assert result.actions == []
+
+
+@pytest.mark.parametrize(("seconds_ago", "new"), [(5, {"large": 1}), (90, {"small": 1})])
+def test_a_job_stays_with_a_full_pool_whose_pod_is_changing_placement(seconds_ago, new):
+    left_spot = History(stocked_out_until={"spot": NOW - seconds_ago + STOCK_OUT_MEMORY})
+    assert started(plan(Snapshot(NOW, [SMALL, LARGE], jobs(1)), {"small": STOCKED_OUT, "large": left_spot})) == new
 
 
 def test_jobs_move_on_when_the_last_placement_has_no_node_though_earlier_stock_outs_expired():
