@@ -37,7 +37,7 @@ def admit(queued: Sequence[Job], snapshot: Snapshot, capacity: Mapping[str, Capa
 
     @cache
     def allowance(pool: str, repository: str) -> tuple[float, Cause | None]:
-        """How many runners the repository may have, and why no more."""
+        """The most runners that the repository may have on the pool, and the limit that sets this number."""
         limit = limits.get(pool)
         if limit and (spent := overrun(limit, snapshot.usage.get(pool, {}).get(repository, Totals()))):
             return 0, _spent(f"On pool {pool}, {repository}", spent, "budget.perRepository", snapshot.now)

@@ -58,7 +58,7 @@ def _why_jobs_wait(assessed: PoolAssessment, scaling: Scaling, problem: Cause | 
     if scaling.paced:
         return Cause(
             Reason.REGISTRATION_PACED,
-            "GitHub limits how fast runners register. As many pods are starting as can register in ten minutes.",
+            "GitHub limits how fast runners register. As many pods are starting as can register in nine minutes.",
         )
     for runner in pods.starting:
         if runner.node and runner.running_since is None:

@@ -55,7 +55,7 @@ class SpaceAccount:
             self.grown.add(trusted)
 
     def take_grown(self) -> tuple[set[bool], dict[bool, int]]:
-        """Empties `grown`. Returns its quotas, and the bytes that were reserved in each quota at that moment."""
+        """The quotas that have grown since the last call, and the bytes that uploads have reserved in each quota."""
         with self._lock:
             grown, self.grown = self.grown, set()
             return grown, dict(self._arriving_bytes)

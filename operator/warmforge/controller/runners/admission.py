@@ -3,6 +3,7 @@
 import contextlib
 
 import structlog
+from cachetools import LRUCache
 
 from warmforge.clock import Clock
 from warmforge.controller.jobs.records import Records, reference
@@ -44,7 +45,8 @@ class JobAdmission:
         self._pools, self._pods, self._links, self._lifecycle = pools, pods, links, lifecycle
         self._identifier, self._records, self._exposure, self._network = identifier, records, exposure, network
         self._grants, self._clock = grants, clock
-        self._waiting_since: dict[str, float] = {}  # by pod: when a missing fact first delayed its verdict
+        # By pod: when a missing fact first delayed its verdict. Bounded, since a pod can vanish while it is judged.
+        self._waiting_since: LRUCache[str, float] = LRUCache(100_000)
 
     async def admit(self, pod: RunnerPod, report: JobReport) -> Verdict:
         """For a pod that has no verdict yet. The caller holds the pod's lock."""
