@@ -59,7 +59,8 @@ def decode_message(model: type[Message], text: str) -> Message | None:
 
 
 def _time(text: str) -> float | None:
-    return parse_time(text) or None
+    seconds = parse_time(text, default=math.nan)
+    return None if math.isnan(seconds) else seconds
 
 
 def _whole_number(text: str) -> int | None:

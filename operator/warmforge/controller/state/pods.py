@@ -81,7 +81,8 @@ def parse_pod(pod: Json) -> RunnerPod | None:
     verdict = codec.VERDICT.read(metadata)
     if verdict and verdict.refused:
         interruption = Cause(Reason.JOB_REFUSED, verdict.explanation)
-    created_at = codec.CREATED.read(metadata) or parse_time(metadata["creationTimestamp"])
+    if (created_at := codec.CREATED.read(metadata)) is None:
+        created_at = parse_time(metadata["creationTimestamp"])
     state_since = codec.STATE_SINCE.read(metadata) or created_at
     scheduling = conditions.get("PodScheduled", {})
     claims = (volume for volume in spec.get("volumes", []) if volume["name"] == names.CACHE_VOLUME)
