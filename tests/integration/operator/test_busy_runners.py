@@ -100,6 +100,8 @@ def test_deleting_the_pool_in_the_foreground_spares_the_job_too(rig, namespace, 
     rig.add_node()
     busy, idle = busy_and_idle(rig, github)
     namespace.delete("runnerpools", "gpu-large", propagationPolicy="Foreground")
+    # Kubernetes' garbage collector looks for new CRDs only every 30 s, and this cluster may have just started.
+    namespace.until("the idle pod to be collected", lambda: idle.deleted, timeout=90)
     idle.await_deletion()
     namespace.until("the pool to let go", lambda: len(busy.read()["metadata"]["ownerReferences"]) == 1, timeout=60)
     assert not busy.deleted
