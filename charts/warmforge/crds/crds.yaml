@@ -152,8 +152,8 @@ spec:
                 x-kubernetes-validations:
                 - message: write an image reference, such as ubuntu:24.04
                   rule: self.matches(r'^\S+$')
-                description: 'The image that jobs run in. It needs glibc, bash, tar and OpenSSL. Default: the official runner
-                  image.'
+                description: 'The image that jobs run in. It needs glibc, bash, tar and OpenSSL. In a container pool, only
+                  the GPU check runs in it. Default: the official runner image.'
               resources:
                 properties:
                   cpu:
@@ -552,6 +552,26 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: A Docker daemon for `docker` commands, `container:` jobs and `services:`.
+              containerJobs:
+                properties:
+                  images:
+                    description: The images that a job's `container:` may name, such as `nvcr.io/nvidia/*` or `rapidsai/ci-conda:*`.
+                      `*` matches any text after the registry's host, `/` included. A pattern without a tag allows every tag.
+                      Every job on the pool can read these images, even private ones.
+                    items:
+                      maxLength: 256
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write an image, with * as the only wildcard, such as nvcr.io/nvidia/* or ubuntu:24.04
+                        rule: self.matches(r'^[A-Za-z0-9*\[][A-Za-z0-9*._:/@\[\]-]*$')
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                required:
+                - images
+                type: object
+                description: Makes this a container pool, which runs `container:` jobs without privileges, and no other jobs.
+                  It cannot be combined with `docker.enabled`.
               gpuCheck:
                 properties:
                   enabled:
@@ -598,8 +618,8 @@ spec:
                 description: The service account of the pods, for a cloud's workload identity. Every job on the pool gets
                   that identity, but no token for the Kubernetes API.
               imagePullSecrets:
-                description: Secrets for pulling the pod's images, in addition to the chart's `imagePullSecrets`. Jobs cannot
-                  read them.
+                description: Secrets for pulling the pod's images, and in a container pool the jobs' images, in addition to
+                  the chart's `imagePullSecrets`. Jobs cannot read them.
                 items:
                   properties:
                     name:
@@ -639,7 +659,8 @@ spec:
               podTemplate:
                 type: object
                 description: A partial Pod (`metadata` and `spec`) that is merged onto the generated pod. Containers, volumes
-                  and environment variables are merged by name. Jobs run in the container named `runner`.
+                  and environment variables are merged by name. Jobs run in the container named `runner`, or in a container
+                  pool in the init container named `job`.
                 x-kubernetes-preserve-unknown-fields: true
             required:
             - github
@@ -647,6 +668,8 @@ spec:
             x-kubernetes-validations:
             - message: minIdleRunners must not be above maxRunners, which is 4 unless set
               rule: self.minIdleRunners <= self.maxRunners
+            - message: 'containerJobs and docker.enabled cannot both be set: make two pools'
+              rule: '!has(self.containerJobs) || !has(self.docker) || !self.docker.enabled'
           status:
             properties:
               observedGeneration:

@@ -1,4 +1,4 @@
-"""Parts of a RunnerPool's spec that switch a feature on: Docker, the GPU check and debugging."""
+"""Parts of a RunnerPool's spec that switch a feature on: Docker, container jobs, the GPU check and debugging."""
 
 from typing import Annotated, Literal
 
@@ -11,6 +11,13 @@ DEFAULT_BRIDGE = "172.17.0.1"
 
 Mirror = Annotated[
     str, text(r"^https?://[A-Za-z0-9.-]+(:[0-9]{1,5})?(/\S*)?$", "write an address such as https://mirror.example.com")
+]
+ImagePattern = Annotated[
+    str,
+    text(
+        r"^[A-Za-z0-9*\[][A-Za-z0-9*._:/@\[\]-]*$",
+        "write an image, with * as the only wildcard, such as nvcr.io/nvidia/* or ubuntu:24.04",
+    ),
 ]
 DriverVersion = Annotated[
     str,
@@ -31,6 +38,11 @@ class Docker(Model):
     @property
     def bridge_address(self) -> str:
         return str((self.daemon_config or {}).get("bip", DEFAULT_BRIDGE)).partition("/")[0]
+
+
+class ContainerJobs(Model):
+    images: list[ImagePattern] = Field(min_length=1, max_length=64)
+    """The images that a job's `container:` may name, such as `nvcr.io/nvidia/*` or `rapidsai/ci-conda:*`. `*` matches any text after the registry's host, `/` included. A pattern without a tag allows every tag. Every job on the pool can read these images, even private ones."""
 
 
 class GpuCheck(Model):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from warmforge.api.features import Debug, Docker, GpuCheck
+from warmforge.api.features import ContainerJobs, Debug, Docker, GpuCheck
 from warmforge.api.limits import Amount, Budget, Schedule
 from warmforge.api.pool_kind import PoolKind, has_privileged_container
 from warmforge.api.target import Target, parse_target
@@ -197,7 +197,11 @@ class PoolSpec(Model):
             (
                 "self.minIdleRunners <= self.maxRunners",
                 "minIdleRunners must not be above maxRunners, which is 4 unless set",
-            )
+            ),
+            (
+                "!has(self.containerJobs) || !has(self.docker) || !self.docker.enabled",
+                "containerJobs and docker.enabled cannot both be set: make two pools",
+            ),
         )
     )
 
@@ -210,7 +214,7 @@ class PoolSpec(Model):
     architecture: Literal["amd64", "arm64"] | None = None
     """Use only nodes of this CPU architecture. If unset, pods may run on any node, and runners get the label `x64`."""
     image: Image | None = None
-    """The image that jobs run in. It needs glibc, bash, tar and OpenSSL. Default: the official runner image."""
+    """The image that jobs run in. It needs glibc, bash, tar and OpenSSL. In a container pool, only the GPU check runs in it. Default: the official runner image."""
     resources: Resources = Field(default_factory=Resources)
     """The CPU, memory, GPUs and disk that each job gets. Each value is both the request and the limit. Default: no request and no limit."""
     max_runners: int = Field(default=4, ge=0, le=10_000)
@@ -235,6 +239,8 @@ class PoolSpec(Model):
     """Which jobs may run, and which jobs may write the part of the cache that all others read."""
     docker: Docker = Field(default_factory=Docker)
     """A Docker daemon for `docker` commands, `container:` jobs and `services:`."""
+    container_jobs: ContainerJobs | None = None
+    """Makes this a container pool, which runs `container:` jobs without privileges, and no other jobs. It cannot be combined with `docker.enabled`."""
     gpu_check: GpuCheck = Field(default_factory=GpuCheck)
     """The check that a pod's GPUs must pass before the pod takes a job."""
     debug: Debug = Field(default_factory=Debug)
@@ -242,14 +248,16 @@ class PoolSpec(Model):
     service_account_name: ObjectName | None = None
     """The service account of the pods, for a cloud's workload identity. Every job on the pool gets that identity, but no token for the Kubernetes API."""
     image_pull_secrets: list[PullSecret] = Field(default_factory=list, max_length=16)
-    """Secrets for pulling the pod's images, in addition to the chart's `imagePullSecrets`. Jobs cannot read them."""
+    """Secrets for pulling the pod's images, and in a container pool the jobs' images, in addition to the chart's `imagePullSecrets`. Jobs cannot read them."""
     env: list[EnvVar] = Field(default_factory=list, max_length=256)
     """Environment variables for every job."""
     pod_template: Json | None = None
-    """A partial Pod (`metadata` and `spec`) that is merged onto the generated pod. Containers, volumes and environment variables are merged by name. Jobs run in the container named `runner`."""
+    """A partial Pod (`metadata` and `spec`) that is merged onto the generated pod. Containers, volumes and environment variables are merged by name. Jobs run in the container named `runner`, or in a container pool in the init container named `job`."""
 
     @property
     def kind(self) -> PoolKind:
+        if self.container_jobs:
+            return PoolKind.CONTAINER
         return PoolKind.DOCKER if self.docker.enabled else PoolKind.PLAIN
 
     @property

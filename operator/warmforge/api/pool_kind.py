@@ -10,32 +10,48 @@ from typing import Any
 
 from warmforge.api import names
 from warmforge.api.values import Json
+from warmforge.protocol.pod import ENV_CONTAINER_JOBS, ENV_DOCKER_BRIDGE
 
 
 @dataclass(frozen=True, slots=True)
 class _KindTraits:
     gpu_container: str
-    sidecar: str | None = None  # a container that only the pods of this kind have
+    step_container: str = names.RUNNER_CONTAINER
+    marker: str | None = None  # a variable that only the agents of this kind have
     privileged: bool = False
     has_docker_daemon: bool = False
 
 
 class PoolKind(Enum):
     PLAIN = _KindTraits(gpu_container=names.RUNNER_CONTAINER)
+    CONTAINER = _KindTraits(
+        gpu_container=names.JOB_CONTAINER, step_container=names.JOB_CONTAINER, marker=ENV_CONTAINER_JOBS
+    )
     DOCKER = _KindTraits(
-        gpu_container=names.DOCKER_CONTAINER, sidecar=names.PROXY_CONTAINER, privileged=True, has_docker_daemon=True
+        gpu_container=names.DOCKER_CONTAINER, marker=ENV_DOCKER_BRIDGE, privileged=True, has_docker_daemon=True
     )
 
     @classmethod
     def of_pod(cls, pod_spec: Json) -> "PoolKind":
         """The kind that a pod was built as. Its pool may have been edited since."""
-        sidecars = {container["name"] for container in pod_spec.get("initContainers", [])}
-        return next((kind for kind in cls if kind.value.sidecar in sidecars), cls.PLAIN)
+        agents = (c for c in pod_spec.get("initContainers", []) if c["name"] == names.AGENT_CONTAINER)
+        variables = {variable["name"] for agent in agents for variable in agent.get("env", [])}
+        return next((kind for kind in cls if kind.value.marker in variables), cls.PLAIN)
 
     @property
     def runner_holds_gpus(self) -> bool:
         """Whether the container `runner` requests the GPUs. If not, a sidecar of this kind does."""
         return self.value.gpu_container == names.RUNNER_CONTAINER
+
+    @property
+    def step_container(self) -> str:
+        """The container in which steps run. It has the job's CPU, memory and disk."""
+        return self.value.step_container
+
+    @property
+    def takes_job_image(self) -> bool:
+        """Whether a container of the pod changes to the image in the job's `container:`, which every job must have."""
+        return self.step_container != names.RUNNER_CONTAINER
 
     @property
     def privileged(self) -> bool:

@@ -64,7 +64,10 @@ class Reason(StrEnum):
         "PodRefused",
         "The API server refused the pod, because of a quota, an admission rule or a bad `podTemplate`.",
     )
-    IMAGE_PULL_FAILED = "ImagePullFailed", "An image of the pod cannot be pulled."
+    IMAGE_PULL_FAILED = (
+        "ImagePullFailed",
+        "An image of the pod, or in a container pool the job's image, cannot be pulled.",
+    )
     POD_FAILED = "PodFailed", "A container failed before the runner registered."
     START_TIMED_OUT = "StartTimedOut", "An hour after the pod got a node, its job container had still not started."
     REGISTRATION_FAILED = "RegistrationFailed", "The pod ran, but could not register with GitHub."
@@ -141,6 +144,17 @@ class Reason(StrEnum):
         "No step of the job ran: the pool refuses forks or untrusted jobs, or the job is from a fork and the pod's "
         "NetworkPolicy is not enforced.",
     )
+    IMAGE_NOT_ALLOWED = (
+        "ImageNotAllowed",
+        "The image in the job's `container:` is not a valid name, or is outside the pool's `containerJobs.images`.",
+    )
+    CONTAINER_REQUIRED = "ContainerRequired", "The job has no `container:`, and ran on a container pool."
+    CONTAINER_UNSUPPORTED = (
+        "ContainerUnsupported",
+        "The job needs something that its pool lacks: `container:` on a plain pool, or `services:`, a Docker action "
+        "or a container option outside a Docker pool.",
+    )
+    CONTAINER_FAILED = "ContainerFailed", "In a container pool, the job's container did not start, or ended early."
     RUNNING = "Running", "The job has not ended."
     SUCCEEDED = "Succeeded", "The job passed."
     STEP_FAILED = "StepFailed", "A step of the job failed."

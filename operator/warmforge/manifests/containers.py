@@ -8,6 +8,7 @@ from warmforge.api.values import Json
 from warmforge.protocol import pod as layout
 
 AGENT_UID = 65532
+OFFICIAL_RUNNER_UID = 1001
 
 RUNNER_FILES = {"name": "warmforge-runner", "mountPath": layout.RUNNER_DIR}
 TOOLS = {"name": "warmforge-tools", "mountPath": layout.TOOLS_DIR}
@@ -39,6 +40,14 @@ def restricted(uid: int, *, read_only: bool = True) -> Json:
         "capabilities": {"drop": ["ALL"]},
         "seccompProfile": {"type": "RuntimeDefault"},
     }
+
+
+def for_jobs(is_restricted: bool) -> Json:
+    """The security context of a container that runs a job's code."""
+    if is_restricted:
+        return restricted(OFFICIAL_RUNNER_UID, read_only=False)
+    # Without raw sockets, a job cannot capture the token that the agent sends to the shared cache from the same pod.
+    return {"capabilities": {"drop": ["NET_RAW"]}}
 
 
 def variables(values: Mapping[str, object]) -> list[Json]:

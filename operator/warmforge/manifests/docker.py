@@ -29,7 +29,7 @@ def settings_problem(spec: PoolSpec) -> str | None:
     return None
 
 
-def additions(spec: PoolSpec, installation: Installation) -> Json:
+def additions(spec: PoolSpec, installation: Installation, restricted: bool) -> Json:
     """A partial pod, to be merged onto a plain pool's pod."""
     bridge = containers.variables({layout.ENV_DOCKER_BRIDGE: spec.docker.bridge_address})
     runner = {

@@ -12,6 +12,7 @@ from warmforge.manifests import containers, kinds, machine
 from warmforge.manifests.containers import (
     AGENT_UID,
     DIRECTORIES,
+    OFFICIAL_RUNNER_UID,
     READ_ONLY,
     RUNNER_FILES,
     SHARED_MEMORY,
@@ -22,12 +23,7 @@ from warmforge.manifests.merge import PRIVATE_VOLUMES, merge
 from warmforge.manifests.owner import Owner
 from warmforge.protocol import pod as layout
 
-OFFICIAL_RUNNER_UID = 1001
-
 _CACHE, _STATE, _IDENTITY = PRIVATE_VOLUMES
-
-# Without raw sockets, a job cannot capture the token that the agent sends to the shared cache from the same pod.
-_BASELINE = {"capabilities": {"drop": ["NET_RAW"]}}
 
 # The image may run the job as any user, and the runner writes into its own folder.
 _COPY_RUNNER = f"cp -R /home/runner/. {layout.RUNNER_DIR}/ && chmod -R a+rwX {layout.RUNNER_DIR}/*"
@@ -52,6 +48,7 @@ def revision(owner: Owner, spec: PoolSpec, installation: Installation) -> str:
             "max_runners": True,
             "min_idle_runners": True,
             "cache": {"volume"},
+            "container_jobs": {"images"},
             "debug": True,
             "budget": True,
             "schedules": True,
@@ -105,7 +102,7 @@ def runner_pod(
             "volumes": _volumes(spec, claim),
         },
     }
-    pod = merge(pod, kinds.additions(spec, installation))
+    pod = merge(pod, kinds.additions(spec, installation, restricted))
     pod = machine.avoiding(merge(pod, spec.pod_template or {}), avoided_nodes)
     if spec.privileged:
         pod = machine.alone_on_its_node(pod)
@@ -175,7 +172,7 @@ def _copy_runner(installation: Installation) -> Json:
 
 
 def _runner(spec: PoolSpec, installation: Installation, restricted: bool) -> Json:
-    quantities = machine.quantities(spec.resources)
+    quantities = {} if spec.kind.takes_job_image else machine.quantities(spec.resources)
     if spec.kind.runner_holds_gpus:
         quantities |= machine.gpus(spec.resources)
         gpu_environment = machine.gpu_environment(spec)
@@ -189,7 +186,7 @@ def _runner(spec: PoolSpec, installation: Installation, restricted: bool) -> Jso
         "workingDir": layout.RUNNER_DIR,
         "env": merge(environment, [variable.to_json() for variable in spec.env], "env"),
         "resources": {"requests": quantities, "limits": dict(quantities)},
-        "securityContext": containers.restricted(OFFICIAL_RUNNER_UID, read_only=False) if restricted else _BASELINE,
+        "securityContext": containers.for_jobs(restricted),
         "volumeMounts": [RUNNER_FILES, TOOLS | READ_ONLY, DIRECTORIES, SHARED_MEMORY],
     }
 

@@ -4,12 +4,15 @@ Each call is a JSON POST over TLS with the pod's token as bearer. 200 carries th
 `ErrorReply`. 410 is final. Everything else, a refused connection included, means "ask again".
 """
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
 
 from warmforge.protocol.scopes import CacheAccess
 
 REGISTER_PATH = "/v1/register"
 JOB_PATH = "/v1/job"
+CONTAINER_PATH = "/v1/container"
 HEARTBEAT_PATH = "/v1/heartbeat"
 HOLD_PATH = "/v1/hold"
 
@@ -69,6 +72,41 @@ class Verdict(BaseModel):
     machine: str = ""  # a sentence about the job's machine, which comes first in the job's log
     grant: Grant | None = None
     refused: bool = False  # no step may run: the hook never returns, and the operator removes the pod
+
+
+class ContainerFailure(BaseModel):
+    """Why a job cannot have its container, or lost it. The reasons are members of `api.reasons.Reason`."""
+
+    reason: Literal[
+        "ImageNotAllowed",
+        "ImagePullFailed",
+        "ContainerRequired",
+        "ContainerUnsupported",
+        "ContainerFailed",
+        "OutOfMemory",
+    ]
+    message: str = Field(max_length=4096)  # the cause and the fix
+
+
+class ContainerRequest(BaseModel):
+    """Asks for the job's image, after the verdict. Only a pod's first image counts; repeat the call until it runs.
+
+    With `failure`, it only records why the job fails. Any kind of pool may send that, also after its image runs.
+    """
+
+    image: str = ""  # as the workflow wrote it
+    has_credentials: bool = False  # the workflow set `container.credentials`, which a pod cannot use
+    failure: ContainerFailure | None = None
+
+
+class ContainerAnswer(BaseModel):
+    """Either `failure`, or the container that now runs. `access` and `grant` replace those of the verdict."""
+
+    failure: ContainerFailure | None = None
+    image: str = ""  # the full name, such as docker.io/library/ubuntu:24.04
+    digest: str = ""  # such as sha256:...; empty if the kubelet reports none, and then the job has no cache
+    access: CacheAccess | None = None
+    grant: Grant | None = None
 
 
 class Heartbeat(BaseModel):

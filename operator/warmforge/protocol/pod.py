@@ -42,6 +42,7 @@ ENV_REQUIRE_VERDICT = "WARMFORGE_REQUIRE_VERDICT"
 # A port of the operator that the chart's NetworkPolicy blocks; the agent tries it, to test the policy.
 ENV_FORBIDDEN_PORT = "WARMFORGE_FORBIDDEN_PORT"
 ENV_FORKS_NEED_POLICY = "WARMFORGE_FORKS_NEED_POLICY"  # set if forks may run only where that port is blocked
+ENV_CONTAINER_JOBS = "WARMFORGE_CONTAINER_JOBS"  # set in a container pool, for the agent and the container `runner`
 
 # The environment of the job's container. Each is unset if the pool sets no limit.
 ENV_CPUS = "WARMFORGE_CPUS"

@@ -5,7 +5,11 @@ import pytest
 from tests.unit.operator.builders import manifest, spec
 from warmforge.api.pool_kind import PoolKind, has_privileged_container
 
-SETTINGS = {PoolKind.PLAIN: {}, PoolKind.DOCKER: {"docker": {"enabled": True}}}
+SETTINGS = {
+    PoolKind.PLAIN: {},
+    PoolKind.CONTAINER: {"containerJobs": {"images": ["ubuntu"]}},
+    PoolKind.DOCKER: {"docker": {"enabled": True}},
+}
 PRIVILEGED_TEMPLATE = {"spec": {"containers": [{"name": "runner", "securityContext": {"privileged": True}}]}}
 
 
