@@ -26,6 +26,8 @@ CONDA_SETS = {
     ),
     "clients": ("kubernetes-client==1.34.3", "kubernetes-helm==4.2.0"),
     "toolchain": ("bazel==7.7.1", "ccache==4.14"),
+    "runner": ("actions-runner==2.324.0",),
+    "nodejs": ("nodejs==20.20.2",),  # apart, because the runner's package asks for Node.js 16
     "clang": ("clang-23==23.1.3",),
     "linters": ("actionlint==1.7.12", "shellcheck==0.11.0"),
     "compose": ("docker-compose==2.39.2",),

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from sandbox.github.expressions import render, to_text
 from sandbox.github.model import Attempt, Repository
-from sandbox.runner.program.expressions import render, to_text
 
 
 class ConcurrencyGroups:

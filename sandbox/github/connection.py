@@ -4,10 +4,10 @@ import secrets
 from typing import Any
 
 from sandbox.github import jitconfig
+from sandbox.github.expressions import to_text
 from sandbox.github.model import Job
-from sandbox.github.triggers import job_message
+from sandbox.github.triggers import github_context
 from sandbox.github.world import World
-from sandbox.runner.program.expressions import to_text
 
 
 class ConnectedRunner:
@@ -28,12 +28,13 @@ class ConnectedRunner:
         fleet = self._world.fleet
         with self._world.locked():
             fleet.listen(self.record, self._session, lambda: None)
-            if not self._world.wait(lambda: fleet.message(self.record, "idle"), timeout):
+            if not self._world.wait(lambda: fleet.offered_job(self.record), timeout):
                 raise TimeoutError(f"Runner {self.record.name} got no job in {timeout} s")
             self.job = fleet.acquire(self.record)
-            context = job_message(self.job, self._world.views())["contexts"]["github"]
+            context = github_context(self.job.attempt, self._world.views())
+            context["job"] = self.job.definition.key
         self.event = context.pop("event")
-        self.environment = {f"GITHUB_{key.upper()}": to_text(value) for key, value in context.items() if key != "token"}
+        self.environment = {f"GITHUB_{key.upper()}": to_text(value) for key, value in context.items()}
         self.environment["RUNNER_NAME"] = self.record.name
         return self.job
 
@@ -42,7 +43,7 @@ class ConnectedRunner:
         if self.job is None:
             raise ValueError("Take a job first")
         with self._world.locked():
-            self.job.log_chunks.append(log)
+            self.job.output.feed.append(log)
             self._world.runs.finish(self.job, conclusion or ("cancelled" if self.job.cancel_requested else "success"))
 
     def disconnect(self) -> None:

@@ -2,10 +2,10 @@
 
 import itertools
 import re
-import secrets
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
+from sandbox.github import tokens
 from sandbox.github.errors import ApiError, not_found
 from sandbox.github.matching import Matcher
 from sandbox.github.model import Job, Runner, RunnerGroup, Scope
@@ -35,7 +35,7 @@ class Fleet:
             raise ApiError(409, f"Already exists - A runner with the name {name} already exists.")
         if self._group_sizes[group] >= _GROUP_LIMIT:
             raise ApiError(422, "The runner group has reached its limit of runners.")
-        runner = Runner(next(self._ids), name, labels, scope, group, secrets.token_hex(20))
+        runner = Runner(next(self._ids), name, labels, scope, group, tokens.new_token())
         self.by_id[runner.id] = self.by_name[scope][name.lower()] = self._by_secret[runner.secret] = runner
         self._group_sizes[group] += 1
         self._watch_silence(runner)
@@ -98,6 +98,15 @@ class Fleet:
         if job and state == "idle" and job.status == "queued":
             return "job"
         return "cancel" if job and state == "busy" and job.cancel_requested else None
+
+    def offered_job(self, runner: Runner) -> Job | None:
+        """The answer to an idle runner's poll."""
+        job = runner.job
+        if job is None and not (runner.registered or runner.zombie):
+            raise not_found()
+        if job is None and self._is_refused(runner):
+            raise ApiError(403, f"Runner version v{runner.version} is deprecated and cannot receive messages.")
+        return job if job and job.status == "queued" else None
 
     def acquire(self, runner: Runner) -> Job:
         if runner.job is None:

@@ -6,10 +6,10 @@ from typing import Any
 
 from sandbox.github.model import Owner, Runner
 
-BROKER_PATH = "/_runner"
+BROKER_PATH = "/_broker/"
 
 
-def encode(runner: Runner, server_url: str, work_folder: str) -> str:
+def encode(runner: Runner, server_url: str, service_url: str, work_folder: str) -> str:
     scope = runner.scope.login if isinstance(runner.scope, Owner) else runner.scope.full_name
     files = {
         ".runner": {
@@ -17,7 +17,11 @@ def encode(runner: Runner, server_url: str, work_folder: str) -> str:
             "AgentName": runner.name,
             "Ephemeral": "True",
             "PoolId": str(runner.group.id),
-            "ServerUrl": server_url + BROKER_PATH,
+            "ImitationUrl": server_url + "/_runner",
+            "ServerUrl": service_url + BROKER_PATH,
+            "ServerUrlV2": service_url + BROKER_PATH,
+            "UseV2Flow": "True",
+            "DisableUpdate": "True",
             "GitHubUrl": f"{server_url}/{scope}",
             "WorkFolder": work_folder,
         },

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from sandbox.github.commits import Commit
+from sandbox.github.joblog import JobLog
 from sandbox.github.workflow import JobDefinition, Workflow
 
 
@@ -103,7 +105,7 @@ class Run:
     workflow: Workflow = field(repr=False)
     path: str
     trigger: Trigger = field(repr=False)
-    files: dict[str, tuple[bytes, bool]] = field(repr=False)  # content, and whether it is executable
+    commit: Commit = field(repr=False)  # what its jobs check out
     created_at: float
     html_url: str
     attempts: list[Attempt] = field(default_factory=list, repr=False)
@@ -171,8 +173,7 @@ class Job:
     steps: list[dict[str, str]] = field(default_factory=list, repr=False)
     outputs: dict[str, str] = field(default_factory=dict, repr=False)
     summary: str = field(default="", repr=False)
-    log_chunks: list[str] = field(default_factory=list, repr=False)
-    chunks_received: int = field(default=0, repr=False)
+    output: JobLog = field(default_factory=JobLog, repr=False)
 
     @property
     def run(self) -> Run:
@@ -188,7 +189,8 @@ class Job:
 
     @property
     def log(self) -> str:
-        return "".join(self.log_chunks)
+        """What the job printed. `output.raw()` has the log as GitHub would show it."""
+        return self.output.printed()
 
 
 @dataclass(eq=False)

@@ -8,13 +8,14 @@ from operator import attrgetter
 from typing import Any
 
 from sandbox.github import triggers
+from sandbox.github.commits import Commit
 from sandbox.github.concurrency import ConcurrencyGroups
 from sandbox.github.errors import ApiError
+from sandbox.github.expressions import ExpressionError, holds, render, to_text
 from sandbox.github.model import Attempt, Job, Repository, Run, RunnerGroup, Trigger
 from sandbox.github.timers import Timers
 from sandbox.github.views import Views
 from sandbox.github.workflow import JobDefinition, UnsupportedWorkflow, Workflow, expand_matrix, read_runs_on
-from sandbox.runner.program.expressions import ExpressionError, holds, render, to_text
 
 _HOSTED_LABEL = re.compile(r"(ubuntu|windows|macos)-(latest|slim|\d[\d.]*)(-arm)?")
 _HOSTED_GROUP = RunnerGroup(0, "GitHub Actions", allows_public_repositories=True)
@@ -43,11 +44,11 @@ class Runs:
         workflow: Workflow,
         path: str,
         trigger: Trigger,
-        files: dict[str, tuple[bytes, bool]],
+        commit: Commit,
     ) -> Run:
         run_id, now = next(self._run_ids), self._timers.now()
         url = f"{self._views().web}/{repository.full_name}/actions/runs/{run_id}"
-        run = Run(run_id, len(repository.runs) + 1, repository, workflow, path, trigger, files, now, url)
+        run = Run(run_id, len(repository.runs) + 1, repository, workflow, path, trigger, commit, now, url)
         self.runs[run.id] = run
         repository.runs.append(run)
         if trigger.event == "push":
@@ -207,7 +208,7 @@ class Runs:
 
     def _time_out(self, job: Job) -> None:
         if job.status == "in_progress":
-            job.log_chunks.append("##[error]The job has exceeded the maximum execution time.\n")
+            job.output.notes.append("##[error]The job has exceeded the maximum execution time.\n")
             self._cancel_job(job)
 
     def _cancel_job(self, job: Job) -> None:
@@ -220,7 +221,7 @@ class Runs:
 
     def _complete(self, job: Job, conclusion: str, error: str | None = None) -> None:
         if error:
-            job.log_chunks.append(f"##[error]{error}\n")
+            job.output.notes.append(f"##[error]{error}\n")
         job.conclusion, job.completed_at = conclusion, self._timers.now()
         self._move(job, "completed")
 
@@ -280,10 +281,10 @@ def _carry_over(earlier: Job, job: Job) -> None:
     """A job that is not run again reappears in the new attempt under a new id, with its old runner."""
     job.started_at, job.completed_at = earlier.started_at, earlier.completed_at
     job.runner_id, job.runner_name, job.runner_group = earlier.runner_id, earlier.runner_name, earlier.runner_group
-    job.steps, job.outputs, job.summary, job.log_chunks = (
+    job.steps, job.outputs, job.summary, job.output = (
         earlier.steps,
         earlier.outputs,
         earlier.summary,
-        earlier.log_chunks,
+        earlier.output,
     )
     job.conclusion, job.status = earlier.conclusion, "completed"

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,13 +10,17 @@ from concurrent.futures import Future
 import aiohttp
 from aiohttp import web
 
-from sandbox.github import gateway, pages
+from sandbox.github import gateway, pages, tls
 from sandbox.github.broker import Broker
+from sandbox.github.imitation import ImitationBroker
 from sandbox.github.rest import ROUTES
+from sandbox.github.results import Results
+from sandbox.github.sources import Sources
 from sandbox.github.webhooks import Hook
 from sandbox.github.world import World
 
 _TICK_SECONDS = 0.05
+_BODY_BYTES = 256 * 2**20
 
 
 class Server:
@@ -23,6 +28,8 @@ class Server:
         self._world, self._extra_routes = world, extra_routes
         self._socket = socket.create_server((host, port), backlog=2048)
         self.port: int = self._socket.getsockname()[1]
+        self._service_socket = socket.create_server((host, 0), backlog=2048)
+        world.service_port = self._service_socket.getsockname()[1]
         self._started: Future[Callable[[], object]] = Future()
         self._thread = threading.Thread(target=self._run, name="stand-in GitHub", daemon=True)
         self._thread.start()
@@ -42,15 +49,14 @@ class Server:
 
     async def _serve(self) -> None:
         world, loop, stopping = self._world, asyncio.get_running_loop(), asyncio.Event()
-        application = web.Application(client_max_size=256 * 2**20)
-        application.add_routes(self._extra_routes)
-        Broker(world).install(application)
-        application.add_routes(pages.routes(world))
+        sources = Sources(world)
+        application, for_runners = (web.Application(client_max_size=_BODY_BYTES) for _ in range(2))
+        application.add_routes([*self._extra_routes, *sources.web_routes(), *pages.routes(world)])
+        ImitationBroker(world).install(application)
         gateway.install(application, world, ROUTES)
-        # Cancelling a handler is how a long poll learns that its runner has gone.
-        runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
-        await runner.setup()
-        await web.SockSite(runner, self._socket, backlog=2048).start()
+        for_runners.add_routes([*Broker(world).routes(), *Results(world).routes(), *sources.runner_routes()])
+        certificates = tls.server_context(lambda: list(world.service_hosts))
+        sites = [await _start(application, self._socket), await _start(for_runners, self._service_socket, certificates)]
 
         # No keep-alive: reusing a connection that the receiver has closed would lose a delivery by accident.
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True)) as session:
@@ -67,7 +73,9 @@ class Server:
             world.webhooks.start_sender = lambda hook: None
             for task in tasks:
                 task.cancel()
-            await runner.cleanup()
+            for site in sites:
+                await site.cleanup()
+            sources.close()
 
     async def _tick(self) -> None:
         """Applies deadlines and wakes waiting threads regularly, since the clock moves without any request."""
@@ -75,3 +83,13 @@ class Server:
             with self._world.locked():
                 pass
             await asyncio.sleep(_TICK_SECONDS)
+
+
+async def _start(
+    application: web.Application, listener: socket.socket, certificates: ssl.SSLContext | None = None
+) -> web.AppRunner:
+    # Cancelling a handler is how a long poll learns that its runner has gone.
+    runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
+    await runner.setup()
+    await web.SockSite(runner, listener, backlog=2048, ssl_context=certificates).start()
+    return runner

@@ -10,12 +10,13 @@ from aiohttp import web
 
 from sandbox.github import auth
 from sandbox.github import workflow as workflows
+from sandbox.github.commits import make_commit
 from sandbox.github.connection import ConnectedRunner
 from sandbox.github.manifests import Registered
 from sandbox.github.model import App, Delivery, Exchange, Job, Repository, Run, Runner, RunnerGroup
 from sandbox.github.server import Server
 from sandbox.github.switches import FaultSwitches
-from sandbox.github.triggers import make_trigger
+from sandbox.github.triggers import checked_out, make_trigger
 from sandbox.github.webhooks import Hook
 from sandbox.github.world import World
 from sandbox.runner.layout import VERSION
@@ -135,6 +136,11 @@ class StandInGitHub:
         with self._world.locked():
             self._world.releases.publish(version)
 
+    def publish_action(self, uses: str, files: Files) -> None:
+        """`uses` is OWNER/REPOSITORY@REF. `files` hold the `action.yml` of a JavaScript, composite or Docker action."""
+        with self._world.locked():
+            self._world.actions.publish(uses, _read_files(files))
+
     def start_run(
         self,
         repository: str,
@@ -151,12 +157,13 @@ class StandInGitHub:
     ) -> Run:
         """By default a push to the default branch; with `pull_request` or `fork`, a pull request against `ref`."""
         parsed = workflows.parse(workflow)
-        tree = {path: (workflow.encode(), False), **_read_files(files or {})}
+        now = self._world.clock()
+        head = make_commit({path: (workflow.encode(), False), **_read_files(files or {})}, now)
         with self._world.locked():
             accounts = self._world.accounts
             home = accounts.repository(repository)
-            trigger = make_trigger(accounts, home, event, ref, pull_request, fork, head_branch, merged)
-            return self._world.runs.start(home, parsed, path, trigger, tree)
+            trigger = make_trigger(accounts, home, event, ref, pull_request, fork, head_branch, merged, head.sha)
+            return self._world.runs.start(home, parsed, path, trigger, checked_out(trigger, head, now))
 
     def cancel(self, run: Run, *, force: bool = False) -> None:
         with self._world.locked():

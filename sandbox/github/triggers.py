@@ -4,6 +4,7 @@ import secrets
 from typing import Any
 
 from sandbox.github.accounts import Accounts
+from sandbox.github.commits import Commit, make_commit
 from sandbox.github.model import Attempt, Job, Repository, Run, Trigger
 from sandbox.github.views import Views
 
@@ -22,6 +23,7 @@ def make_trigger(
     fork: str | None,
     head_branch: str | None,
     merged: bool,
+    sha: str,
 ) -> Trigger:
     """For a pull request, `ref` names the base branch, and the run gets the ref that GitHub would give it."""
     event = event or ("pull_request" if pull_request or fork else "push")
@@ -50,7 +52,6 @@ def make_trigger(
     actor = source.owner if fork else accounts.owner("octocat", "User")
     # A workflow_run or issue_comment run shows no trace of the fork that caused it.
     head = source if event in _PULL_REQUEST_EVENTS else repository
-    sha = secrets.token_hex(20)
     return Trigger(event, ref or default_ref, sha, head_branch or named, head, base, pull_request, merged, actor)
 
 
@@ -81,10 +82,10 @@ def github_context(attempt: Attempt, views: Views) -> dict[str, Any]:
         "run_attempt": str(attempt.number),
         "run_id": str(run.id),
         "run_number": str(run.number),
-        "sha": _checked_out_sha(trigger),
+        "sha": run.commit.sha,
         "workflow": run.name,
         "workflow_ref": f"{repository.full_name}/{run.path}@{trigger.ref}",
-        "workflow_sha": _checked_out_sha(trigger),
+        "workflow_sha": run.commit.sha,
     }
 
 
@@ -127,9 +128,14 @@ def job_message(job: Job, views: Views) -> dict[str, Any]:
     }
 
 
-def _checked_out_sha(trigger: Trigger) -> str:
+def secrets_of(run: Run) -> dict[str, str]:
+    withheld = run.trigger.event in _MERGE_REF_EVENTS and run.trigger.head_repository is not run.repository
+    return {} if withheld else run.repository.secrets
+
+
+def checked_out(trigger: Trigger, head: Commit, time: float) -> Commit:
     """A pull request's jobs see the merge or base commit, while the REST API shows the head commit."""
-    return trigger.sha[::-1] if trigger.event in _PULL_REQUEST_EVENTS else trigger.sha
+    return make_commit(head.files, time, parent=head) if trigger.event in _PULL_REQUEST_EVENTS else head
 
 
 def _event_payload(run: Run, views: Views) -> dict[str, Any]:

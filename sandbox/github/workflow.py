@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from sandbox.runner.program import expressions
+from sandbox.github import expressions
 
 _MATRIX_LIMIT = 256
 _WORKFLOW_KEYS = {"name", "run-name", "on", "env", "defaults", "permissions", "concurrency", "jobs"}

@@ -53,7 +53,8 @@ def generate_jitconfig(call: Call) -> Json:
         raise not_found()
     call.world.limits.admit_registration(scope)
     runner = call.world.fleet.register(scope, body["name"], labels, groups[body["runner_group_id"]])
-    config = jitconfig.encode(runner, call.world.public_url or call.views.web, work_folder)
+    server_url = call.world.public_url or call.views.web
+    config = jitconfig.encode(runner, server_url, call.world.service_url(server_url), work_folder)
     return {"runner": call.views.runner(runner), "encoded_jit_config": config}
 
 

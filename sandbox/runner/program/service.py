@@ -27,7 +27,7 @@ class Service:
             self.settings: dict[str, Any] = json.load(file)
         with open(f"{home}/.credentials") as file:
             self._headers = {"Authorization": f"Bearer {json.load(file)['Data']['token']}"}
-        self._url = urlsplit(self.settings["ServerUrl"])
+        self._url = urlsplit(self.settings["ImitationUrl"])
         self._on_error = on_error
 
     def call(self, method: str, path: str, body: object = None, patience: float = float("inf")) -> Reply:

@@ -1,7 +1,7 @@
 import pytest
 
+from sandbox.github.expressions import render
 from sandbox.github.workflow import UnsupportedWorkflow, expand_matrix, parse
-from sandbox.runner.program.expressions import render
 from tests.unit.standin.harness import job, workflow
 
 
