@@ -33,7 +33,7 @@ def test_a_job_from_registration_to_the_final_report(new_pod, operator):
     assert environment["ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE"] == "1"
     assert ("RUNNER_ALLOW_RUNASROOT" in environment) == (os.geteuid() == 0)
     assert wait_for(lambda: operator.calls[HEARTBEAT_PATH]) == [
-        {"has_job": False, "confirms_idle": False, "network_open": None}
+        {"has_job": False, "confirms_idle": False, "network_open": None, "connection": None}
     ]
 
     (pod.folder / "token").write_text("rotated-token\n")

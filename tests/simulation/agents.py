@@ -2,14 +2,18 @@
 
 from functools import cache
 
-from tests.simulation.checks import check_hold, check_reservation
+from tests.simulation.checks import check_connection, check_hold, check_reservation
 from tests.simulation.faults import Fault
 from warmforge.api.reasons import Cause
 from warmforge.model import State
-from warmforge.protocol.messages import GpuProbe, Heartbeat, JobReport, Verdict
+from warmforge.protocol.messages import GpuProbe, Heartbeat, JobReport, RunnerConnection, Verdict
 
 _NO_CACHE = Verdict(access=None, explanation="Caches are not simulated.")
-_BEATS = {confirms: Heartbeat(has_job=False, confirms_idle=confirms) for confirms in (False, True)}
+
+
+@cache
+def _idle_beat(confirms_idle, connected):
+    return Heartbeat(has_job=False, confirms_idle=confirms_idle, connection=RunnerConnection(connected=connected))
 
 
 class Agents:
@@ -25,7 +29,8 @@ class Agents:
             if pod.job and not pod.reported_at:
                 self._report_job(pod, lifecycle)
             elif not pod.job and pod.runner.state is not State.STARTING:
-                lifecycle.heartbeat(pod.parsed, _BEATS[pod.runner.state is State.RETIRING])
+                lifecycle.heartbeat(pod.parsed, _idle_beat(pod.runner.state is State.RETIRING, pod.connected))
+                check_connection(pod, lifecycle, now)
             if pod.job_ended_at and pod.runner.deleted_at is None:
                 self._ask_for_hold(pod, lifecycle)
         observe_once = cache(observe)  # these pods register at the same moment

@@ -3,8 +3,10 @@
 from collections import Counter
 
 from warmforge.api.values import seconds
+from warmforge.model import State
 from warmforge.planning.history import NODE_SUSPICION
 
+CONNECT_LIMIT = 45  # seconds
 ROUNDING = 1  # seconds; timestamps on a pod are rounded
 
 
@@ -61,6 +63,11 @@ def check_hold(pod, pool, conclusion, cordoned, answer, now):
     wanted = not cordoned and (debug.hold == "Always" or (debug.hold == "OnFailure" and conclusion == "failure"))
     left = max(0, (pod.held_since or now) + seconds(debug.hold_for) - now) if wanted else 0
     require(abs(answer - left) < ROUNDING, "a hold lasts as long as the pool asks", f"{answer} s, and not {left} s")
+
+
+def check_connection(pod, lifecycle, now):
+    if pod.runner.state is State.IDLE and not pod.connected and now - pod.runner.state_since > CONNECT_LIMIT:
+        require(pod.runner.name in lifecycle.unconnected, "a runner that cannot connect is a failure", pod.runner)
 
 
 def check_volumes(cluster):

@@ -17,6 +17,7 @@ SLOW_NODE = 900
 SLOW_PULL = 1200
 TAINT_EVICTION = 300
 GRACE_PERIOD = 30
+RUNNER_RETRY = 30
 HOLD_PATIENCE = 60  # how long an agent waits to hear whether its pod is held
 EMPTY_NODE_LIFE = 900  # then the autoscaler removes the node
 _NO_NODE = "0/3 nodes are available: 3 Insufficient nvidia.com/gpu."
@@ -182,6 +183,14 @@ class Cluster:
         if self._faults.happens(Fault.CRASH, 0.005):
             self._exit(pod, now)
         else:
+            self._faults.affects(Fault.NO_ROUTE, pod.runner.pool)
+            self._connect(pod, now)
+
+    def _connect(self, pod, now):
+        if self._github.down or self._faults.active(Fault.NO_ROUTE, pod.runner.pool):
+            pod.then(self._connect, now + RUNNER_RETRY)
+        else:
+            pod.connected = True
             pod.then(self._listen, math.inf)
 
     def _listen(self, pod, now):

@@ -22,6 +22,7 @@ class Fault(StrEnum):
     FEW_REGISTRATIONS = "registration quota low"
     WRONG_GROUP = "runner group refuses jobs"
     ZOMBIE = "zombie runner"
+    NO_ROUTE = "runner cannot reach GitHub"
     HUNG = "hung runner"
     CRASH = "runner exits without a job"
     SILENT_AGENT = "silent agent"

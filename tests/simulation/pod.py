@@ -27,6 +27,7 @@ class Pod:
         self.next_step, self.due = None, math.inf
         self.lost = False
         self.zombie = False  # registered, but not listening
+        self.connected = False  # its runner has a session with GitHub
         self.silent_until = 0.0  # its agent cannot reach the operator
         self.job = self.job_started_at = self.job_ended_at = self.reported_at = None
         self.identified = False  # GitHub confirmed its job to the operator
@@ -39,6 +40,10 @@ class Pod:
         self.body = merge_patch(self.body, patch)
         self.parsed = parse_pod(self.body)
         self.runner = self.parsed.runner
+
+    @property
+    def is_offline(self):
+        return self.zombie or self.lost or not self.connected
 
     def then(self, step, at):
         self.next_step, self.due = step, at

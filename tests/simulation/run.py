@@ -127,7 +127,7 @@ class Run:
         queued, complete = github.view()
         blocked = _UNREACHABLE if github.down and not complete else None
         may_register = 3 if self.faults.active(Fault.FEW_REGISTRATIONS) else 1350
-        offline = (pod.runner for pod in pods.values() if (pod.zombie or pod.lost) and not github.down)
+        offline = (pod.runner for pod in pods.values() if pod.is_offline and not github.down)
         snapshot = Snapshot(
             now=now,
             pools=[
@@ -139,6 +139,7 @@ class Run:
             volumes=list(self.cluster.volumes.values()),
             assigned={name: github.seen_assigned[name] for name in pods if name in github.seen_assigned},
             confirmed_idle=self._lifecycle.confirmed_idle,
+            unconnected=self._lifecycle.unconnected,
             unlisted=frozenset(runner.name for runner in offline if now - runner.state_since > CONNECT_DEADLINE),
             runs_with_losses=frozenset(github.runs_with_losses),
             usage=self._ledger.months.get(month_of(now), {}),
@@ -202,6 +203,7 @@ class Run:
             Fault.STOCK_OUT: (pool.name, random.choice(pool.placements)),
             Fault.BAD_IMAGE: pool.name,
             Fault.QUOTA: pool.name,
+            Fault.NO_ROUTE: pool.name,
             Fault.DEAD_ZONE: random.choice(scenario.ZONES[:-1]),
             Fault.OUTAGE: None,
             Fault.PARTIAL_VIEW: None,

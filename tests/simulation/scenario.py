@@ -86,7 +86,7 @@ def draw_lasting_faults(random, pools, faults):
     sound = []
     for pool in pools.values():
         if sound and random.random() < 0.4:
-            fault = random.choice((Fault.STOCK_OUT, Fault.BAD_IMAGE, Fault.QUOTA, Fault.WRONG_GROUP))
+            fault = random.choice((Fault.STOCK_OUT, Fault.BAD_IMAGE, Fault.QUOTA, Fault.WRONG_GROUP, Fault.NO_ROUTE))
             for where in [(pool.name, p) for p in pool.placements] if fault is Fault.STOCK_OUT else [pool.name]:
                 faults.begin(fault, where)
             continue

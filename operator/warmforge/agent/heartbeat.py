@@ -25,7 +25,10 @@ async def send_heartbeats(job: PodJob, operator: OperatorClient, late_job_second
         job.network.changed.clear()
         has_job = job.taken.is_set()
         sent = Heartbeat(
-            has_job=has_job, confirms_idle=waited_for_late_job and not has_job, network_open=job.network.is_open
+            has_job=has_job,
+            confirms_idle=waited_for_late_job and not has_job,
+            network_open=job.network.is_open,
+            connection=job.runner_connection(),
         )
         return sent
 

@@ -14,6 +14,7 @@ import structlog
 
 from warmforge.agent.client import OperatorClient, OperatorRefused
 from warmforge.agent.network import NetworkCheck
+from warmforge.agent.runner_log import read_connection
 from warmforge.agent.settings import AgentSettings
 from warmforge.agent.shared_cache import SharedCacheLink
 from warmforge.agent.state import StateFolder
@@ -26,6 +27,7 @@ from warmforge.protocol.messages import (
     JobReport,
     RegisterRequest,
     Registration,
+    RunnerConnection,
     ToolCounts,
     Verdict,
 )
@@ -178,6 +180,9 @@ class PodJob:
                 self.taken.set()
                 self._state.mark(_TAKEN)
 
+    def runner_connection(self) -> RunnerConnection | None:
+        return None if self.taken.is_set() else read_connection(self._settings.runner_dir)
+
     def seconds_running(self) -> float | None:
         return self._state.age(_REPORT)
 
@@ -189,6 +194,7 @@ class PodJob:
             job_seconds=None if (seconds := self.seconds_running()) is None else max(0, seconds),
             tools=self.tool_counts(),
             stored_bytes=stored_bytes,
+            connection=self.runner_connection(),
         )
 
     def tool_counts(self) -> dict[str, ToolCounts]:

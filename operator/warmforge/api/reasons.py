@@ -72,6 +72,11 @@ class Reason(StrEnum):
     START_TIMED_OUT = "StartTimedOut", "An hour after the pod got a node, its job container had still not started."
     REGISTRATION_FAILED = "RegistrationFailed", "The pod ran, but could not register with GitHub."
     RUNNER_EXITED = "RunnerExited", "The runner ended without having had a job."
+    RUNNER_CANNOT_CONNECT = (
+        "RunnerCannotConnect",
+        "The runner registered, but could not connect to GitHub. The message names the network, DNS, a proxy, a "
+        "certificate or GitHub's refusal.",
+    )
     RUNNER_OUTDATED = "RunnerOutdated", "GitHub refuses the runner's version."
     GPU_UNHEALTHY = "GpuUnhealthy", "`nvidia-smi` failed, or showed too few or damaged GPUs. New pods avoid that node."
     DRIVER_TOO_OLD = "DriverTooOld", "A node's driver is below `gpuCheck.minDriverVersion`. New pods avoid that node."

@@ -116,6 +116,8 @@ def while_idle(runner: Runner, pool: Pool, snapshot: Snapshot) -> Retire | None:
         return Retire(runner, cause, without_github=overdue)
     if runner.node in snapshot.cordoned:
         return Retire(runner, Cause(Reason.NODE_CORDONED, f"Node {runner.node} is being drained."))
+    if cause := snapshot.unconnected.get(runner.name):
+        return Retire(runner, cause)
     if runner.reserved_for and snapshot.now - runner.state_since > RESERVATION:
         return Retire(runner, Cause(Reason.NOT_NEEDED, f"It was reserved for {runner.reserved_for}, and got no job."))
     if runner.name in snapshot.unlisted:

@@ -66,6 +66,10 @@ class History:
         if self.failure and self.failure.reason is Reason.POD_REFUSED:
             self.note_success(now)
 
+    def note_connected(self, attempted_at: float) -> None:
+        if self.failure and self.failure.reason is Reason.RUNNER_CANNOT_CONNECT:
+            self.note_success(attempted_at)
+
     def _clear_failures(self) -> None:
         self.failure, self.failures, self.retry_at = None, 0, 0.0
 

@@ -42,7 +42,8 @@ def _why_jobs_get_no_pod(demand: Demand) -> Cause | None:
 
 def _why_jobs_wait(assessed: PoolAssessment, scaling: Scaling, problem: Cause | None) -> Cause:
     spec, pods = assessed.pool.spec, assessed.pods
-    if len(pods.idle) >= scaling.queued:
+    may_be_unconnected = problem is not None and problem.reason is Reason.RUNNER_CANNOT_CONNECT
+    if len(pods.idle) >= scaling.queued and not may_be_unconnected:
         return Cause(Reason.AWAITING_ASSIGNMENT, "Runners are idle, and GitHub has yet to hand them the jobs.")
     if problem:
         return problem

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from warmforge.api.reasons import Cause
 from warmforge.api.usage import Month
 from warmforge.model import Job, Pool, Runner, Volume
 
@@ -17,6 +18,7 @@ class Snapshot:
     assigned: Mapping[str, Job] = field(default_factory=dict)  # by runner name: the job that GitHub gave it
     confirmed_idle: frozenset[str] = frozenset()  # retiring runners whose agent saw no job
     unlisted: frozenset[str] = frozenset()  # idle runners that GitHub lacks, or shows offline
+    unconnected: Mapping[str, Cause] = field(default_factory=dict)  # by idle runner: why it cannot connect to GitHub
     cordoned: frozenset[str] = frozenset()  # names of cordoned nodes
     exposed_volumes: frozenset[str] = frozenset()  # volumes that an untrusted privileged job may have controlled
     # Jobs that get no pod for now, because GitHub did not give them to an idle runner.

@@ -16,6 +16,8 @@ CONTAINER_PATH = "/v1/container"
 HEARTBEAT_PATH = "/v1/heartbeat"
 HOLD_PATH = "/v1/hold"
 
+MAX_CONNECTION_ERROR = 500
+
 
 class ErrorReply(BaseModel):
     message: str
@@ -109,12 +111,20 @@ class ContainerAnswer(BaseModel):
     grant: Grant | None = None
 
 
+class RunnerConnection(BaseModel):
+    """What the runner's log says about its session with GitHub."""
+
+    connected: bool
+    error: str = Field(default="", max_length=MAX_CONNECTION_ERROR)  # its last one, while it is not connected
+
+
 class Heartbeat(BaseModel):
     """Sent from registration on, as often as the last `Instruction` says."""
 
     has_job: bool
     confirms_idle: bool = False  # the agent was told `deregistered` and waited for a late job, and no job came
     network_open: bool | None = None  # whether the agent can reach a port that the NetworkPolicy forbids
+    connection: RunnerConnection | None = None  # None once there is a job, or if the agent cannot tell
 
 
 class Instruction(BaseModel):
@@ -145,3 +155,4 @@ class FinalReport(BaseModel):
     job_seconds: float | None = Field(default=None, ge=0)  # from the job's report to its end
     tools: dict[str, ToolCounts] = {}  # by "bazel", "sccache" and "ccache"; only those that the job used
     stored_bytes: int | None = None  # on the cache volume; None if the agent could not use a volume
+    connection: RunnerConnection | None = None  # as in a `Heartbeat`

@@ -123,6 +123,11 @@ class LeavesRunnersRegistered(Lifecycle):
         return None
 
 
+class IgnoresConnections(Lifecycle):
+    def heartbeat(self, pod, beat):
+        return super().heartbeat(pod, beat.model_copy(update={"connection": None}))
+
+
 class NeverRetires(Lifecycle):
     def runner_to_retire(self, pod):
         return None
@@ -137,6 +142,7 @@ class NeverRetires(Lifecycle):
         (DoesNotStoreHolds, "a hold lasts as long as the pool asks"),
         (NeverBecomesBusy, "no job outlasts maxJobDuration"),
         (LeavesRunnersRegistered, "nothing is left"),
+        (IgnoresConnections, "a runner that cannot connect is a failure"),
         (NeverRetires, "nothing is left"),
     ],
 )

@@ -33,6 +33,7 @@ _WARNING_REASONS = (
     Reason.NODE_LOST,
     Reason.JOB_NOT_ASSIGNED,
     Reason.RUNNER_NOT_LISTED,
+    Reason.RUNNER_CANNOT_CONNECT,
 )
 
 log = structlog.get_logger(__name__)
@@ -99,6 +100,8 @@ class ActionExecutor:
                 deregistered = False
             self._reservations.note_retired(pod.runner)
             await self._store.pods.patch(name, self._lifecycle.retired(pod, deregistered=deregistered))
+        if action.cause.reason is Reason.RUNNER_CANNOT_CONNECT:
+            self._metrics.failures.labels(action.runner.pool).inc()
         self._emit_event(action, "Deregistered idle runner", warning=action.cause.reason in _WARNING_REASONS)
 
     async def _remove(self, action: Remove) -> None:

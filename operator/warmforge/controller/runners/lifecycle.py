@@ -23,10 +23,11 @@ from warmforge.controller.state.pods import RunnerPod
 from warmforge.model import State
 from warmforge.planning.actions import Remove
 from warmforge.planning.history import History
-from warmforge.policy import gpus
-from warmforge.protocol.messages import GpuProbe, Heartbeat, JobReport, Verdict
+from warmforge.policy import connection, gpus
+from warmforge.protocol.messages import GpuProbe, Heartbeat, JobReport, RunnerConnection, Verdict
 
-PROVEN_AFTER = 30  # a runner that stays up for this many seconds shows that its pool works again
+PROVEN_AFTER = 30  # a runner that stays connected for this many seconds shows that its pool works again
+CONNECT_PATIENCE = 40  # seconds for a runner to connect to GitHub; its own second try comes after 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +84,7 @@ class Lifecycle:
         self._histories: defaultdict[str, History] = defaultdict(History)
         self._generations: dict[str, int] = {}  # by pool UID
         self._confirmed_idle: set[str] = set()
+        self._unconnected: dict[str, Cause] = {}
         self._still_registered: set[str] = set()  # retired while GitHub could not be reached
 
     @property
@@ -94,6 +96,11 @@ class Lifecycle:
     def confirmed_idle(self) -> frozenset[str]:
         """The retiring pods whose agent has confirmed that no job slipped in."""
         return frozenset(self._confirmed_idle)
+
+    @property
+    def unconnected(self) -> Mapping[str, Cause]:
+        """The idle pods whose runner has had its time to connect to GitHub, each with what stopped it."""
+        return dict(self._unconnected)
 
     # Pools
 
@@ -159,8 +166,8 @@ class Lifecycle:
         runner = pod.runner
         if beat.has_job and runner.state is not State.BUSY:
             return self._become_busy(pod)
-        if runner.state is State.IDLE and self._clock() - runner.state_since > PROVEN_AFTER:
-            self._histories[runner.pool].note_success(runner.created_at)
+        if runner.state is State.IDLE:
+            self._judge_idle_runner(pod, beat.connection)
         if runner.state is State.RETIRING and beat.confirms_idle:
             self._confirmed_idle.add(runner.name)
         return None
@@ -218,6 +225,7 @@ class Lifecycle:
 
     def pod_gone(self, pod: RunnerPod) -> None:
         self._confirmed_idle.discard(pod.runner.name)
+        self._unconnected.pop(pod.runner.name, None)
 
     def take_leftover_runner(self, pod: RunnerPod, *, finished_job: bool) -> int | None:
         """For a pod that is gone: the id of the runner that GitHub may still list. Call it once per pod."""
@@ -226,7 +234,25 @@ class Lifecycle:
         self._still_registered.discard(name)
         return None if deregistered or finished_job else pod.runner_id  # GitHub removes a runner after its job
 
+    def _judge_idle_runner(self, pod: RunnerPod, seen: RunnerConnection | None) -> None:
+        runner, history, now = pod.runner, self._histories[pod.runner.pool], self._clock()
+        if seen and not seen.connected:
+            if now - runner.state_since > CONNECT_PATIENCE and runner.name not in self._unconnected:
+                self._unconnected[runner.name] = cause = connection.explain(seen.error)
+                history.note_failure(cause, runner.created_at, now)
+            return
+        if seen:
+            self._connected(pod)
+        if now - runner.state_since > PROVEN_AFTER:
+            history.note_success(runner.created_at)
+
+    def _connected(self, pod: RunnerPod) -> None:
+        """A runner that had failed and has now connected, as after an outage, counts like a new one."""
+        recovered = self._unconnected.pop(pod.runner.name, None)
+        self._histories[pod.runner.pool].note_connected(self._clock() if recovered else pod.runner.created_at)
+
     def _become_busy(self, pod: RunnerPod, *assignments: codec.Assignment) -> Json:
+        self._connected(pod)
         self._histories[pod.runner.pool].note_success(pod.runner.created_at)
         self._confirmed_idle.discard(pod.runner.name)
         return self._enter(pod, State.BUSY, *assignments)

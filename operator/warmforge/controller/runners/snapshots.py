@@ -58,6 +58,7 @@ class Snapshots:
             volumes=volumes,
             assigned={pod.runner.name: job for pod in pods if pod.runner_id and (job := self._links.job_of(pod))},
             confirmed_idle=self._lifecycle.confirmed_idle,
+            unconnected=self._lifecycle.unconnected,
             unlisted=frozenset(
                 pod.runner.name for pod in pods if pod.runner.state is State.IDLE and self._unlisted(pod)
             ),

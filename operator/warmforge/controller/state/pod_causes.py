@@ -5,6 +5,8 @@ import re
 from warmforge.api import names
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.values import Json
+from warmforge.policy import connection
+from warmforge.protocol.messages import FinalReport
 from warmforge.protocol.pod import OUT_OF_MEMORY
 
 OUTDATED_EXIT_CODE = 7
@@ -64,7 +66,7 @@ def suspicion(conditions: dict[str, Json], terminated: Json | None, containers: 
     return Cause(Reason.NODE_LOST, "Its node stopped answering.") if readiness == ["True", "False"] else None
 
 
-def exit_cause(containers: dict[str, Json], status: Json) -> Cause:
+def exit_cause(containers: dict[str, Json], status: Json, report: FinalReport | None) -> Cause:
     """Why a pod ended. Used only if the pod never had a job."""
     ended = {name: state for name, c in containers.items() if (state := c.get("state", {}).get("terminated"))}
     code = ended.get(names.RUNNER_CONTAINER, {}).get("exitCode")
@@ -73,6 +75,8 @@ def exit_cause(containers: dict[str, Json], status: Json) -> Cause:
             Reason.RUNNER_OUTDATED,
             "GitHub refuses this version of the runner. Set the chart's runnerImage to a newer one.",
         )
+    if code == 0 and report and report.connection and report.connection.error:
+        return connection.explain(report.connection.error)  # the runner exits with 0 when GitHub refuses its session
     if code == 0:
         return Cause(
             Reason.RUNNER_EXITED,

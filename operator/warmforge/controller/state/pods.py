@@ -75,6 +75,7 @@ def parse_pod(pod: Json) -> RunnerPod | None:
     terminated = job_container.get("state", {}).get("terminated")
     running = job_container.get("state", {}).get("running")
     stopped = status.get("phase") in ("Succeeded", "Failed")
+    ended = bool(terminated) or stopped
     agent_message = pod_causes.termination_message(containers.get(names.AGENT_CONTAINER, {}))
     final_report = codec.decode_message(FinalReport, agent_message)
     interruption = pod_causes.interruption(metadata, status, terminated, conditions.get("DisruptionTarget", {}))
@@ -118,8 +119,8 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         or any(container.get("imageID") for container in containers.values()),
         running_since=node_time(running.get("startedAt")) if running else None,
         fault=pod_causes.start_fault(containers),
-        ended_at=max(state_since, parse_time((terminated or {}).get("finishedAt"))) if terminated or stopped else None,
-        exit=(interruption or pod_causes.exit_cause(containers, status)) if terminated or stopped else None,
+        ended_at=max(state_since, parse_time((terminated or {}).get("finishedAt"))) if ended else None,
+        exit=(interruption or pod_causes.exit_cause(containers, status, final_report)) if ended else None,
         stopped=stopped,
         had_job=bool(final_report and final_report.had_job),
         refused=bool(verdict and verdict.refused),
