@@ -121,20 +121,24 @@ class Machine:
         """A job in a pool of four CPUs that has the default settings."""
         self._reset()
         self.operator.grant({**access, "toolchain": IMAGE_DIGEST})
-        settings = {
-            layout.ENV_CACHE_DIRECTORIES: json.dumps(Cache().directories),
-            "WARMFORGE_AGENT_SCCACHE": str(tools.sccache()),
-        }
-        pod = Pod(self.pod_folder, self.operator, self.folder / "volume", **settings | dict(case.pool))
+        pod = Pod(self.pod_folder, self.operator, self.folder / "volume", **self._pool_settings(case))
         pod.container_prefix = case.container_prefix
         with self._running(pod, {layout.ENV_CPUS: "4"} | self._install_image(case)):
             opening = pod.hook("STARTED")
             self._check_out(case)
             result = self._run(case, pod.job_environment)
             closing = pod.hook("COMPLETED")
-            counts = pod.stop().tools.values()
-        hits, misses = sum(tool.hits for tool in counts), sum(tool.misses for tool in counts)
-        return replace(result, log=opening + result.log + closing, counts=(hits, misses))
+            return replace(result, log=opening + result.log + closing, counts=self._counts(pod))
+
+    @staticmethod
+    def _pool_settings(case):
+        directories = json.dumps(Cache().directories)
+        return {layout.ENV_CACHE_DIRECTORIES: directories, "WARMFORGE_AGENT_SCCACHE": str(tools.sccache()), **case.pool}
+
+    @staticmethod
+    def _counts(pod):
+        counts = pod.stop().tools.values()
+        return sum(tool.hits for tool in counts), sum(tool.misses for tool in counts)
 
     @contextlib.contextmanager
     def _running(self, pod, image):
@@ -216,4 +220,5 @@ def each(cases: Mapping[str, Case | Callable[[], Case]]):
         case = cases[name]
         machine.check(case() if callable(case) else case)
 
+    test.cases = cases
     return test

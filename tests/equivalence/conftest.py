@@ -1,8 +1,10 @@
 import contextlib
+import os
 
 import pytest
 
 from tests.equivalence.comparison import Machine
+from tests.equivalence.in_container import ContainerMachine
 from tests.integration.agent_harness import Operator
 
 
@@ -14,4 +16,5 @@ def operator(tmp_path_factory):
 
 @pytest.fixture
 def machine(tmp_path, operator):
-    return Machine(tmp_path, operator)
+    in_container = os.environ.get("EQUIVALENCE_POOL") == "container"
+    return (ContainerMachine if in_container else Machine)(tmp_path, operator)

@@ -34,12 +34,13 @@ async def send_heartbeats(job: PodJob, operator: OperatorClient, late_job_second
 
     await job.registered.wait()
     while True:
+        grant_counts = not job.awaits_container
         try:
             instruction = await operator.call(HEARTBEAT_PATH, current, Instruction)
         except OperatorRefused as refusal:
             log.info("the operator wants no more heartbeats", reason=str(refusal))
             return
-        await job.accept_grant(instruction.grant)
+        await job.accept_grant(instruction.grant if grant_counts else None)
         pause = max(instruction.next_seconds, _MIN_INTERVAL_SECONDS)
         if sent.has_job:
             # A new network finding is sent at once, because a short job may end before the next regular heartbeat.

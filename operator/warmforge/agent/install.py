@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from warmforge.agent import shell_settings
+from warmforge.agent.containers.runtime import install_runtime
 from warmforge.agent.downloads import permissions
 from warmforge.agent.settings import AgentSettings
 from warmforge.protocol import pod
@@ -28,6 +29,8 @@ def install_scripts(settings: AgentSettings) -> None:
     install_tool_scripts(tools_dir, tools)
     if settings.compiler_cache != "none":
         install_programs(tools_dir, settings.programs, settings.sccache)
+    if settings.takes_job_image:
+        install_runtime(tools_dir / "runtime")
     permissions.make_open_parent(settings)
 
     # In a Docker pool, the bridge's address works both in the pod and in the job's containers.
@@ -71,6 +74,7 @@ def _script_settings(settings: AgentSettings, cache_url: str) -> dict[str, objec
         "forks_need_policy": int(settings.forks_need_policy),
         "docker_bridge": settings.docker_bridge,
         "docker_dir": pod.DOCKER_DIR,
+        "container_dir": settings.container_dir if settings.takes_job_image else "",
         "download_paths": " ".join(settings.download_paths),
         "downloads_dir": settings.downloads_dir,
         "downloads_wait": settings.downloads_seconds,

@@ -22,6 +22,7 @@ from warmforge.cache.counts import HitCounts
 from warmforge.clock import Clock
 from warmforge.protocol import messages
 from warmforge.protocol.messages import (
+    ContainerAnswer,
     FinalReport,
     Grant,
     JobReport,
@@ -40,6 +41,7 @@ _TAKEN = "job-taken"
 _HOOK_FAILED = "hook-failed"
 _REPORT = "report.json"
 _VERDICT = "verdict.json"
+_CONTAINER = "container.json"
 _GRANT = "grant.json"
 _COUNTS = "counts.json"
 
@@ -74,16 +76,27 @@ class PodJob:
         # GitHub has given the runner a job. This can be known before the hook reports, or without any report.
         self.taken = _event(state.has(_TAKEN) or state.has(_REPORT))
         self.decided = _event(self.verdict is not None)
+        self.container = state.load(_CONTAINER, ContainerAnswer)
+        self.container_decided = _event(self.container is not None)
+        self._may_write = True
         self.counts = HitCounts()
         self._saved_counts = (state.load(_COUNTS, FinalReport) or FinalReport()).tools
         for tool, saved in self._saved_counts.items():
             self.counts.hits[tool], self.counts.misses[tool] = saved.hits, saved.misses
-        self._grant = state.load(_GRANT, Grant) or (self.verdict.grant if self.verdict else None)
+        self._grant = state.load(_GRANT, Grant) or (self._decision.grant if self._decision else None)
         self._use_grant()
 
     @property
+    def _decision(self) -> Verdict | ContainerAnswer | None:
+        """In a container pool, the job has no cache until its image's digest is known."""
+        if self.verdict is None or self.verdict.refused:
+            return None
+        return self.container if self._settings.takes_job_image else self.verdict
+
+    @property
     def access(self) -> CacheAccess | None:
-        return self.verdict.access if self.verdict and not self.verdict.refused else None
+        access = self._decision.access if self._decision else None
+        return access if access is None or self._may_write else access.model_copy(update={"write": None})
 
     @property
     def needs_verdict(self) -> bool:
@@ -96,8 +109,7 @@ class PodJob:
 
     def stop_writing(self) -> None:
         """Whoever debugs a held pod must not fill the cache in the name of its job."""
-        if self.verdict and (access := self.verdict.access) and access.write:
-            self.verdict = self.verdict.model_copy(update={"access": access.model_copy(update={"write": None})})
+        self._may_write = False
 
     async def register(self, request: RegisterRequest) -> str:
         """Returns the runner's just-in-time config, to the first caller only."""
@@ -153,8 +165,20 @@ class PodJob:
         self.decided.set()
         log.info("cache access decided", explanation=verdict.explanation, refused=verdict.refused)
 
+    async def accept_container(self, answer: ContainerAnswer) -> None:
+        with contextlib.suppress(OSError):  # a restarted agent would ask again
+            await asyncio.to_thread(self._state.save, _CONTAINER, answer)
+        self.container = answer
+        await self.accept_grant(answer.grant)
+        self.container_decided.set()
+
+    @property
+    def awaits_container(self) -> bool:
+        """A grant from this time names no image, or the wrong one."""
+        return self._settings.takes_job_image and self.container is None
+
     async def accept_grant(self, grant: Grant | None) -> None:
-        if grant is None:
+        if grant is None or self.awaits_container:
             return
         self._grant = grant
         self._use_grant()

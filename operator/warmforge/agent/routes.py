@@ -9,11 +9,19 @@ from collections.abc import Coroutine
 from typing import Any
 
 from warmforge.agent.client import OperatorRefused
+from warmforge.agent.containers.job_image import JobImage
 from warmforge.agent.downloads.transfers import DownloadTransfers
 from warmforge.agent.hold import wait_out_hold
 from warmforge.agent.hook_answers import HookAnswers
 from warmforge.agent.job import PodJob
-from warmforge.agent.script_messages import MAX_REPORT_BYTES, parse_bazel_note, parse_registration, read_report
+from warmforge.agent.script_messages import (
+    MAX_REPORT_BYTES,
+    parse_bazel_note,
+    parse_container_failure,
+    parse_container_request,
+    parse_registration,
+    read_report,
+)
 from warmforge.agent.settings import AgentSettings
 from warmforge.cache.client.builds import BuildRoutes
 from warmforge.cache.http.body import BadBody, Body, content_length
@@ -31,6 +39,8 @@ _MOST_CALLS = {
     "/agent/job-started": 4,
     "/agent/job-completed": 4,
     "/agent/hold": 4,
+    "/agent/container": 4,
+    "/agent/container-failed": 4,
     "/agent/restore-directories": 4,
     "/agent/save-directories": 4,
 }
@@ -45,9 +55,11 @@ class AgentRoutes:
         hooks: HookAnswers,
         tool_routes: ToolRoutes,
         downloads: DownloadTransfers,
+        image: JobImage,
         clock: Clock,
     ) -> None:
         self._downloads = downloads
+        self._image = image
         self._settings = settings
         self._job = job
         self._hooks = hooks
@@ -96,6 +108,14 @@ class AgentRoutes:
                 status, text = 200, await self._hooks.job_completed()
             case "/agent/hold":
                 status, text = await _while_connected(reply, self._hold())
+            case "/agent/container" if not self._settings.takes_job_image:
+                status, text = 403, "This pool is not a container pool."
+            case "/agent/container":
+                wanted = parse_container_request(await _receive(request, reply))
+                status, text = await _while_connected(reply, self._image.answer_hook(wanted))
+            case "/agent/container-failed":
+                await self._image.note_failure(parse_container_failure(await _receive(request, reply)))
+                status, text = 200, ""
             case "/agent/restore-directories":
                 status, text = 200, await self._downloads.restore(self._job.access)
             case "/agent/save-directories":

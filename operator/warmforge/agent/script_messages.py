@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from warmforge.agent import event
-from warmforge.protocol.messages import GpuProbe, JobReport, RegisterRequest
+from warmforge.protocol.messages import ContainerFailure, ContainerRequest, GpuProbe, JobReport, RegisterRequest
 
 MAX_REPORT_BYTES = 16 << 10
 _FROM_VARIABLES = ("repository", "run_id", "run_attempt", "event_name", "ref", "sha", "workflow_ref")
@@ -45,6 +45,22 @@ def parse_bazel_note(body: bytes) -> tuple[str, str]:
         return variables["outcome"], variables["detail"]
     except (KeyError, ValueError):
         return "", ""
+
+
+def parse_container_request(body: bytes) -> ContainerRequest:
+    """Invalid input names no image, which the operator refuses."""
+    try:
+        variables = _variables(body.decode())
+        return ContainerRequest(image=variables["image"], has_credentials=bool(variables.get("has_credentials")))
+    except (KeyError, ValueError):
+        return ContainerRequest()
+
+
+def parse_container_failure(body: bytes) -> ContainerFailure | None:
+    try:
+        return ContainerFailure.model_validate(_variables(body.decode()))
+    except ValueError:
+        return None
 
 
 def _variables(text: str) -> dict[str, str]:

@@ -11,6 +11,7 @@ import uvloop
 
 from warmforge.agent.bridge import serve_containers
 from warmforge.agent.client import OperatorClient
+from warmforge.agent.containers.job_image import JobImage
 from warmforge.agent.downloads.transfers import DownloadTransfers
 from warmforge.agent.heartbeat import send_heartbeats
 from warmforge.agent.hook_answers import HookAnswers
@@ -54,7 +55,8 @@ async def _serve(settings: AgentSettings, stop_signals: Sequence[signal.Signals]
     volume = MountedVolume(settings, tiers)
     tool_routes = ToolRoutes(tiers, job.counts)
     hooks = HookAnswers(settings, job, volume, shared, tool_routes, clock)
-    routes = AgentRoutes(settings, job, hooks, tool_routes, DownloadTransfers(settings, tiers, clock), clock)
+    image = JobImage(job, state, clock)
+    routes = AgentRoutes(settings, job, hooks, tool_routes, DownloadTransfers(settings, tiers, clock), image, clock)
     server = http_server(routes.handle, "127.0.0.1", settings.port, ONE_BUILD)
     duties = [
         server.serve(),
@@ -62,6 +64,8 @@ async def _serve(settings: AgentSettings, stop_signals: Sequence[signal.Signals]
         job.watch(),
         job.network.watch(job.reported),
         job.obtain_verdict(),
+        image.obtain(),
+        image.send_failure(),
         send_heartbeats(job, operator, settings.late_job_seconds, clock),
     ]
     if settings.docker_bridge:

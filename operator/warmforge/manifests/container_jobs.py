@@ -1,12 +1,16 @@
 """What a container pool adds to its pods: the sidecar `job`, whose image the operator changes to the job's."""
 
+import json
+from dataclasses import asdict
+
 from warmforge.api import names
 from warmforge.api.pool import PoolSpec
-from warmforge.api.values import Json
+from warmforge.api.values import Json, amount
 from warmforge.manifests import containers, machine
 from warmforge.manifests.containers import DIRECTORIES, READ_ONLY, RUNNER_FILES, SHARED_MEMORY, TOOLS, Installation
 from warmforge.manifests.merge import merge
 from warmforge.protocol import pod as layout
+from warmforge.protocol.container_options import PoolOffer
 
 # No CPU limit: the runner passes on every line of the job's log.
 _RUNNER_RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "2Gi"}}
@@ -15,6 +19,17 @@ _RUNNER_MOUNTS = [
     RUNNER_FILES | {"mountPath": "/__w", "subPath": "_work"},
     RUNNER_FILES | READ_ONLY | {"mountPath": "/__e", "subPath": "externals"},
 ]
+_SHARED_WITH_RUNNER = [
+    {"name": "warmforge-container", "mountPath": layout.CONTAINER_DIR},
+    {"name": "warmforge-github", "mountPath": layout.GITHUB_DIR},
+]
+# Sourced, because a second sh would lose the image's variables that have unusual names.
+_START_JOB = f"""\
+trap 'exit 0' TERM
+until [ -e {layout.ENTRYPOINT} ]; do sleep 0.05; done
+tools_dir={layout.TOOLS_DIR}
+. {layout.TOOLS_DIR}/job-container.sh
+"""
 _FIXED_FIELDS = ("image", "imagePullPolicy", "command", "args", "restartPolicy", "restartPolicyRules")
 
 
@@ -32,19 +47,35 @@ def settings_problem(spec: PoolSpec) -> str | None:
     return None
 
 
+def offer(spec: PoolSpec) -> PoolOffer:
+    """What the container hook and `lint` check a job's options against."""
+    template = (spec.pod_template or {}).get("spec", {}).get("initContainers", [])
+    mounts = [
+        mount for each in template if each["name"] == names.JOB_CONTAINER for mount in each.get("volumeMounts", [])
+    ]
+    return PoolOffer(
+        gpus=spec.resources.gpu,
+        shared_memory_bytes=int(amount(spec.resources.memory)) or None,
+        architecture=spec.architecture,
+        mounts=[mount["mountPath"] for mount in mounts if "mountPath" in mount],
+    )
+
+
 def additions(spec: PoolSpec, installation: Installation, restricted: bool) -> Json:
     """A partial pod, to be merged onto a plain pool's pod."""
     marker = containers.variables({layout.ENV_CONTAINER_JOBS: 1})
     runner = {
         "name": names.RUNNER_CONTAINER,
         "image": installation.runner_image,
-        "env": marker,
+        "env": marker + containers.variables({layout.ENV_CONTAINER_OFFER: json.dumps(asdict(offer(spec)))}),
         "resources": _RUNNER_RESOURCES,
+        "volumeMounts": _SHARED_WITH_RUNNER,
     }
     return {
         "spec": {
             "initContainers": [{"name": names.AGENT_CONTAINER, "env": marker}, _job(spec, installation, restricted)],
             "containers": [runner],
+            "volumes": [{"name": mount["name"], "emptyDir": {}} for mount in _SHARED_WITH_RUNNER],
         }
     }
 
@@ -58,11 +89,11 @@ def _job(spec: PoolSpec, installation: Installation, restricted: bool) -> Json:
         "image": spec.image or installation.runner_image,
         # Otherwise a job could get a stale tag, or a private image that another pod left on the node.
         "imagePullPolicy": "Always",
-        "command": ["/bin/sh", "-c", containers.after_tools(f"sh {layout.TOOLS_DIR}/job-container.sh")],
+        "command": ["/bin/sh", "-c", _START_JOB],
         "restartPolicy": "Always",
         "env": merge(environment, [variable.to_json() for variable in spec.env], "env"),
         "resources": {"requests": quantities, "limits": dict(quantities)},
         "securityContext": containers.for_jobs(restricted),
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [RUNNER_FILES, TOOLS | READ_ONLY, DIRECTORIES, SHARED_MEMORY, *_RUNNER_MOUNTS],
+        "volumeMounts": [TOOLS | READ_ONLY, DIRECTORIES, SHARED_MEMORY, *_RUNNER_MOUNTS, *_SHARED_WITH_RUNNER],
     }

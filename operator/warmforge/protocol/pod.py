@@ -10,6 +10,9 @@ TOOLS_DIR = "/warmforge/tools"
 # Run with bash. The agent writes this file last, so its presence shows that TOOLS_DIR is complete.
 ENTRYPOINT = f"{TOOLS_DIR}/entrypoint.sh"
 DIRECTORIES_DIR = "/warmforge/directories"  # the pool's cache.directories; the agent and the job may write here
+# In container pools, in `runner` and `job`: the exec server's socket and files, and the job's home and event.
+CONTAINER_DIR = "/warmforge/container"
+GITHUB_DIR = "/github"
 DOCKER_DIR = "/warmforge/docker"  # in Docker pools: the sockets and the client
 DAEMON_SOCKET = f"{DOCKER_DIR}/daemon.sock"
 # A Docker container ran out of memory: the name of a file in DOCKER_DIR, and the proxy's termination message.
@@ -43,6 +46,7 @@ ENV_REQUIRE_VERDICT = "WARMFORGE_REQUIRE_VERDICT"
 ENV_FORBIDDEN_PORT = "WARMFORGE_FORBIDDEN_PORT"
 ENV_FORKS_NEED_POLICY = "WARMFORGE_FORKS_NEED_POLICY"  # set if forks may run only where that port is blocked
 ENV_CONTAINER_JOBS = "WARMFORGE_CONTAINER_JOBS"  # set in a container pool, for the agent and the container `runner`
+ENV_CONTAINER_OFFER = "WARMFORGE_CONTAINER_OFFER"  # for the container hook there: a `PoolOffer` as JSON
 
 # The environment of the job's container. Each is unset if the pool sets no limit.
 ENV_CPUS = "WARMFORGE_CPUS"

@@ -25,6 +25,8 @@ source "$tools_dir/machine.sh"
 source "$tools_dir/gpus.sh"
 # shellcheck source=docker.sh
 source "$tools_dir/docker.sh"
+# shellcheck source=containers.sh
+source "$tools_dir/containers.sh"
 
 EXIT_UNFIT_IMAGE=78
 
@@ -109,14 +111,23 @@ problems=$(image_problems)
 configure_runner
 configure_hooks
 configure_user
-configure_caches
-configure_downloads
-configure_machine
-add_driver_paths
+if [[ -z $container_dir ]]; then # otherwise container-caches.sh does this, where the steps run
+  configure_caches
+  configure_downloads
+  configure_machine
+  add_driver_paths
+fi
 configure_docker
+configure_container_hook
 export -p >"$runner_dir/_environment.sh" # for `warmforge shell`
 # shellcheck disable=SC2034
-if [[ -n $docker_bridge ]]; then gpu_probe=$(<"$docker_dir/gpu-probe"); else gpu_probe=$(probe_gpus "$runner_dir"); fi
+if [[ -n $docker_bridge ]]; then
+  gpu_probe=$(<"$docker_dir/gpu-probe")
+elif [[ -n $container_dir ]]; then
+  gpu_probe=$(await_gpu_probe)
+else
+  gpu_probe=$(probe_gpus "$runner_dir")
+fi
 command -p rm -f "$admitted"
 wrap_step_shells || give_up 1 "Cannot write to $runner_dir/_shells, so the runner could not start Warmforge's hooks. Check the node's disk."
 
@@ -129,6 +140,7 @@ done
 cd "$runner_dir" || exit 1
 stopped=''
 run_runner "$agent_answer"
+report_missing_container
 # Returns at once, unless the pod is to be held for debugging.
 [[ -n $stopped ]] || ask_agent hold $((25 * 3600))
 exit "$runner_status"

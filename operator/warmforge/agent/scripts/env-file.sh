@@ -19,6 +19,7 @@ adopt_env_file() {
     case $line in
       '' | PATH=) ;;
       PATH=* | ACTIONS_RUNNER_HOOK_JOB_STARTED=* | ACTIONS_RUNNER_HOOK_JOB_COMPLETED=*) export "${line?}" ;;
+      ACTIONS_RUNNER_CONTAINER_HOOKS=* | ACTIONS_RUNNER_REQUIRE_JOB_CONTAINER=*) export "${line?}" ;;
       *) kept+=("$line") ;;
     esac
   done <<<"${text//$'\r'/$'\n'}"

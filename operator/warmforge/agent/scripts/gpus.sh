@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Finds the NVIDIA driver and probes the GPUs. Plain sh, because a Docker daemon's image may have no bash.
 #
-# Sourced by: whichever container has the GPUs, at its start: entrypoint.sh, or in a Docker pool docker-daemon.sh.
+# Sourced by: whichever container has the GPUs, at its start: entrypoint.sh, docker-daemon.sh or job-container.sh.
 # Reads: WARMFORGE_GPU_CHECK, which is set if the GPUs are to be probed.
 
 # GKE mounts the driver at /usr/local/nvidia, and expects the image to have that on its paths. Newer CUDA images do not.

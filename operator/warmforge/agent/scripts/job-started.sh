@@ -16,5 +16,5 @@ await_admission GITHUB_REPOSITORY GITHUB_RUN_ID GITHUB_RUN_ATTEMPT GITHUB_EVENT_
   GITHUB_WORKFLOW_REF GITHUB_EVENT_PATH || block_forever
 restore_signals
 printf '%s' "$agent_answer"
-restore_downloads
+[[ -n $container_dir ]] || restore_downloads # in a container pool, once the job's container runs
 finish_hook "$WARMFORGE_NEXT_HOOK_JOB_STARTED"

@@ -100,6 +100,7 @@ prepare_search() {
   local name path option
   home=$(readlink -e "${variables[HOME]}") || home=/nonexistent
   skipped=("$tools_dir" "$docker_dir" "$runner_dir"/_{bin,shells} "${variables[WARMFORGE_DRIVER_DIR]:-/usr/local/nvidia}")
+  [[ -z $container_dir ]] || skipped+=("$container_dir")
   for name in "${DRIVER_NAMES[@]}" "${IGNORED_NAMES[@]}"; do ignored+=(-name "$name" -o); done
   for name in "${BAZEL_NAMES[@]}"; do ignored+=(-name "$name" ! -type d -o); done
   ignored+=(-name pkgs -exec test -e {}/urls.txt -o -e {}/../conda-meta \; -o) # conda's downloads
