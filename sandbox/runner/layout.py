@@ -37,7 +37,9 @@ from program.{module} import main
 
 sys.exit(main(os.path.dirname(folder), sys.argv[1:]))
 """
-_ABSENT_TOOL = '#!/bin/bash\necho "The stand-in runner ships no Node.js." >&2\nexit 127\n'
+_ABSENT_TOOL = (
+    '#!/bin/bash\n[[ $1 != --version ]] || exit 0\necho "The stand-in runner ships no Node.js." >&2\nexit 127\n'
+)
 _RUNTIME_CONFIG = {
     "runtimeOptions": {
         "tfm": "net8.0",

@@ -8,11 +8,10 @@ from dataclasses import asdict, dataclass
 from warmforge.api import names
 from warmforge.api.pool import Placement, PoolSpec
 from warmforge.api.values import Json, precise_timestamp
-from warmforge.manifests import containers, kinds, machine
+from warmforge.manifests import containers, kinds, machine, runner_copy
 from warmforge.manifests.containers import (
     AGENT_UID,
     DIRECTORIES,
-    OFFICIAL_RUNNER_UID,
     READ_ONLY,
     RUNNER_FILES,
     SHARED_MEMORY,
@@ -25,8 +24,6 @@ from warmforge.protocol import pod as layout
 
 _CACHE, _STATE, _IDENTITY = PRIVATE_VOLUMES
 
-# The image may run the job as any user, and the runner writes into its own folder.
-_COPY_RUNNER = f"cp -R /home/runner/. {layout.RUNNER_DIR}/ && chmod -R a+rwX {layout.RUNNER_DIR}/*"
 _START_RUNNER = f"""\
 command -v bash >/dev/null || {{
   echo "The image has no bash, which the GitHub runner needs. Add it, or change spec.image." >/dev/termination-log
@@ -97,7 +94,7 @@ def runner_pod(
             "nodeSelector": {"kubernetes.io/arch": spec.architecture} if spec.architecture else {},
             "tolerations": machine.gpu_tolerations(spec.resources),
             # The agent comes first, so that it starts up while the runner is being copied.
-            "initContainers": [_agent(spec, installation, claim), _copy_runner(installation)],
+            "initContainers": [_agent(spec, installation, claim), runner_copy.container(spec.kind, installation)],
             "containers": [_runner(spec, installation, restricted)],
             "volumes": _volumes(spec, claim),
         },
@@ -156,18 +153,6 @@ def _agent(spec: PoolSpec, installation: Installation, claim: Claim | None) -> J
         "env": containers.variables(environment),
         "resources": {"requests": requests, "limits": limits},
         "volumeMounts": mounts,
-    }
-
-
-def _copy_runner(installation: Installation) -> Json:
-    return {
-        "name": names.COPY_CONTAINER,
-        "image": installation.runner_image,
-        "command": ["/bin/sh", "-c", _COPY_RUNNER],
-        "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}},
-        "securityContext": containers.restricted(OFFICIAL_RUNNER_UID),
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [RUNNER_FILES],
     }
 
 

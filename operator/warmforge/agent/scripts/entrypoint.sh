@@ -109,6 +109,7 @@ problems=$(image_problems)
   "User $EUID cannot write to $runner_dir, which GitHub's runner needs. Check the pool's podTemplate."
 
 configure_runner
+exec {runner_check}< <(runner_problem) # in the background, beside the rest of the set-up
 configure_hooks
 configure_user
 if [[ -z $container_dir ]]; then # otherwise container-caches.sh does this, where the steps run
@@ -120,6 +121,7 @@ fi
 configure_docker
 configure_container_hook
 export -p >"$runner_dir/_environment.sh" # for `warmforge shell`
+lend_roots
 # shellcheck disable=SC2034
 if [[ -n $docker_bridge ]]; then
   gpu_probe=$(<"$docker_dir/gpu-probe")
@@ -130,6 +132,9 @@ else
 fi
 command -p rm -f "$admitted"
 wrap_step_shells || give_up 1 "Cannot write to $runner_dir/_shells, so the runner could not start Warmforge's hooks. Check the node's disk."
+IFS= read -r -d '' -u "$runner_check" problems
+exec {runner_check}<&-
+[[ -z $problems ]] || give_up "$EXIT_UNFIT_IMAGE" "${problems%$'\n'}"
 
 # The operator sets the deadline for this wait, and removes the pod when it has passed.
 until ask_agent register 86400 gpu_probe; do

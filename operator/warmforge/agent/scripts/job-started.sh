@@ -11,10 +11,15 @@ source "${BASH_SOURCE[0]%/*}/admission.sh"
 ((!require_verdict)) || ignore_signals
 # shellcheck source=downloads.sh
 source "$tools_dir/downloads.sh"
+# shellcheck source=image.sh
+source "$tools_dir/image.sh"
 
 await_admission GITHUB_REPOSITORY GITHUB_RUN_ID GITHUB_RUN_ATTEMPT GITHUB_EVENT_NAME GITHUB_REF GITHUB_SHA \
   GITHUB_WORKFLOW_REF GITHUB_EVENT_PATH || block_forever
 restore_signals
 printf '%s' "$agent_answer"
-[[ -n $container_dir ]] || restore_downloads # in a container pool, once the job's container runs
+if [[ -z $container_dir ]]; then # otherwise the steps run in the job's container, which is not up yet
+  image_notices
+  restore_downloads
+fi
 finish_hook "$WARMFORGE_NEXT_HOOK_JOB_STARTED"

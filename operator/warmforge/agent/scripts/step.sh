@@ -52,6 +52,7 @@ step_shell=$(PATH=$1 type -P "$2") || step_shell=$2
 shift 2
 [[ -n $GITHUB_WORKSPACE ]] || hand_over "$step_shell" "$@" # one of the runner's own scripts
 PATH=:$PATH: PATH=${PATH//":${0%/*}:"/:} PATH=${PATH#:} PATH=${PATH%:}
+[[ $SSL_CERT_DIR != "${0%/*/*}/_roots:"* ]] || unset SSL_CERT_DIR # image.sh lent these roots to the runner alone
 # A step's script lies in RUNNER_TEMP, and a hook's does not.
 if [[ -n $RUNNER_TEMP && $* == *"$RUNNER_TEMP"/* ]]; then
   watch_workspace "${0%/*}/.no-workspace"
