@@ -72,6 +72,19 @@ class Cluster:
         """Load an image archive in the format of `docker save`."""
         run(*self._ctr, "images", "import", archive)
 
+    @contextmanager
+    def pulling_from(self, address: str, *hosts: str) -> Iterator[None]:
+        """Has the node pull the images of these hosts, such as docker.io, from the sandbox's registry at `address`."""
+        files = [self.directory / "registries" / host / "hosts.toml" for host in hosts]
+        for file in files:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f'server = "http://{address}"\n')
+        try:
+            yield
+        finally:
+            for file in files:
+                file.unlink()
+
     def image_names(self) -> set[str]:
         return set(run(*self._ctr, "images", "list", "--quiet").stdout.split())
 

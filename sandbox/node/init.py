@@ -35,6 +35,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   restrict_oom_score_adj = true  # root may lack CAP_SYS_RESOURCE
   disable_apparmor = true
   cni = {{ bin_dir = "{plugins}", conf_dir = "{state}/cni.d" }}
+  registry = {{ config_path = "{state}/registries" }}
 """
 
 _COREFILE = """
