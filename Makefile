@@ -5,8 +5,8 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-hea
 
 .PHONY: test check lint unit integration equivalence e2e bench demo generate lock
 
-# Six workers suit two cores, because four of them mostly wait for Kubernetes. See tests/support/scheduling.py.
-SIDE_BY_SIDE := --numprocesses 6 --dist loadfile --no-loadscope-reorder
+# Five workers suit two cores, because three of them mostly wait for Kubernetes. See tests/support/scheduling.py.
+SIDE_BY_SIDE := --numprocesses 5 --dist loadfile --no-loadscope-reorder
 
 # Without cached bytecode, each worker and each command would compile the code again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -72,5 +73,6 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish(session):
+    gc.freeze()  # the modules and test items live to the end, and each full collection would scan them again
     if not session.config.option.collectonly and any("cluster" in item.fixturenames for item in session.items):
         become_root(session.config)

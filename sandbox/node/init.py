@@ -26,6 +26,14 @@ from sandbox.node.provisioner import Provisioner
 # The daemons are Go programs that mostly wait. With one thread each and rarer garbage collection, they use less CPU.
 _GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "250"}
 
+# Nothing in the sandbox uses what these controllers manage, and each keeps watches open.
+_UNUSED_CONTROLLERS = (
+    *(f"certificatesigningrequest-{part}" for part in ("approving", "cleaner", "signing")),
+    *("cronjob", "horizontal-pod-autoscaler", "replicationcontroller", "statefulset"),
+    *("endpointslice-mirroring", "legacy-serviceaccount-token-cleaner", "resourceclaim"),
+    "validatingadmissionpolicy-status",
+)
+
 _CONTAINERD_CONFIG = """
 version = 2
 root = "{state}/containerd"
@@ -140,6 +148,7 @@ class Node:
             f"--token-auth-file={self._credentials.tokens}",
             "--authorization-mode=RBAC",
             "--enable-admission-plugins=NodeRestriction",
+            "--enable-priority-and-fairness=false",  # it costs CPU on every request, and exempts the admin anyway
             f"--service-cluster-ip-range={SERVICE_NETWORK}",
             "--allow-privileged",
             "--service-account-issuer=https://kubernetes.default.svc",
@@ -154,6 +163,7 @@ class Node:
         self._start(
             "kube-controller-manager",
             *common,
+            f"--controllers=*,{','.join(f'-{name}-controller' for name in _UNUSED_CONTROLLERS)}",
             f"--root-ca-file={self._credentials.authority}",
             f"--service-account-private-key-file={self._credentials.key}",
             "--flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins",

@@ -1,14 +1,30 @@
-"""The machine that a job gets, the GPU check, and debugging, in real pods."""
+"""The machine that a job gets, the GPU check, debugging, and `why` for the faults that only a kubelet produces."""
 
 import re
 import sys
 
+import pytest
+
 from sandbox.commands import run
 from sandbox.images import nvidia_smi_template, pod_template
+from tests.support.cli import await_why
 from tests.support.release import HOLD
 from tests.support.workflows import workflow
 
 APP = "acme/app"
+FAILING_POOLS = {
+    "no-image": {
+        "image": "localhost/no-such-image:1",
+        "podTemplate": {"spec": {"containers": [{"name": "runner", "imagePullPolicy": "Never"}]}},
+    },
+    "small-memory": {"resources": {"memory": "200Mi"}},
+    "small-disk": {"resources": {"disk": "16Mi"}},
+}
+FAILING_STEPS = {
+    "no-image": "true",
+    "small-memory": "python3 -c 'import time; hog = b\"x\" * 2**30; time.sleep(60)'",
+    "small-disk": "head -c 64M /dev/zero >/tmp/large; sleep 600",
+}
 
 
 def VALUES(images):
@@ -18,7 +34,7 @@ def VALUES(images):
         "podTemplate": pod_template("toolchain"),
     }
     gpu = {"resources": {"gpu": 1}, "podTemplate": nvidia_smi_template(exit_code=9)}
-    return {"cache": {"enabled": False}, "pools": {"small": small, "gpu-large": gpu}}
+    return {"cache": {"enabled": False}, "pools": {"small": small, "gpu-large": gpu} | FAILING_POOLS}
 
 
 def warmforge(namespace, *arguments, check=True):
@@ -82,3 +98,24 @@ def test_hold_shell_and_repro(release, github, namespace):
     release.assert_nothing_is_left()
     late = warmforge(namespace, "shell", url, check=False)
     assert (late.returncode, "pod has ended" in late.stderr, "Traceback" in late.stderr) == (1, True, False)
+
+
+@pytest.fixture(scope="module")
+def failing_jobs(release):
+    """They start together, because each takes a while to fail."""
+    return {
+        pool: release.github.start_run("acme/app", workflow(step, runs_on=pool)).jobs[0]
+        for pool, step in FAILING_STEPS.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("pool", "reason", "words"),
+    [
+        ("no-image", "ImagePullFailed", "Cannot pull localhost/no-such-image:1"),
+        ("small-memory", "OutOfMemory", "Raise resources.memory"),
+        ("small-disk", "Evicted", "Raise resources.disk"),
+    ],
+)
+def test_why_gives_the_cause_and_its_fix(namespace, failing_jobs, pool, reason, words):
+    assert words in await_why(namespace, failing_jobs[pool], reason, timeout=180)

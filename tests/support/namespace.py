@@ -16,6 +16,8 @@ ROOTS = {
     "runnerjobs": "/apis/warmforge.dev/v1alpha1",
     "leases": "/apis/coordination.k8s.io/v1",
     "poddisruptionbudgets": "/apis/policy/v1",
+    "deployments": "/apis/apps/v1",
+    "jobs": "/apis/batch/v1",
 }
 CLUSTER_WIDE = {"nodes", "namespaces", "persistentvolumes"}
 
@@ -125,6 +127,9 @@ class Namespace:
         for pool in self.items("runnerpools"):
             self.delete("runnerpools", pool["metadata"]["name"])
             self.patch("runnerpools", pool["metadata"]["name"], {"metadata": {"finalizers": None}})
+        for plural in ("deployments", "jobs", "persistentvolumeclaims"):
+            self.delete(plural, propagationPolicy="Background")
         self.delete("pods", gracePeriodSeconds=0)
-        self.delete("namespaces", self.name)
+        if not self.cluster.is_ours:  # deleting a namespace takes hundreds of requests, and our own cluster ends soon
+            self.delete("namespaces", self.name)
         self.http.close()

@@ -8,7 +8,7 @@ The lists below only affect speed. A file that is missing from them still runs c
 
 from xdist.scheduler import LoadFileScheduling
 
-CLUSTER_WORKERS = 4
+CLUSTER_WORKERS = 3
 
 # Files that use a cluster, in the order in which they start. Those that load images into the node come first, so that
 # a worker that joins in late has no images to load.
