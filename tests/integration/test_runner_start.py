@@ -14,8 +14,8 @@ from tests.integration import agent_harness
 from tests.integration.agent_harness import wait_for
 from tests.support import real_runner
 from tests.support.ports import free_port
+from tests.unit.operator.builders import spec
 from tests.unit.standin.harness import Client, job, workflow
-from warmforge.api.pool_kind import PoolKind
 from warmforge.manifests import runner_copy
 from warmforge.policy.connection import explain
 from warmforge.protocol.messages import HEARTBEAT_PATH, HOLD_PATH, REGISTER_PATH
@@ -56,9 +56,9 @@ def running(pod, **image):
             entrypoint.terminate()
 
 
-def copy_runner(kind, source, target, **variables):
+def copy_runner(pool, source, target, **variables):
     target.mkdir(exist_ok=True)
-    script = runner_copy.script(kind, str(source), str(target))
+    script = runner_copy.script(runner_copy.may_run_containers(pool), str(source), str(target))
     subprocess.run(["/bin/sh", "-c", script], env={"PATH": "/usr/bin:/bin", **variables}, check=True, umask=0o077)
 
 
@@ -90,7 +90,7 @@ def test_nor_does_one_in_which_a_node_cannot_start(pod, operator):
 
 def test_a_job_runs_in_an_image_without_roots_or_git_and_is_told_so(pod, operator, github, tmp_path):
     (tmp_path / "empty").mkdir()
-    copy_runner(PoolKind.PLAIN, tmp_path / "empty", pod.runner_dir, SSL_CERT_FILE=str(tls.authority_file()))
+    copy_runner(spec(), tmp_path / "empty", pod.runner_dir, SSL_CERT_FILE=str(tls.authority_file()))
     pod.container_prefix = without("/etc/ssl/certs", shutil.which("git", path="/usr/bin"))
     with running(pod) as entrypoint:
         wait_for(lambda: last_connection(operator).get("connected"), 60)
@@ -119,8 +119,17 @@ def test_a_refused_session_is_in_the_final_report(pod, github):
     assert "GitHub answered 403" in explain(pod.stop().connection.error).message
 
 
-@pytest.mark.parametrize("kind", PoolKind)
-def test_the_copy_has_all_that_this_kind_of_pool_uses(kind, tmp_path):
+@pytest.mark.parametrize(
+    ("fields", "has_alpine"),
+    [
+        ({}, False),
+        ({"podTemplate": {"spec": {"priorityClassName": "ci"}}}, False),
+        ({"podTemplate": {"spec": {"initContainers": [{"name": "dind", "image": "docker:dind"}]}}}, True),
+        ({"docker": {"enabled": True}}, True),
+        ({"containerJobs": {"images": ["alpine:*"]}}, True),
+    ],
+)
+def test_the_copy_has_all_that_the_pool_can_use(fields, has_alpine, tmp_path):
     kept = {"run.sh", ".env", "a b/include/c", "bin/share/d", "externals/node24/bin/node", "externals/tool/include/e"}
     kept |= {"externals/node24/lib/node_modules/npm/include/f"}
     alpine = {"externals/node24_alpine/bin/node"}
@@ -129,9 +138,18 @@ def test_the_copy_has_all_that_this_kind_of_pool_uses(kind, tmp_path):
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(name)
     (home / "externals/node16").symlink_to("node24")
-    copy_runner(kind, home, target)
+    copy_runner(spec(**fields), home, target)
 
     copied = {str(Path(folder, name).relative_to(target)) for folder, _, names in os.walk(target) for name in names}
-    assert copied - {"_roots/roots.crt"} == (kept if kind is PoolKind.PLAIN else kept | alpine)
+    assert copied - {"_roots/roots.crt"} == (kept | alpine if has_alpine else kept)
     assert (target / "externals/node16").readlink() == Path("node24")
     assert (target / "externals/node24/bin").stat().st_mode & 0o777 == 0o777
+
+
+def test_a_copy_that_fails_in_part_fails(tmp_path):
+    (tmp_path / "home/bin").mkdir(parents=True)
+    (tmp_path / "home/run.sh").touch()
+    (tmp_path / "target").mkdir()
+    (tmp_path / "target/bin").touch()
+    with pytest.raises(subprocess.CalledProcessError):
+        copy_runner(spec(), tmp_path / "home", tmp_path / "target")

@@ -94,7 +94,7 @@ def runner_pod(
             "nodeSelector": {"kubernetes.io/arch": spec.architecture} if spec.architecture else {},
             "tolerations": machine.gpu_tolerations(spec.resources),
             # The agent comes first, so that it starts up while the runner is being copied.
-            "initContainers": [_agent(spec, installation, claim), runner_copy.container(spec.kind, installation)],
+            "initContainers": [_agent(spec, installation, claim), runner_copy.container(spec, installation)],
             "containers": [_runner(spec, installation, restricted)],
             "volumes": _volumes(spec, claim),
         },

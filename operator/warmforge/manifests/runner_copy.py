@@ -1,7 +1,7 @@
 """The init container that copies GitHub's runner from its image. It ends before any job can start."""
 
 from warmforge.api import names
-from warmforge.api.pool_kind import PoolKind
+from warmforge.api.pool import PoolSpec
 from warmforge.api.values import Json
 from warmforge.manifests import containers
 from warmforge.manifests.containers import RUNNER_FILES, Installation
@@ -24,11 +24,14 @@ copy() {{
     ./externals | ./externals/node*)
       if [ -d "$path" ] && [ ! -L "$path" ]; then mkdir -p "{target}/$path"; copy "$path"; continue; fi ;;
     esac
-    cp -R "$path" "{target}/$1/"
+    cp -R "$path" "{target}/$1/" &
+    copies="$copies $!"
   done
 }}
 cd {source}
+copies=
 copy .
+for process in $copies; do wait $process; done
 mkdir -p {target}/_roots
 for roots in "$SSL_CERT_FILE" /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt; do
   if [ -s "$roots" ] && [ -r "$roots" ]; then cp "$roots" {target}/_roots/roots.crt; break; fi
@@ -37,11 +40,11 @@ chmod -R a+rwX {target}/*
 """
 
 
-def container(kind: PoolKind, installation: Installation) -> Json:
+def container(spec: PoolSpec, installation: Installation) -> Json:
     return {
         "name": names.COPY_CONTAINER,
         "image": installation.runner_image,
-        "command": ["/bin/sh", "-c", script(kind)],
+        "command": ["/bin/sh", "-c", script(may_run_containers(spec))],
         "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}},
         "securityContext": containers.restricted(containers.OFFICIAL_RUNNER_UID),
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -49,7 +52,17 @@ def container(kind: PoolKind, installation: Installation) -> Json:
     }
 
 
-def script(kind: PoolKind, source: str = "/home/runner", target: str = layout.RUNNER_DIR) -> str:
-    runs_containers = kind.takes_job_image or kind.has_docker_daemon
-    left_out = _NEVER_USED if runs_containers else _NEVER_USED + _ONLY_FOR_CONTAINERS
+def may_run_containers(spec: PoolSpec) -> bool:
+    """A plain pool can too, if its podTemplate brings a Docker daemon or its env a container hook."""
+    template = (spec.pod_template or {}).get("spec", {})
+    return (
+        spec.kind.takes_job_image
+        or spec.kind.has_docker_daemon
+        or any(field in template for field in ("containers", "initContainers", "volumes"))
+        or any(variable.name == "ACTIONS_RUNNER_CONTAINER_HOOKS" for variable in spec.env)
+    )
+
+
+def script(for_containers: bool, source: str = "/home/runner", target: str = layout.RUNNER_DIR) -> str:
+    left_out = _NEVER_USED if for_containers else _NEVER_USED + _ONLY_FOR_CONTAINERS
     return _SCRIPT.format(left_out=" | ".join(left_out), source=source, target=target)

@@ -1,7 +1,9 @@
 """A pod's way from a queued job to a RunnerJob."""
 
+from tests.support.cli import await_why
 from tests.support.rig import DIGEST
 from tests.support.workflows import workflow
+from warmforge.protocol.messages import HEARTBEAT_PATH, REGISTER_PATH
 
 
 def test_a_job_runs_is_recorded_and_leaves_nothing(rig, namespace, github):
@@ -86,6 +88,23 @@ def test_the_pod_of_a_cancelled_run_goes(rig, namespace, github):
     github.cancel(run)
     pod.await_deletion()
     assert "more runners than jobs" in namespace.await_event("NotNeeded")["message"]
+
+
+def test_a_runner_that_cannot_reach_github_is_a_failure_that_names_the_network(rig, namespace, github):
+    rig.add_node()
+    rig.add_pool()
+    [job] = github.start_run("acme/app", workflow()).jobs
+    pod = rig.next_pod()
+    pod.run()
+    pod.insist(REGISTER_PATH, {})
+    rig.clock.advance(41)
+    pod.insist(HEARTBEAT_PATH, {"has_job": False, "connection": {"connected": False}})
+    pod.confirm_retirement()
+    namespace.await_condition("Ready", "RunnerCannotConnect")
+    assert "allowedCidrs" in await_why(namespace, job, "RunnerCannotConnect")
+    rig.clock.advance(5)
+    rig.busy_pod()
+    namespace.await_condition("Ready", "Ready")
 
 
 def test_a_runner_that_exits_without_a_job_is_a_failure_with_back_off(rig, namespace, github):

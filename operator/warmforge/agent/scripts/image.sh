@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Checks that the image has what GitHub's runner needs. Otherwise the runner would crash after registering, and exit 0.
 #
-# Sourced by: entrypoint.sh, before the runner registers; job-started.sh, for image_notices.
+# Sourced by: entrypoint.sh, before the runner registers; job-started.sh and container-caches.sh, for the notices.
 # Reads: PATH, LD_LIBRARY_PATH, SSL_CERT_DIR, and the system's folders of libraries and certificates.
 
 list_libraries() {
@@ -72,11 +72,16 @@ lend_roots() {
     preset SSL_CERT_DIR "$runner_dir/_roots:/etc/ssl/certs:/etc/pki/tls/certs"
 }
 
+# git_notice IMAGE
+git_notice() {
+  [[ -x $(type -P git) ]] ||
+    echo "Warmforge: $1 has no git. Until a step installs it, actions/checkout in that image downloads an archive," \
+      "with no .git folder and no submodules."
+}
+
 # Prints a line for the job's log about each thing that the runner can do without, and a job may miss.
 image_notices() {
-  [[ -x $(type -P git) ]] ||
-    echo "Warmforge: The pool's image has no git, so in it actions/checkout downloads an archive with no .git folder" \
-      "and no submodules. Install the package git in the image."
+  git_notice "The pool's image"
   has_roots || [[ -n $SSL_CERT_FILE$SSL_CERT_DIR ]] ||
     echo "Warmforge: The pool's image has no CA roots, so HTTPS may fail in its steps." \
       "Install the package ca-certificates in the image."
