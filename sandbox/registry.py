@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,12 +55,15 @@ def _checked(response: requests.Response) -> requests.Response:
 
 
 @contextmanager
-def running(host: str, folder: Path, *, private: bool = False) -> Iterator[Registry]:
-    """Serve from the empty `folder`. A private registry admits only `USER` with `PASSWORD`."""
+def running(
+    host: str, folder: Path, *, private: bool = False, settings: Mapping[str, object] | None = None
+) -> Iterator[Registry]:
+    """Serve from `folder`. A private registry admits only `USER` with `PASSWORD`. `settings` go into its config."""
     config: dict[str, object] = {
         "version": "0.1",
         "storage": {"filesystem": {"rootdirectory": str(folder / "storage")}},
         "http": {"addr": f"{host}:0"},
+        **(settings or {}),
     }
     if private:
         (folder / "users").write_text(f"{USER}:{_PASSWORD_HASH}\n")

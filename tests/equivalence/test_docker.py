@@ -179,7 +179,7 @@ def step(tmp_path_factory):
         pytest.skip("a Docker daemon needs root")
     images = {"small": docker.small_image("FROM_IMAGE=yes"), "build": docker.build_image()}
     compose = tools.conda_env("compose") / "bin"
-    with docker_pod.running(tmp_path_factory.mktemp("docker")) as pod:
+    with docker_pod.running(tmp_path_factory.mktemp("docker"), proxy_variables={layout.ENV_JOB_GPUS: "1"}) as pod:
         environment = pod.environment | {"DAEMON_SOCKET": layout.DAEMON_SOCKET}
         environment["PATH"] = f"{layout.DOCKER_DIR}/bin:{environment['PATH']}:{compose}"
 
@@ -223,6 +223,17 @@ def test_a_second_container_hits(step):
         done
     """
     assert step(script).split()[1::2] == ["0", "1"]
+
+
+def test_a_job_container_asks_for_the_gpus_and_other_containers_do_not(step):
+    script = """
+        quiet docker create --name job --volume "$PWD:/__w" --volume /tmp:/__e:ro --entrypoint tail small -f /dev/null
+        quiet docker create --name typed --gpus all small
+        quiet docker create --name service --volume "$PWD:/data" small
+        docker inspect --format '{{range .HostConfig.DeviceRequests}}{{.Count}} {{.Capabilities}}{{end}}' \\
+          job typed service
+    """
+    assert step(script).splitlines() == ["-1 [[gpu]]", "-1 [[gpu]]", ""]
 
 
 def test_networks_get_the_pods_mtu_and_containers_its_shared_memory(step):

@@ -15,7 +15,7 @@ from sandbox.commands import run, tail
 from sandbox.images import docker, layers
 from sandbox.node import cgroups
 from sandbox.store import cached
-from tests.integration.agent_harness import Operator, Pod, wait_for
+from tests.integration.agent_harness import MAIN, Operator, Pod, wait_for
 from warmforge.api.pool import Cache
 from warmforge.protocol import pod as layout
 
@@ -27,6 +27,7 @@ POD = Path(layout.TOOLS_DIR).parent
 class DockerPod:
     def __init__(self, init, environment):
         self._enter = ["nsenter", f"--target={init}", "--mount", "--net", "--pid", "--cgroup"]
+        self.init = init
         self.environment = environment
 
     def command(self, script):
@@ -35,7 +36,17 @@ class DockerPod:
 
 
 @contextlib.contextmanager
-def running(folder):
+def running(folder, *, volume=None, access=MAIN, config=None, files=None, daemon_variables=None, proxy_variables=None):
+    """`config` has more keys for daemon.json, and `files` more files for the daemon's image, as text by path."""
+    options = {
+        "volume": str(volume or folder / "volume"),
+        "access": access,
+        "config": config or {},
+        "files": files or {},
+        "daemon": daemon_variables or {},
+        "proxy": proxy_variables or {},
+    }
+    (folder / "options.json").write_text(json.dumps(options))
     packages = tools.debian_root("node")
     environment = debian.environment(packages)
     has_nftables = not run("unshare", "--net", "iptables-nft", "--list", env=environment, check=False).returncode
@@ -93,7 +104,7 @@ def _enter_new_root(root, shared):
     os.chdir("/")
 
 
-def _start_daemon(folder, image_root):
+def _start_daemon(folder, image_root, options):
     root = folder / "daemon"
     for name in ("upper", "work", "data"):
         (folder / name).mkdir()
@@ -104,10 +115,14 @@ def _start_daemon(folder, image_root):
     (root / "old").mkdir()
     (root / "etc/resolv.conf").write_text("nameserver 127.0.0.1\n")
     (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
+    for path, text in options["files"].items():
+        layers.write(root / path.lstrip("/"), text)
+    config = {"bip": f"{BRIDGE}/16", "hosts": [f"unix://{layout.DAEMON_SOCKET}"], **options["config"]}
     environment = {
+        **options["daemon"],
         "PATH": layers.PATH,
         "NVIDIA_VISIBLE_DEVICES": "void",
-        layout.ENV_DOCKER_CONFIG: json.dumps({"bip": f"{BRIDGE}/16", "hosts": [f"unix://{layout.DAEMON_SOCKET}"]}),
+        layout.ENV_DOCKER_CONFIG: json.dumps(config),
         layout.ENV_NANO_CPUS: str(CPUS * 10**9),
         layout.ENV_MEMORY_BYTES: str(MEMORY_BYTES),
     }
@@ -121,23 +136,28 @@ def main(folder, image_root, sccache, *groups):
     cgroups.confine(groups)
     run("ip", "-batch", "-", input=f"link set lo up\nlink add eth0 mtu {MTU} type bridge\n")
     (folder / "shared/docker").mkdir(parents=True)
+    (folder / "shared/layers").mkdir()
+    options = json.loads((folder / "options.json").read_text())
     _enter_new_root(folder / "root", folder / "shared")
     settings = {
         layout.ENV_DOCKER_BRIDGE: BRIDGE,
         layout.ENV_CACHE_DIRECTORIES: json.dumps(Cache().directories),
         "WARMFORGE_AGENT_SCCACHE": str(sccache),
     }
-    pod = Pod(POD, Operator(folder), folder / "volume", **settings).start()
+    operator = Operator(folder)
+    operator.grant(options["access"])
+    pod = Pod(POD, operator, options["volume"], **settings).start()
     wait_for(Path(layout.ENTRYPOINT).exists)
-    daemon = _start_daemon(folder, image_root)
-    subprocess.Popen([Path(sys.executable).with_name(layout.PROXY_COMMAND)])
+    daemon = _start_daemon(folder, image_root, options)
+    subprocess.Popen([Path(sys.executable).with_name(layout.PROXY_COMMAND)], env=os.environ | options["proxy"])
     pod.set_runner(f"env -0 >{POD}/runner.new; mv {POD}/runner.new {POD}/runner.env; exec sleep infinity")
     job = pod.entrypoint(**{layout.ENV_CPUS: str(CPUS)})
     wait_for(lambda: (POD / "runner.env").exists() or job.poll() is not None or daemon.poll() is not None, 200)
     pod.runner_environment()
     pod.hook("STARTED")
     print(json.dumps(pod.job_environment), file=ready, flush=True)
-    sys.stdin.read()  # the kernel ends every process here along with this one
+    sys.stdin.read()
+    pod.stop()  # so that its volume is complete; the kernel ends every other process here along with this one
 
 
 if __name__ == "__main__":

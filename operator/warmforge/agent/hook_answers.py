@@ -5,6 +5,7 @@ import asyncio
 from warmforge.agent.bazel_notes import BazelNotes
 from warmforge.agent.job import PodJob
 from warmforge.agent.job_log import closing_sentence, log_lines
+from warmforge.agent.layers import PullReport
 from warmforge.agent.settings import AgentSettings
 from warmforge.agent.shared_cache import SharedCacheLink
 from warmforge.agent.uncached import explain_uncached
@@ -61,7 +62,9 @@ class HookAnswers:
             sentences.append(uncached)
         if (faults := self._tool_routes.faults).count:
             sentences.insert(0, f"Cache requests that failed: {faults.count}. The last cause: {faults.latest}.")
-        return log_lines(*sentences, closing_sentence(self._job.tool_counts(), seconds))
+        pulls = PullReport.read(self._settings.layers_dir)
+        closing = closing_sentence(self._job.tool_counts(), seconds, pulls.summary())
+        return log_lines(*sentences, *pulls.sentences(), closing)
 
     async def _uncached(self, seconds_running: float | None) -> str | None:
         if seconds_running is None or self._job.access is None or self.bazel_notes.sentences:

@@ -11,8 +11,9 @@ def log_lines(*sentences: str) -> str:
     return "".join(f"Warmforge: {' '.join(sentence.split())}\n" for sentence in sentences)
 
 
-def closing_sentence(tools: Mapping[str, ToolCounts], seconds: float | None) -> str:
-    parts = [_describe(tool, counts) for tool, counts in tools.items()] or ["no cache lookups"]
+def closing_sentence(tools: Mapping[str, ToolCounts], seconds: float | None, pulls: str | None = None) -> str:
+    parts = [_describe(tool, counts) for tool, counts in tools.items()]
+    parts = [*parts, pulls] if pulls else parts or ["no cache lookups"]
     if seconds is not None:
         parts.append(f"the job took {span(seconds)}")
     return "; ".join(parts) + "."

@@ -16,6 +16,7 @@ from warmforge.agent.downloads.transfers import DownloadTransfers
 from warmforge.agent.heartbeat import send_heartbeats
 from warmforge.agent.hook_answers import HookAnswers
 from warmforge.agent.job import PodJob
+from warmforge.agent.layers import LayerService
 from warmforge.agent.routes import AgentRoutes
 from warmforge.agent.settings import AgentSettings
 from warmforge.agent.shared_cache import SharedCacheLink
@@ -70,6 +71,7 @@ async def _serve(settings: AgentSettings, stop_signals: Sequence[signal.Signals]
     ]
     if settings.docker_bridge:
         duties.append(serve_containers(routes.handle_container, settings.docker_bridge, settings.port))
+        duties.append(LayerService(tiers, lambda: job.access).serve(settings.layers_dir))
     tasks = [start_task(duty) for duty in duties]
     for task in tasks:
         task.add_done_callback(lambda done: stopping.set() if _failure(done) else None)

@@ -39,6 +39,7 @@ class AgentSettings:
         self.state_dir = Path(setting("STATE_DIR", pod.STATE_DIR))
         self.cache_dir = Path(setting("CACHE_DIR", pod.CACHE_DIR))
         self.downloads_dir = Path(setting("DIRECTORIES_DIR", pod.DIRECTORIES_DIR))
+        self.layers_dir = Path(setting("LAYERS_DIR", pod.LAYERS_DIR))
         self.token_file = Path(setting("TOKEN_FILE", pod.TOKEN_FILE))
         self.programs = Path(setting("PROGRAMS", programs.IN_IMAGE))
         self.sccache = Path(setting("SCCACHE", "/usr/local/bin/sccache"))

@@ -13,7 +13,9 @@ from warmforge.protocol import pod as layout
 _SOCKETS = {"name": "warmforge-docker", "mountPath": layout.DOCKER_DIR}
 _TMP = {"name": "warmforge-tmp", "mountPath": "/tmp"}
 _DATA = {"name": "warmforge-docker-data", "mountPath": "/var/lib/docker"}
+_LAYERS = {"name": "warmforge-layers", "mountPath": layout.LAYERS_DIR}
 _OUR_KEYS = ("hosts", "group", "data-root", "registry-mirrors", "bridge")
+_PROXY_KEYS = ("http-proxy", "https-proxy", "no-proxy")
 
 
 def settings_problem(spec: PoolSpec) -> str | None:
@@ -22,6 +24,9 @@ def settings_problem(spec: PoolSpec) -> str | None:
         return (
             f"docker.daemonConfig sets {taken[0]}, which Warmforge manages; remove it (mirrors go in registryMirrors)"
         )
+    proxies = config.get("proxies", {})
+    if not (isinstance(proxies, dict) and all(k in _PROXY_KEYS and isinstance(v, str) for k, v in proxies.items())):
+        return f"docker.daemonConfig.proxies is malformed; give it text under the keys {', '.join(_PROXY_KEYS)}"
     try:
         IPv4Interface(str(config.get("bip", spec.docker.bridge_address)))
     except ValueError:
@@ -39,12 +44,12 @@ def additions(spec: PoolSpec, installation: Installation, restricted: bool) -> J
     return {
         "spec": {
             "initContainers": [
-                {"name": names.AGENT_CONTAINER, "env": bridge},
+                {"name": names.AGENT_CONTAINER, "env": bridge, "volumeMounts": [_LAYERS]},
                 _daemon(spec, installation),
-                _proxy(installation),
+                _proxy(spec, installation),
             ],
             "containers": [runner],
-            "volumes": [{"name": mount["name"], "emptyDir": {}} for mount in (_SOCKETS, _TMP, _DATA)],
+            "volumes": [{"name": mount["name"], "emptyDir": {}} for mount in (_SOCKETS, _TMP, _DATA, _LAYERS)],
         }
     }
 
@@ -58,13 +63,16 @@ def _daemon(spec: PoolSpec, installation: Installation) -> Json:
         "group": str(containers.AGENT_UID),
         "registry-mirrors": docker.registry_mirrors,
     }
+    # In daemon.json these would replace the variables with which docker-daemon.sh sends pulls through our proxy.
+    configured = _proxy_variables(config.pop("proxies", {}))
     environment = {
+        **configured,
         layout.ENV_DOCKER_CONFIG: json.dumps(config),
         layout.ENV_NANO_CPUS: int(amount(spec.resources.cpu) * 1e9),
         layout.ENV_MEMORY_BYTES: int(amount(spec.resources.memory)),
         **machine.gpu_environment(spec),
     }
-    proxies = [variable.to_json() for variable in spec.env if variable.name.lower().endswith("_proxy")]
+    proxies = [v.to_json() for v in spec.env if v.name.lower().endswith("_proxy") and v.name not in configured]
     return {
         "name": names.DOCKER_CONTAINER,
         "image": docker.image or installation.docker_image,
@@ -79,9 +87,15 @@ def _daemon(spec: PoolSpec, installation: Installation) -> Json:
     }
 
 
-def _proxy(installation: Installation) -> Json:
+def _proxy_variables(proxies: Json) -> dict[str, str]:
+    given = {key: key.replace("-", "_") for key, value in proxies.items() if value}
+    return {spelling: proxies[key] for key, name in given.items() for spelling in (name, name.upper())}
+
+
+def _proxy(spec: PoolSpec, installation: Installation) -> Json:
     """A container apart from the agent, so that a fault in the cache cannot cut off a running `docker exec`."""
     return containers.own_sidecar(names.PROXY_CONTAINER, layout.PROXY_COMMAND, installation) | {
-        "resources": {"requests": {"cpu": "20m", "memory": "32Mi"}, "limits": {"memory": "256Mi"}},
-        "volumeMounts": [_SOCKETS, DIRECTORIES],
+        "env": containers.variables({layout.ENV_JOB_GPUS: int(spec.resources.has_nvidia_gpus)}),
+        "resources": {"requests": {"cpu": "20m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}},
+        "volumeMounts": [_SOCKETS, DIRECTORIES, _LAYERS],
     }

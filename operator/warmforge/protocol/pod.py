@@ -18,6 +18,9 @@ DAEMON_SOCKET = f"{DOCKER_DIR}/daemon.sock"
 # A Docker container ran out of memory: the name of a file in DOCKER_DIR, and the proxy's termination message.
 OUT_OF_MEMORY = "out-of-memory"
 
+LAYERS_DIR = "/warmforge/layers"  # in Docker pools, mounted only in the agent and the Docker proxy
+PULL_PORT = 17381  # on loopback, where the Docker daemon uses the Docker proxy as its HTTP proxy
+
 # Mounted only in the agent.
 CACHE_DIR = "/warmforge/cache"
 STATE_DIR = "/warmforge/state"
@@ -52,6 +55,9 @@ ENV_CONTAINER_OFFER = "WARMFORGE_CONTAINER_OFFER"  # for the container hook ther
 ENV_CPUS = "WARMFORGE_CPUS"
 ENV_MOST_COMPILERS = "WARMFORGE_MOST_COMPILERS"  # how many compilers fit in the job's memory at once
 ENV_GPU_CHECK = "WARMFORGE_GPU_CHECK"  # set in whichever container has the GPUs
+
+# The environment of the Docker proxy.
+ENV_JOB_GPUS = "WARMFORGE_JOB_GPUS"  # set if the pool has NVIDIA GPUs, which a `container:` job then gets
 
 # The environment of the Docker daemon.
 ENV_DOCKER_CONFIG = "WARMFORGE_DOCKER_CONFIG"

@@ -15,6 +15,7 @@ from warmforge.cache.store.eviction_policy import IDLE_SECONDS
 from warmforge.cache.store.index import Index
 from warmforge.cache.store.limits import BLOCK_BYTES, StoreLimits
 from warmforge.cache.store.local import LocalBackend
+from warmforge.protocol.layers import PIECE_PREFIX
 
 FITTING = 300  # trusted entries
 LIMITS = StoreLimits(400 * BLOCK_BYTES)
@@ -193,3 +194,24 @@ async def test_after_an_error_no_read_that_could_wait_runs_on_the_event_loop(sto
     assert [await local.get(MAIN, "key") for _ in range(3)] == [bytes(FILE_BYTES)] * 3
     assert (True, 0) not in reads
     assert reads[-1] == ((False, 0) if cause == errno.EOPNOTSUPP else (True, os.RWF_NOWAIT))
+
+
+def pull(store, clock, numbers):
+    return build(store, clock, [f"{PIECE_PREFIX}{number}" for number in numbers])
+
+
+@pytest.mark.parametrize(("compiled", "kept"), [(100, 100), (FITTING, FITTING // 2)])
+def test_images_leave_compile_results_up_to_half_of_the_room(store, clock, compiled, kept):
+    build(store, clock, range(compiled))
+    pull(store, clock, range(4 * FITTING))
+    assert held(store, MAIN, range(compiled)) == pytest.approx(kept, abs=1)
+
+
+def test_a_build_takes_room_back_from_images(store, clock):
+    pull(store, clock, range(FITTING))
+    build(store, clock, range(100))
+    assert build(store, clock, range(100)) == 1
+
+
+def test_images_that_do_not_all_fit_hit_in_part(store, clock):
+    assert [pull(store, clock, range(FITTING * 3 // 2)) for _ in range(4)][-1] > 0.5

@@ -201,3 +201,20 @@ def test_the_agents_scratch_space_is_not_taken_from_the_jobs_disk():
 
     assert agent_limits(resources={"disk": "10Gi"})["ephemeral-storage"] == "25Gi"
     assert "ephemeral-storage" not in agent_limits()  # alone, it would become the whole pod's limit
+
+
+def test_only_the_agent_and_the_docker_proxy_share_the_folder_for_layers():
+    pod = manifest(docker={"enabled": True})
+    everyone = [each["name"] for each in pod["spec"]["initContainers"] + pod["spec"]["containers"]]
+    sharing = [name for name in everyone if "warmforge-layers" in (volume["name"] for volume in mounted(pod, name))]
+    assert sharing == ["agent", "docker-proxy"]
+
+
+def test_the_daemons_configured_proxies_become_variables():
+    config = {"proxies": {"https-proxy": "http://proxy:3128"}}
+    pod = manifest(docker={"enabled": True, "daemonConfig": config}, env=[{"name": "https_proxy", "value": "other"}])
+    variables = [(variable["name"], variable["value"]) for variable in container(pod, "docker")["env"]]
+    assert sorted(pair for pair in variables if "prox" in str(pair).lower()) == [
+        ("HTTPS_PROXY", "http://proxy:3128"),
+        ("https_proxy", "http://proxy:3128"),
+    ]

@@ -24,6 +24,9 @@ class DockerDaemon:
         answer = self._get(f"/{kind}/{quote(name, safe='/:@')}{'' if kind == 'networks' else '/json'}")
         return None if answer is None else dict(json.loads(answer))
 
+    def info(self) -> dict[str, Any]:
+        return dict(json.loads(self._get("/info") or b"{}"))
+
     def read_file(self, container: str, path: str) -> bytes | None:
         """The file's content: empty if the path does not exist, and None if it is not a regular file."""
         return self._file(container, path)[0]

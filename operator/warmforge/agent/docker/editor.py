@@ -1,4 +1,4 @@
-"""Acts on the Docker requests that start a container, run a command in one, or create a network.
+"""Acts on the Docker requests that create or start a container, run a command in one, or create a network.
 
 If anything here fails, the request goes to the daemon unchanged.
 """
@@ -9,29 +9,32 @@ import sys
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
-from warmforge.agent.docker import bazel, variables
+from warmforge.agent.docker import bazel, gpus, variables
 from warmforge.agent.docker.daemon import DockerDaemon
 from warmforge.agent.docker.handover import RuncHandover
 from warmforge.agent.docker.variables import ContainerDefaults, Json
 from warmforge.protocol import pod
 
 _ROUTE = re.compile(r"(?:/v[0-9.]+)?/(?:networks/create|containers/([^?]+)/(start|restart|exec))(?:\?.*)?")
+_CREATE = re.compile(r"(?:/v[0-9.]+)?/containers/create(?:\?.*)?")
 _MTU = "com.docker.network.driver.mtu"
 _USUAL_MTU = "1500"
 
 
 class RequestEditor:
-    def __init__(self, daemon: DockerDaemon, folder: Path) -> None:
-        self._daemon, self._folder = daemon, folder
+    def __init__(self, daemon: DockerDaemon, folder: Path, *, has_gpus: bool = False) -> None:
+        self._daemon, self._folder, self._has_gpus = daemon, folder, has_gpus
 
     def concerns(self, method: str, target: str) -> bool:
-        return method == "POST" and _ROUTE.fullmatch(target) is not None
+        return method == "POST" and bool(_ROUTE.fullmatch(target) or (self._has_gpus and _CREATE.fullmatch(target)))
 
     def edit(self, target: str, body: bytes) -> bytes:
         route = _ROUTE.fullmatch(target)
-        assert route is not None
-        name, action = route.groups()
         try:
+            if route is None:
+                request = json.loads(body)
+                return body if (edited := gpus.with_gpus(request)) is request else json.dumps(edited).encode()
+            name, action = route.groups()
             if name is None:
                 return self._edit_network(body)
             if (container := self._daemon.inspect("containers", unquote(name))) is None:

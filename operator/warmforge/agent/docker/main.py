@@ -1,10 +1,12 @@
 """The `warmforge-docker-proxy` command."""
 
 import asyncio
+import contextlib
 import os
 import resource
 import signal
 import socket
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from warmforge.agent.docker.bazel import answer_builds
 from warmforge.agent.docker.daemon import DockerDaemon
 from warmforge.agent.docker.editor import RequestEditor
 from warmforge.agent.docker.oom import report_first_kill
+from warmforge.agent.docker.pulls.listener import PullProxy
 from warmforge.agent.docker.relay import relay
 from warmforge.protocol import pod
 from warmforge.tasks import serve_unix, start_task
@@ -26,8 +29,9 @@ def main() -> None:
 
 async def _serve(folder: Path) -> None:
     daemon = DockerDaemon(pod.DAEMON_SOCKET, folder)
-    editor = RequestEditor(daemon, folder)
+    editor = RequestEditor(daemon, folder, has_gpus=bool(os.environ.get(pod.ENV_JOB_GPUS)))
     os.umask(0)  # for any user of a container that mounts the socket
+    _serve_pulls(daemon, folder)
     (folder / "docker.sock").unlink(missing_ok=True)  # from before a restart
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(str(folder / "docker.sock"))
@@ -37,3 +41,18 @@ async def _serve(folder: Path) -> None:
     for duty in (report_first_kill(pod.DAEMON_SOCKET, witnesses), answer_builds(daemon)):
         start_task(duty)
     await server.serve_forever()
+
+
+def _serve_pulls(daemon: DockerDaemon, folder: Path) -> None:
+    """Tells scripts/docker-daemon.sh, which waits for it, the port to pull through. None means plain pulls."""
+    port = ""
+    try:
+        proxy = PullProxy(Path(pod.LAYERS_DIR), folder / "trust", daemon.info)
+        (folder / "authority").mkdir(exist_ok=True)
+        (folder / "authority/warmforge.crt").write_bytes(proxy.authority.certificate)
+        start_task(proxy.serve(socket.create_server(("127.0.0.1", pod.PULL_PORT), backlog=socket.SOMAXCONN)))
+        port = str(pod.PULL_PORT)
+    except Exception as error:
+        print(f"Image layers are not kept: {error!r}", file=sys.stderr)
+    with contextlib.suppress(OSError):
+        (folder / "pull-port").write_text(f"{port}\n")

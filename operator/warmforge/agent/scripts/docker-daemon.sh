@@ -13,6 +13,7 @@
 . "${0%/*}/docker-limits.sh"
 config=/etc/warmforge-daemon.json
 wrappers=/run/warmforge-bin
+PROXY_WAIT_ROUNDS=600 # of 0.05 seconds
 
 # Copies the docker command and its plugins to the shared volume, for a job whose image has none.
 share_client() {
@@ -76,6 +77,42 @@ open_downloads_on_request() {
   done
 }
 
+# Copies the certificates that the daemon trusts, so that the proxy accepts the same registries. Keys stay here.
+share_trust() {
+  trust=$docker_dir/trust
+  rm -rf "$trust" && mkdir -p "$trust/certs.d" || return
+  for file in "${SSL_CERT_FILE:-/etc/ssl/cert.pem}" $(echo "$root_folders" | sed 's,:,/* ,g; s,$,/*,'); do
+    [ ! -f "$file" ] || printf '%s\0' "$file"
+  done | xargs -0 awk '/-BEGIN CERTIFICATE-/, /-END CERTIFICATE-/' /dev/null >"$trust/roots.pem"
+  for file in /etc/docker/certs.d/*/*; do
+    copy=$trust/certs.d/${file#/etc/docker/certs.d/}
+    case $file in
+    *.crt) mkdir -p "${copy%/*}" && cp "$file" "$copy" ;;
+    *.cert | */hosts.toml) mkdir -p "${copy%/*}" && : >"${copy%/*}/own-setup" ;;
+    esac
+  done
+  chmod -R a+rX "$trust"
+}
+
+# Makes the Docker proxy the daemon's HTTP proxy, so that it can keep layers (agent/docker/pulls). If anything is amiss,
+# the daemon keeps its own variables, and pulls by itself.
+pull_through_proxy() {
+  for_http=${HTTP_PROXY:-${http_proxy-}} for_https=${HTTPS_PROXY:-${https_proxy-}} rounds=0 port=''
+  for proxy in "$for_http" "$for_https"; do
+    case $proxy in http://*) ;; *://*) return 1 ;; esac # such as SOCKS
+  done
+  root_folders=${SSL_CERT_DIR:-/etc/ssl/certs:/etc/pki/tls/certs} # where Go looks
+  share_trust || return
+  until [ -s "$docker_dir/pull-port" ] || [ $((rounds += 1)) -gt $PROXY_WAIT_ROUNDS ]; do sleep 0.05; done
+  read -r port <"$docker_dir/pull-port" && [ -n "$port" ] || return
+  own=$(printf '%s\n%s\n%s' "$for_http" "$for_https" "${NO_PROXY:-${no_proxy-}}" | od -An -v -tx1 | tr -d ' \n')
+  [ -n "$own" ] || return
+  proxy=http://warmforge:$own@127.0.0.1:$port
+  export HTTP_PROXY="$proxy" HTTPS_PROXY="$proxy" http_proxy="$proxy" https_proxy="$proxy"
+  export SSL_CERT_DIR="$root_folders:$docker_dir/authority"
+  unset NO_PROXY no_proxy
+}
+
 # Kills the containers first. dockerd would wait ten seconds for one that ignores SIGTERM, and hold the GPU meanwhile.
 stop() {
   export DOCKER_HOST="unix://$docker_dir/daemon.sock"
@@ -102,6 +139,7 @@ open_downloads_on_request &
 share_client
 prepare_gpus
 wrap_runc
+pull_through_proxy || echo "The daemon pulls without the Docker proxy, so image layers are not kept." >&2
 ln -sf "$docker_dir/docker.sock" /var/run/docker.sock # jobs mount this path into their containers
 rm -f /var/run/docker.pid
 

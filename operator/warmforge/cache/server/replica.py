@@ -24,6 +24,7 @@ from warmforge.cache.server.writes import Delayed
 from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.local import LocalBackend
 from warmforge.cache.tools import registry
+from warmforge.protocol import layers
 from warmforge.protocol.scopes import CacheAccess
 from warmforge.tasks import start_task
 
@@ -144,7 +145,8 @@ class Replica:
             own = in_memory[0] if in_memory else await self._local.get(location.access, location.key)
             return await self._merged_with_bucket(path, own) if own and key.startswith(MANIFEST_PREFIX) else own
 
-        upload = PendingUpload(access.repository, load, registry.is_blob(key) or key.startswith(PIECE_PREFIX))
+        is_piece = key.startswith((PIECE_PREFIX, layers.PIECE_PREFIX))
+        upload = PendingUpload(access.repository, load, registry.is_blob(key) or is_piece)
         if not self._uploads.add(path, upload):
             raise NotStored("too many entries wait for the bucket")
         try:

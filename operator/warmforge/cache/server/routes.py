@@ -1,4 +1,4 @@
-"""The shared cache's URLs. Checks the token and the purge mark, then passes to the tools' or the downloads' routes."""
+"""The shared cache's URLs. Checks the token and the purge mark, then passes to each kind of entry's routes."""
 
 import asyncio
 import functools
@@ -14,21 +14,26 @@ from warmforge.cache.http.body import BadBody, Body, content_length, discard
 from warmforge.cache.http.pacing import pause_between_slices
 from warmforge.cache.http.responses import ASK_AGAIN
 from warmforge.cache.http.rsgi import Application, Reply, Request
+from warmforge.cache.layers import LayerRoutes
 from warmforge.cache.server.authentication import Authenticator, Denial
 from warmforge.cache.server.metrics import PATH as METRICS_PATH
 from warmforge.cache.server.purges import ServerPurges
 from warmforge.cache.server.writes import WAS_PURGED
 from warmforge.cache.tools import registry
 from warmforge.cache.tools.routes import ToolRoutes
+from warmforge.protocol import layers
 from warmforge.protocol.scopes import CacheAccess
 from warmforge.protocol.tools import TOOL_NAMES
 
 _MISSING_PATH = "missing"
-_FIRST_SEGMENTS = "|".join((*TOOL_NAMES, KEY_PREFIX.partition("/")[0], _MISSING_PATH, generations.PATH))
+_FOR_JOBS_ONLY = (KEY_PREFIX, layers.KEY_PREFIX)
+_FIRST_SEGMENTS = "|".join(
+    (*TOOL_NAMES, *(prefix.partition("/")[0] for prefix in _FOR_JOBS_ONLY), _MISSING_PATH, generations.PATH)
+)
 _ROUTE = re.compile(rf"/v1/([\w-]{{1,100}}/[\w.-]{{1,100}})/((?:{_FIRST_SEGMENTS})\b.{{0,512}})", re.ASCII)
 _NO_ROUTE = f"The cache is under /v1/OWNER/REPO/, then one of: {', '.join(TOOL_NAMES)}.\n"
 _READ_ONLY = Denial(403, "This client may read the cache, but not write it.")
-_WRITERS_ONLY = Denial(403, "Download caches can hold private packages, so a read-only client may not read them.")
+_WRITERS_ONLY = Denial(403, "Download caches and image layers can be private, so a read-only client may not read them.")
 _OUTDATED = Denial(generations.OUTDATED_STATUS, "There has been a purge. Ask for /purges, and follow it.")
 _NOT_OWNER = Denial(503, "Another repository has had this name, and the bucket does not show the change yet.")
 _JSON = [("content-type", "application/json"), ("cache-control", "no-store")]
@@ -58,6 +63,7 @@ class SharedCacheRoutes:
         self._purges = purges
         self._tools = tools
         self._downloads = DownloadRoutes(tools.backend, tools.faults)
+        self._layers = LayerRoutes(tools.backend, tools.faults)
 
     def caller_of(self, request: Request) -> str:
         """Jobs that write the same scope of a repository are one caller. So are all clients without a valid token."""
@@ -101,12 +107,13 @@ class SharedCacheRoutes:
             await _refuse(request, reply, _READ_ONLY)
         elif path == _MISSING_PATH and request.method == "POST":
             await self._send_missing(request, reply, access)
-        elif path.startswith(KEY_PREFIX):
+        elif path.startswith(_FOR_JOBS_ONLY):
             if access.write is None:  # so this is a contributor, since every job may write some scope
                 await _refuse(request, reply, _WRITERS_ONLY)
             else:
                 self._watch_for_purge(request, access)
-                await self._downloads.handle(request, reply, path, access)
+                routes = self._downloads if path.startswith(KEY_PREFIX) else self._layers
+                await routes.handle(request, reply, path, access)
         else:
             self._watch_for_purge(request, access)
             toolchain, path = registry.protocol_of(path).split_toolchain(path)
@@ -139,9 +146,12 @@ class SharedCacheRoutes:
                 await pause_between_slices(time.monotonic() - began)
                 began = time.monotonic()
             batch = paths[start : start + _CHECKS_AT_ONCE]
-            found = await asyncio.gather(*(self._tools.has(access, path) for path in batch))
+            found = await asyncio.gather(*(self._has(access, path) for path in batch))
             missing += [f"{path}\n" for path, is_there in zip(batch, found, strict=True) if not is_there]
         reply.response_str(200, _TEXT, "".join(missing))
+
+    async def _has(self, access: CacheAccess, path: str) -> bool:
+        return await (self._layers if path.startswith(layers.KEY_PREFIX) else self._tools).has(access, path)
 
 
 def is_read_whole(url_path: str) -> bool:

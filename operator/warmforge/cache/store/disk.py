@@ -26,6 +26,7 @@ from warmforge.cache.store.purger import Purger
 from warmforge.cache.store.reader import EntryReader
 from warmforge.cache.store.space import SpaceAccount
 from warmforge.cache.store.upload import FileUpload, TinyUpload, Upload
+from warmforge.protocol import layers
 from warmforge.protocol.scopes import CacheAccess, filled_by_trusted_jobs
 
 USE_RESOLUTION_SECONDS = 60  # an entry's time of last use is updated at most this often
@@ -181,7 +182,7 @@ class DiskStore:
                 record = IndexRecord(self._pending.next_number, size, checksum, used, content)
                 if isinstance(draft, str):
                     self._directory.adopt(draft, record.number)
-                self._pending.add(Addition(address, repository, scope, record))
+                self._pending.add(Addition(address, repository, scope, record, key.startswith(layers.PIECE_PREFIX)))
                 self._space.note_published(trusted, charged)
 
         def release() -> None:

@@ -7,6 +7,9 @@ So evicted keys are remembered. An entry that is written again after its evictio
 before all others, which keeps the rest of the build's entries in place. It is not marked as returned if the repository
 has an entry that has gone unused for even longer, because that shows that its builds have changed. A hit makes a
 returned entry an ordinary one. This is the idea of LIRS (Jiang and Zhang, 2002).
+
+One image can be larger than all of a repository's compile results. So while image layers are more than half of what a
+repository holds, it gives up only those.
 """
 
 import contextlib
@@ -32,6 +35,12 @@ CREATE INDEX IF NOT EXISTS returned_by_holder ON returned (repository, trusted);
 CREATE TRIGGER IF NOT EXISTS returned_removed AFTER DELETE ON entries BEGIN
     DELETE FROM returned WHERE number = old.number;
 END;
+CREATE TABLE IF NOT EXISTS layers (
+    number INTEGER PRIMARY KEY, repository TEXT NOT NULL, trusted INTEGER NOT NULL, charged INTEGER NOT NULL);
+CREATE INDEX IF NOT EXISTS layers_by_holder ON layers (repository, trusted, charged);
+CREATE TRIGGER IF NOT EXISTS layer_removed AFTER DELETE ON entries BEGIN
+    DELETE FROM layers WHERE number = old.number;
+END;
 """
 _NAME_BYTES = 8
 _COLUMNS = f"SELECT number, size, used, substr(address, 1, {_NAME_BYTES})"
@@ -44,6 +53,12 @@ _RETURNED = (
     f"{_COLUMNS} FROM returned CROSS JOIN entries USING (number)"
     " WHERE repository = ? AND returned.trusted = ? AND returned.number < ?"
     " AND returned.number NOT IN (SELECT number FROM unsent) ORDER BY returned.number"
+)
+_LAYER_BYTES = "SELECT coalesce(sum(charged), 0) FROM layers WHERE repository = ? AND trusted = ?"
+# Returned pieces go first, the newest of them first, so that images which do not all fit still hit in part.
+_LAYERS = (
+    f"{_COLUMNS} FROM layers CROSS JOIN entries USING (number) WHERE repository = ? AND layers.trusted = ?"
+    " ORDER BY CASE WHEN number IN (SELECT number FROM returned) THEN -number ELSE used END, number"
 )
 
 
@@ -88,6 +103,9 @@ class EvictionPolicy:
         if oldest is not None and (oldest.used, oldest.number) > last_use:
             self._connection.execute("INSERT INTO returned VALUES (?, ?, ?)", (number, repository, trusted))
 
+    def note_layer(self, repository: str, trusted: bool, number: int, size: int) -> None:
+        self._connection.execute("INSERT INTO layers VALUES (?, ?, ?, ?)", (number, repository, trusted, charge(size)))
+
     def note_time(self, now: int) -> None:
         if now < self._latest_start:  # the clock went back
             self._starts.clear()
@@ -113,27 +131,44 @@ class EvictionPolicy:
     def _from_the_largest(
         self, trusted: bool, usages: list[RepositoryUsage], by_bytes: bool, next_number: int
     ) -> _Victims:
-        largest = [(-(usage.bytes if by_bytes else usage.files), name, usage.files) for name, usage in usages]
+        largest = [(-(usage.bytes if by_bytes else usage.files), name, usage) for name, usage in usages]
         heapq.heapify(largest)
         queues: dict[str, _Victims] = {}
         with contextlib.ExitStack() as opened:
             while largest:
-                negative, repository, files = heapq.heappop(largest)
+                negative, repository, usage = heapq.heappop(largest)
                 if repository not in queues:
-                    queue = self._in_order(repository, trusted, next_number - 1 - files // _RETURNED_SHARE)
+                    queue = self._in_order(
+                        repository, trusted, usage.bytes, next_number - 1 - usage.files // _RETURNED_SHARE
+                    )
                     queues[repository] = opened.enter_context(contextlib.closing(queue))
                 if victim := next(queues[repository], None):
                     yield victim
-                    heapq.heappush(largest, (negative + (charge(victim.size) if by_bytes else 1), repository, files))
+                    heapq.heappush(largest, (negative + (charge(victim.size) if by_bytes else 1), repository, usage))
 
-    def _in_order(self, repository: str, trusted: bool, returned_below: int) -> _Victims:
+    def _in_order(self, repository: str, trusted: bool, held_bytes: int, returned_below: int) -> _Victims:
         taken = set()
-        with contextlib.closing(self._select(_RETURNED, repository, trusted, returned_below)) as returned:
-            for victim in returned:
+        with contextlib.closing(self._layers_beyond_half(repository, trusted, held_bytes)) as layers:
+            for victim in layers:
                 taken.add(victim.number)
                 yield victim
+        with contextlib.closing(self._select(_RETURNED, repository, trusted, returned_below)) as returned:
+            for victim in returned:
+                if victim.number not in taken:
+                    taken.add(victim.number)
+                    yield victim
         with contextlib.closing(self._oldest(repository, trusted)) as oldest:
             yield from (victim for victim in oldest if victim.number not in taken)
+
+    def _layers_beyond_half(self, repository: str, trusted: bool, held_bytes: int) -> _Victims:
+        (layer_bytes,) = self._connection.execute(_LAYER_BYTES, (repository, trusted)).fetchone()
+        if (surplus := layer_bytes - (held_bytes - layer_bytes)) <= 0:
+            return
+        with contextlib.closing(self._select(_LAYERS, repository, trusted)) as layers:
+            for victim in layers:
+                yield victim
+                if (surplus := surplus - charge(victim.size)) <= 0:
+                    return
 
     def _oldest(self, repository: str, trusted: bool) -> _Victims:
         start = self._starts.get((repository, trusted), NEVER_USED + 1)

@@ -67,6 +67,7 @@ class Addition(NamedTuple):
     repository: str
     scope: str
     record: IndexRecord
+    is_layer: bool  # a piece of an image layer
 
 
 class ScopeUsage(NamedTuple):
@@ -203,7 +204,7 @@ class Index:
                 self._writer.execute("DELETE FROM trash")
 
     def _add(self, addition: Addition) -> None:
-        address, repository, scope, record = addition
+        address, repository, scope, record, is_layer = addition
         trusted = filled_by_trusted_jobs(scope)
         self._writer.execute("DELETE FROM entries WHERE address = ?", (address,))
         self._writer.execute("INSERT OR IGNORE INTO scopes (repository, name) VALUES (?, ?)", (repository, scope))
@@ -212,6 +213,8 @@ class Index:
             (record.number, record.size, record.checksum, record.used, address, trusted, repository, scope),
         )
         self._eviction.note_added(address, repository, trusted, record.number, record.used)
+        if is_layer:
+            self._eviction.note_layer(repository, trusted, record.number, record.size)
         if record.content is not None:
             self._writer.execute("INSERT INTO contents VALUES (?, ?)", (record.number, record.content))
 
