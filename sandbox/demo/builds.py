@@ -1,6 +1,7 @@
 """Installs the chart, and runs the example's workflow on it."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +28,7 @@ class Build:
     hits: int
     misses: int
     hit_rate: str
+    runner_version: str
 
 
 def install(stage: Stage, github: StandInGitHub) -> None:
@@ -88,8 +90,10 @@ def run_workflow(stage: Stage, github: StandInGitHub, say: Callable[[str], None]
         raise SandboxError(f"{error}\n\nThe job's log ends:\n{tail(job.log)}\n\n{_diagnosis(stage)}") from error
     assert job.runner_name is not None
     assert job.completed_at is not None
+    version = re.search(r"Current runner version: '(.+)'", job.log)
+    assert version is not None
     waited, ran = job.started_at - job.created_at, job.completed_at - job.started_at
-    return Build(job.runner_name, waited, ran, cache["hits"], cache["misses"], cache["hitRate"])
+    return Build(job.runner_name, waited, ran, cache["hits"], cache["misses"], cache["hitRate"], version[1])
 
 
 def _finished_record(stage: Stage, job: Job) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import yaml
 from rich.console import Console
 
 from sandbox import REPOSITORY
@@ -13,9 +14,9 @@ from sandbox.commands import SandboxError, run
 from sandbox.demo.local_cluster import LocalCluster
 from sandbox.demo.namespace import scratch_namespace
 from sandbox.demo.stage import NAMESPACE, Stage, step
+from sandbox.github import tls
 from sandbox.images import Images
 from sandbox.images.gpu import nvidia_smi
-from sandbox.runner import layout
 
 _JOBS_DOCKERFILE = Path(__file__).with_name("jobs.Dockerfile")
 
@@ -43,9 +44,12 @@ def _container_engine() -> str:
 def _load_images(engine: str, local: LocalCluster, say: Callable[[str], None]) -> Images:
     with tempfile.TemporaryDirectory(prefix="warmforge-images-") as scratch:
         context, archive = Path(scratch, "context"), Path(scratch, "image.tar")
-        (context / "home").mkdir(parents=True)
-        layout.install(context / "home")
+        context.mkdir()
+        shutil.copy(tls.authority_file(), context)
         shutil.copy(nvidia_smi(), context)
+
+        values = yaml.safe_load((REPOSITORY / "charts/warmforge/values.yaml").read_text())
+        official_runner = f"--build-arg=RUNNER_IMAGE={values['runnerImage']}"
 
         def load(short_name: str, *build_arguments: str | Path) -> str:
             name = f"localhost/warmforge-demo/{short_name}:demo"
@@ -59,6 +63,6 @@ def _load_images(engine: str, local: LocalCluster, say: Callable[[str], None]) -
 
         return Images(
             warmforge=load("warmforge", REPOSITORY),
-            runner=load("runner", f"--file={_JOBS_DOCKERFILE}", "--target=runner", context),
-            toolchain=load("toolchain", f"--file={_JOBS_DOCKERFILE}", "--target=toolchain", context),
+            runner=load("runner", f"--file={_JOBS_DOCKERFILE}", "--target=runner", official_runner, context),
+            toolchain=load("toolchain", f"--file={_JOBS_DOCKERFILE}", "--target=toolchain", official_runner, context),
         )

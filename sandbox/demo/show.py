@@ -9,8 +9,8 @@ from sandbox.demo.stage import NAMESPACE, step
 from sandbox.github import StandInGitHub
 
 _WHAT_IS_REAL = """\
-[bold]Real:[/] Kubernetes, the chart, the operator, the agent, the cache volume, ccache, g++ and nvcc.
-[bold]Stand-ins:[/] GitHub and its runner. The GPU is only counted, so the kernels compile but do not run.\
+[bold]Real:[/] GitHub's runner {version}, Kubernetes, the chart, the operator, the agent, ccache, g++ and nvcc.
+[bold]Stand-ins:[/] GitHub and its checkout action. The GPU is only counted, so the kernels compile but do not run.\
 """
 
 
@@ -29,7 +29,7 @@ def run(console: Console, context: str | None) -> None:
     console.print(f"\n$ kubectl get runnerjobs\n{records}", markup=False, soft_wrap=True)
     console.print(_comparison(cold, warm))
     console.print(f"The second job took {warm.ran_seconds / cold.ran_seconds:.0%} of the first one's time.\n")
-    console.print(_WHAT_IS_REAL)
+    console.print(_WHAT_IS_REAL.format(version=warm.runner_version))
 
 
 def _comparison(cold: builds.Build, warm: builds.Build) -> Table:

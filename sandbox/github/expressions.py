@@ -1,6 +1,4 @@
-"""The part of the `${{ }}` language that the stand-ins know: lookups, literals, comparisons and a few functions."""
-
-from __future__ import annotations
+"""The part of the `${{ }}` language that the stand-in evaluates: lookups, literals, comparisons and a few functions."""
 
 import json
 import re
@@ -41,10 +39,6 @@ def render(value: Any, contexts: Contexts) -> Any:
     if whole and whole.end() == len(value):
         return _parse(whole[1])(contexts)
     return _EMBEDDED.sub(lambda match: to_text(_parse(match[1])(contexts)), value)
-
-
-def render_variables(variables: Mapping[str, Any] | None, contexts: Contexts) -> dict[str, str]:
-    return {name: to_text(render(value, contexts)) for name, value in (variables or {}).items()}
 
 
 def holds(condition: Any, contexts: Contexts, *, success: bool, failure: bool, cancelled: bool) -> bool:

@@ -86,19 +86,6 @@ class Fleet:
             self.matcher.remove_runner(runner)
             self._watch_silence(runner)
 
-    def message(self, runner: Runner, state: str) -> str | None:
-        """What a runner that is idle, busy or cancelling has to be told: "job", "cancel" or nothing."""
-        job = runner.job
-        if job is None and state == "busy":
-            return "cancel"
-        if job is None and (not (runner.registered or runner.zombie) or state != "idle"):
-            raise not_found()
-        if job is None and self._is_refused(runner):
-            raise ApiError(403, f"Runner version v{runner.version} is deprecated and cannot receive messages.")
-        if job and state == "idle" and job.status == "queued":
-            return "job"
-        return "cancel" if job and state == "busy" and job.cancel_requested else None
-
     def offered_job(self, runner: Runner) -> Job | None:
         """The answer to an idle runner's poll."""
         job = runner.job

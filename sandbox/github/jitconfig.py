@@ -17,7 +17,6 @@ def encode(runner: Runner, server_url: str, service_url: str, work_folder: str) 
             "AgentName": runner.name,
             "Ephemeral": "True",
             "PoolId": str(runner.group.id),
-            "ImitationUrl": server_url + "/_runner",
             "ServerUrl": service_url + BROKER_PATH,
             "ServerUrlV2": service_url + BROKER_PATH,
             "UseV2Flow": "True",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sandbox.runner.layout import VERSION
+from sandbox.actions_runner import VERSION
 
 _GRACE_SECONDS = 30 * 86_400
 

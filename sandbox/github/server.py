@@ -12,7 +12,6 @@ from aiohttp import web
 
 from sandbox.github import gateway, pages, tls
 from sandbox.github.broker import Broker
-from sandbox.github.imitation import ImitationBroker
 from sandbox.github.rest import ROUTES
 from sandbox.github.results import Results
 from sandbox.github.sources import Sources
@@ -52,7 +51,6 @@ class Server:
         sources = Sources(world)
         application, for_runners = (web.Application(client_max_size=_BODY_BYTES) for _ in range(2))
         application.add_routes([*self._extra_routes, *sources.web_routes(), *pages.routes(world)])
-        ImitationBroker(world).install(application)
         gateway.install(application, world, ROUTES)
         for_runners.add_routes([*Broker(world).routes(), *Results(world).routes(), *sources.runner_routes()])
         certificates = tls.server_context(lambda: list(world.service_hosts))

@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 
 from aiohttp import web
 
+from sandbox.actions_runner import VERSION
 from sandbox.github import auth
 from sandbox.github import workflow as workflows
 from sandbox.github.commits import make_commit
@@ -19,7 +20,6 @@ from sandbox.github.switches import FaultSwitches
 from sandbox.github.triggers import checked_out, make_trigger
 from sandbox.github.webhooks import Hook
 from sandbox.github.world import World
-from sandbox.runner.layout import VERSION
 
 T = TypeVar("T")
 Files = Mapping[str, str | bytes] | Path | str

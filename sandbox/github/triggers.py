@@ -104,30 +104,6 @@ def result_of(jobs: list[Job]) -> str:
     return next((result for result in ("failure", "cancelled", "success") if result in conclusions), "skipped")
 
 
-def job_message(job: Job, views: Views) -> dict[str, Any]:
-    """Everything that a runner is told about a job."""
-    run, source = job.run, job.definition.source
-    token = f"ghs_{secrets.token_hex(18)}"
-    withheld = run.trigger.event in _MERGE_REF_EVENTS and run.trigger.head_repository is not run.repository
-    defaults = [part.get("defaults", {}).get("run", {}) for part in (run.workflow.source, source)]
-    return {
-        "name": job.name,
-        "env": [run.workflow.source.get("env"), source.get("env")],
-        "defaults": defaults[0] | defaults[1],
-        "steps": source["steps"],
-        "outputs": source.get("outputs"),
-        "container": source.get("container"),
-        "services": source.get("services", {}),
-        "contexts": {
-            "github": {**github_context(job.attempt, views), "job": job.definition.key, "token": token},
-            "matrix": job.matrix,
-            "vars": run.repository.variables,
-            "needs": needs_context(job.attempt, job.definition.needs),
-            "secrets": {"GITHUB_TOKEN": token, **({} if withheld else run.repository.secrets)},
-        },
-    }
-
-
 def secrets_of(run: Run) -> dict[str, str]:
     withheld = run.trigger.event in _MERGE_REF_EVENTS and run.trigger.head_repository is not run.repository
     return {} if withheld else run.repository.secrets

@@ -1,4 +1,4 @@
-"""Reads a workflow file, and refuses whatever the stand-ins would otherwise get silently wrong."""
+"""Reads a workflow file, and refuses whatever the stand-in would otherwise get silently wrong."""
 
 import itertools
 import re
@@ -18,6 +18,8 @@ _JOB_KEYS |= {"timeout-minutes", "permissions", "container", "services"}
 _CONTAINER_KEYS = {"image", "env", "options", "volumes", "ports", "credentials"}
 _STEP_KEYS = {"id", "name", "if", "env", "run", "shell", "working-directory", "uses", "with"}
 _STEP_KEYS |= {"continue-on-error", "timeout-minutes"}
+_EVALUATED_HERE = ("name", "runs-on", "strategy", "environment", "timeout-minutes")  # the runner evaluates the rest
+_USES = re.compile(r"\./.*|docker://.+|[^/@]+/[^@]+@.+")
 
 
 class _Loader(yaml.SafeLoader):
@@ -59,7 +61,7 @@ def parse(text: str) -> Workflow:
     try:
         document = yaml.load(text, _Loader)
         _check_keys(document, "the workflow", _WORKFLOW_KEYS, ("on", "jobs"))
-        expressions.check([document.get("env"), document.get("concurrency")])
+        expressions.check(document.get("concurrency"))
         if isinstance(document.get("concurrency"), dict):
             _check_keys(document["concurrency"], "`concurrency`", {"group", "cancel-in-progress"}, ("group",))
         return Workflow(document.get("name"), _definitions(document["jobs"]), document)
@@ -130,13 +132,14 @@ def _check_job(key: str, job: Any) -> None:
     for container in (job.get("container", ""), *services.values()):
         if not isinstance(container, str):
             _check_keys(container, f"a container of job {key}", _CONTAINER_KEYS, ())
-    expressions.check(job)
+    expressions.check([job.get(setting) for setting in _EVALUATED_HERE])
     expressions.check(job.get("if"), is_condition=True)
     for step in job["steps"]:
         _check_keys(step, f"a step of job {key}", _STEP_KEYS, ())
         if ("run" in step) == ("uses" in step):
             raise UnsupportedWorkflow(f"Each step of job {key} needs either `run` or `uses`")
-        expressions.check(step.get("if"), is_condition=True)
+        if not _USES.fullmatch(step.get("uses", "./")):
+            raise UnsupportedWorkflow(f"`uses: {step['uses']}` is none of OWNER/REPOSITORY@REF, ./PATH, docker://IMAGE")
 
 
 def _check_keys(mapping: Any, place: str, known: set[str], required: tuple[str, ...]) -> None:

@@ -18,7 +18,7 @@ _MOUNT_POINTS = {"toolchain": jobs.TOOLCHAIN_MOUNT, "cuda": jobs.CUDA_MOUNT}
 @dataclass(frozen=True)
 class Images:
     warmforge: str  # the root Dockerfile
-    runner: str  # stands in for the official runner image
+    runner: str  # GitHub's runner, in an image like the official one
     toolchain: str  # a job image with compilers that runs as root
 
     @property

@@ -19,7 +19,7 @@ _DAEMON_PACKAGES = (
 )
 _BUILD_PACKAGES = (
     *("bash", "ccache", "coreutils", "dash", "findutils", "gcc", "grep", "libc-bin", "libc6-dev", "make", "mawk"),
-    *("ninja-build", "sed"),
+    *("gzip", "ninja-build", "sed", "tar"),
 )
 
 # Every pod pulls and unpacks the build image, so it loses what compiling C does not need: more than half.

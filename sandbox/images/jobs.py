@@ -1,11 +1,10 @@
-"""The images that jobs run in: the stand-in for the official runner image, and one with compilers."""
+"""The images that jobs run in: one like the official runner image, and one with compilers."""
 
 import shutil
 from pathlib import Path
 
-from sandbox import REPOSITORY, oci, tools
+from sandbox import REPOSITORY, actions_runner, oci, tools
 from sandbox.images import layers
-from sandbox.runner import layout
 from sandbox.store import content_hash
 
 TOOLCHAIN_MOUNT = "/opt/toolchain"
@@ -31,17 +30,21 @@ def runner_image() -> oci.Image:
 
     def add_home(root: Path) -> None:
         (root / "home/runner").mkdir(parents=True)
-        layout.install(root / "home/runner")
+        actions_runner.install(root / "home/runner")
         (root / "home/runner").chmod(0o777)
 
-    source = content_hash(REPOSITORY / "sandbox/runner")
+    source = [
+        content_hash(REPOSITORY, ["sandbox/actions_runner.py"]),
+        *(tools.CONDA_SETS[name] for name in ("runner", "nodejs")),
+    ]
     home = layers.layer("runner-home", source, add_home, owner=_RUNNER_UID, top="home/runner")
+    icu = layers.layer("icu", None, lambda root: layers.add_packages(["libicu-dev"], root, without=r"(?!libicu\d).*"))
     return layers.image(
-        "stand-in-runner",
-        [layers.system(), layers.layer("runner-user", None, add_user), home],
+        "actions-runner",
+        [layers.system(), layers.roots(), layers.git(), icu, layers.layer("runner-user", None, add_user), home],
         User="runner",
         WorkingDir="/home/runner",
-        Env=[f"PATH={layers.PATH}", *(f"{name}={value}" for name, value in layout.IMAGE_ENVIRONMENT.items())],
+        Env=[f"PATH={layers.PATH}", *(f"{name}={value}" for name, value in actions_runner.IMAGE_ENVIRONMENT.items())],
     )
 
 
@@ -56,7 +59,11 @@ def toolchain_image() -> oci.Image:
             (root / "usr/bin" / link).symlink_to(target)
 
     compilers = layers.layer("compilers", None, fill)
-    return layers.image("toolchain", [layers.system(), compilers], Env=[f"PATH={CUDA_MOUNT}/bin:{layers.PATH}"])
+    return layers.image(
+        "toolchain",
+        [layers.system(), layers.roots(), layers.git(), compilers],
+        Env=[f"PATH={CUDA_MOUNT}/bin:{layers.PATH}"],
+    )
 
 
 def add_cmake(root: Path) -> None:

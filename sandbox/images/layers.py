@@ -1,6 +1,7 @@
 """Image layers made from the machine's apt sources."""
 
 import os
+import re
 import shutil
 import ssl
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from sandbox import debian, oci
 from sandbox.commands import SandboxError, run
+from sandbox.github import tls
 from sandbox.store import cached, content_hash, digest
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -49,10 +51,11 @@ def write(path: Path, text: str, mode: int = 0o644) -> None:
     path.chmod(mode)
 
 
-def add_packages(packages: Sequence[str], root: Path) -> None:
-    """Unpack what `packages` add to the system layer."""
+def add_packages(packages: Sequence[str], root: Path, without: str = "") -> None:
+    """Unpack what `packages` add to the system layer, but for those whose whole name matches the pattern `without`."""
     below = debian.resolve(_SYSTEM_PACKAGES, for_machine=False)
-    debian.unpack(debian.resolve([*_SYSTEM_PACKAGES, *packages], for_machine=False) - below, root)
+    added = debian.resolve([*_SYSTEM_PACKAGES, *packages], for_machine=False) - below
+    debian.unpack([name for name in added if not re.fullmatch(without, name)], root)
 
 
 def system() -> oci.Layer:
@@ -74,6 +77,23 @@ def system() -> oci.Layer:
         run("chroot", root, "sh", "-c", "python3 -m compileall -q /usr/lib/python3.*", env=env)
 
     return layer("system", None, fill)
+
+
+def git() -> oci.Layer:
+    return layer("git", None, lambda root: add_packages(["git"], root, without=".*perl.*|git-man"))
+
+
+def roots() -> oci.Layer:
+    """CA roots, where Debian keeps them. The only one is the stand-in GitHub's."""
+    authority = tls.authority_file().read_text()
+
+    def fill(root: Path) -> None:
+        write(root / _CA_BUNDLE.lstrip("/"), authority)
+        (root / "usr/lib/ssl").mkdir(parents=True)
+        (root / "usr/lib/ssl/cert.pem").symlink_to(_CA_BUNDLE)
+        (root / "usr/lib/ssl/certs").symlink_to(Path(_CA_BUNDLE).parent)
+
+    return layer("roots", authority, fill)
 
 
 def pip() -> oci.Layer:

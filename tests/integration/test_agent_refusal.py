@@ -1,4 +1,4 @@
-"""No step of a refused job runs. The stand-in runner runs the real entrypoint and hooks."""
+"""No step of a refused job runs. GitHub's runner runs the real entrypoint and hooks."""
 
 import contextlib
 import os
@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from sandbox.github import StandInGitHub
-from sandbox.runner import layout as runner_layout
 from tests.integration import agent_harness
 from tests.integration.agent_harness import BASH, MAIN, wait_for
+from tests.support import real_runner
 from tests.unit.standin.harness import Client, job, workflow
 from warmforge.protocol import pod as layout
 from warmforge.protocol.messages import JOB_PATH, REGISTER_PATH
@@ -33,13 +33,13 @@ def github():
 @contextlib.contextmanager
 def running(github, operator, pod, step=None, trigger=None, **image_environment):
     """Gives the pod a job whose only step would run after a failure too. On leaving, shuts the runner down."""
-    runner_layout.install(pod.runner_dir, time_scale=0.02, system_libraries=())
+    real_runner.install(pod.runner_dir)
     operator.answers[REGISTER_PATH] = (200, {"jit_config": Client(github, github.add_token()).register()})
     step = {"if": "always()", "run": f"touch {pod.folder}/ran"} | (step or {})
     taken = github.start_run("acme/app", workflow(build=job(steps=[step])), **trigger or {}).jobs[0]
     if not pod.agent:
         pod.start()
-    runner = pod.entrypoint(PATH=PATH, DOTNET_SYSTEM_GLOBALIZATION_INVARIANT="1", **image_environment)
+    runner = pod.entrypoint(PATH=PATH, **real_runner.environment(), **image_environment)
     try:
         yield taken
     finally:

@@ -1,15 +1,13 @@
-"""Whole jobs on the stand-in runner, with and without the entrypoint and its hooks."""
+"""Whole jobs on GitHub's runner, with and without the entrypoint and its hooks."""
 
 import os
-import shutil
-import subprocess
 import sys
 
 import pytest
 
 from sandbox.github import StandInGitHub
-from sandbox.runner import layout
 from tests.integration import agent_harness
+from tests.support import real_runner
 from tests.unit.standin.harness import Client, job, workflow
 from warmforge.protocol.messages import HOLD_PATH, REGISTER_PATH
 
@@ -40,20 +38,19 @@ def image(tmp_path):
     (tmp_path / "bin").mkdir()
     for name in ("python", "python3"):
         (tmp_path / "bin" / name).symlink_to(os.path.realpath(sys.executable))
-    return {"PATH": f"{tmp_path}/bin:/usr/bin:/bin", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1"}
+    return {"PATH": f"{tmp_path}/bin:/usr/bin:/bin", **real_runner.environment()}
 
 
 @pytest.mark.parametrize("name", JOBS)
 def test_the_hooks_do_not_change_how_a_job_ends(name, github, operator, new_pod, image, tmp_path):
     conclusion, steps = JOBS[name]
     api, pod = Client(github, github.add_token()), new_pod()
-    layout.install(pod.runner_dir)
-    shutil.copytree(pod.runner_dir, tmp_path / "plain")
+    real_runner.install(pod.runner_dir)
     text = workflow(build=job(steps=steps, env={"SCCACHE_BASEDIRS": "/own", "CCACHE_BASEDIR": "/own"}))
 
     (plain,) = github.start_run("acme/app", text).jobs
-    settings = {"RUNNER_ALLOW_RUNASROOT": "1", "ACTIONS_RUNNER_INPUT_JITCONFIG": api.register()}
-    subprocess.run([tmp_path / "plain/run.sh"], env=image | settings, check=True, timeout=60)
+    with real_runner.started(tmp_path / "plain", api.register(), **image) as runner:
+        assert runner.wait(60) == 0
 
     (ours,) = github.start_run("acme/app", text).jobs
     operator.answers[REGISTER_PATH] = (200, {"jit_config": api.register()})

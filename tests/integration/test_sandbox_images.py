@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from sandbox import tools
+from sandbox import actions_runner, tools
 from sandbox.commands import wait_for
 
 
@@ -65,9 +65,16 @@ def test_the_runner_image_has_the_official_user_layout_and_presets(images, start
     script = """
         echo "$(id -un) $(id -u) $PWD $(stat -c '%a' .) $(stat -c %U run.sh)"
         echo "$RUNNER_MANUALLY_TRAP_SIG $ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT $ImageOS"
-        test -x run.sh -a -x bin/Runner.Listener -a -d externals
+        test -x run.sh -a -x safe_sleep.sh && git --version >/dev/null
+        ACTIONS_RUNNER_PRINT_LOG_TO_STDOUT= bin/Runner.Listener --version
+        externals/node20/bin/node --print 'process.versions.node.split(".")[0]'
     """
-    assert start(images.runner, script)().splitlines() == ["runner 1001 /home/runner 777 runner", "1 1 ubuntu24"]
+    assert start(images.runner, script)().splitlines() == [
+        "runner 1001 /home/runner 777 runner",
+        "1 1 ubuntu22",
+        actions_runner.VERSION,
+        "20",
+    ]
 
 
 def test_the_toolchain_image_compiles_cuda_as_root_and_lacks_sccache_and_icu(images, start):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from yarl import URL
 
+from sandbox.actions_runner import VERSION
 from sandbox.github import StandInGitHub
 from sandbox.github.openapi import validate, validate_webhooks
 from sandbox.github.rest import ROUTES
@@ -50,7 +51,7 @@ def use_runner_routes(github, api):
         github.start_run("acme/app", workflow())
         busy.take_job()
         api.get(base, {"If-None-Match": api.get(base, per_page=100).headers["ETag"]}, per_page=100)
-        for path in (spare, "downloads", "deprecations/2.336.0", "deprecations/2.400.0"):
+        for path in (spare, "downloads", f"deprecations/{VERSION}", "deprecations/2.400.0"):
             api.get(f"{base}/{path}")
         for runner_id in (spare, spare, busy.record.id):
             api.delete(f"{base}/{runner_id}")

@@ -1,6 +1,7 @@
 import pytest
 import requests
 
+from sandbox.actions_runner import VERSION
 from sandbox.github import StandInGitHub
 from sandbox.github.views import iso
 from tests.unit.standin.harness import ACTIONS, RUNNERS, Client, installation_client, job, workflow
@@ -145,7 +146,7 @@ def test_a_release_deprecates_older_runners_after_30_days(github, api, clock):
     github.publish_runner_release("2.400.0")
     assert api.get("/repos/actions/runner/releases/latest").json()["tag_name"] == "v2.400.0"
     assert all("2.400.0" in one["filename"] for one in api.get(f"{RUNNERS}/downloads").json())
-    assert api.get(f"{RUNNERS}/deprecations/2.336.0").json()["runtime_deprecates_at"] == iso(clock.now + 30 * 86400)
+    assert api.get(f"{RUNNERS}/deprecations/{VERSION}").json()["runtime_deprecates_at"] == iso(clock.now + 30 * 86400)
     assert api.get(f"{RUNNERS}/deprecations/2.400.0").json()["runtime_deprecates_at"] is None
 
 
@@ -154,5 +155,5 @@ def test_enterprise_server_answers_under_its_prefix_only():
         github.add_repository("acme/app")
         api = Client(github, github.add_token())
         assert api.get("/repos/acme/app").json()["url"] == f"{github.url}/api/v3/repos/acme/app"
-        assert api.get(f"{RUNNERS}/deprecations/2.336.0").status_code == 404
+        assert api.get(f"{RUNNERS}/deprecations/{VERSION}").status_code == 404
         assert api.get("/../../repos/acme/app").status_code == 404
