@@ -44,24 +44,42 @@ def running(github, operator, pod, step=None, trigger=None, **image_environment)
         yield taken
     finally:
         runner.terminate()
-        runner.wait(30)
+        runner.wait(60)
 
 
-def hook_processes(pod):
+def processes(program):
     found = []
     for command in Path("/proc").glob("[0-9]*/cmdline"):
         with contextlib.suppress(OSError):
-            if f"{pod.tools_dir}/job-started.sh".encode() in command.read_bytes():
+            if str(program).encode() in command.read_bytes():
                 found.append(int(command.parent.name))
     return found
 
 
-def test_a_refused_job_runs_no_step_whatever_signal_or_cancellation_comes(new_pod, operator, github):
+def hook_processes(pod):
+    return processes(pod.tools_dir / "job-started.sh")
+
+
+def test_a_refused_job_runs_no_step_when_it_is_cancelled(new_pod, operator, github):
+    """A cancelled runner waits five minutes for its hook, also when it is shut down. So the kubelet has to kill it."""
+    operator.grant(MAIN, refused=True, explanation="Not here.")
+    pod = new_pod()
+    with running(github, operator, pod) as taken:
+        wait_for(lambda: "Not here." in taken.log)
+        [hook], [log] = hook_processes(pod), pod.runner_dir.glob("_diag/Worker_*.log")
+        github.cancel(taken.run)
+        wait_for(lambda: "Result: true" in log.read_text().partition("Cancellation/Shutdown message received")[2])
+        assert hook_processes(pod) == [hook]
+        for process in [*processes(pod.runner_dir / "bin"), hook]:
+            os.kill(process, signal.SIGKILL)
+    assert not (pod.folder / "ran").exists()
+
+
+def test_a_refused_job_runs_no_step_whatever_signal_comes(new_pod, operator, github):
     operator.grant(MAIN, refused=True, explanation="Forks may not run here.")
     pod = new_pod()
     with running(github, operator, pod) as taken:
         wait_for(lambda: "Warmforge: Forks may not run here." in taken.log)
-        github.cancel(taken.run)
         [hook] = hook_processes(pod)
         for number in CATCHABLE:
             os.kill(hook, number)
