@@ -16,6 +16,7 @@ from tests.support import real_runner
 from tests.support.ports import free_port
 from tests.unit.operator.builders import spec
 from tests.unit.standin.harness import Client, job, workflow
+from warmforge.controller.state.pod_causes import OUTDATED_EXIT_CODE
 from warmforge.manifests import runner_copy
 from warmforge.policy.connection import explain
 from warmforge.protocol.messages import HEARTBEAT_PATH, HOLD_PATH, REGISTER_PATH
@@ -117,6 +118,11 @@ def test_a_refused_session_is_in_the_final_report(pod, github):
     Client(github, github.add_token()).delete(f"/orgs/acme/actions/runners/{runner.id}")
     assert pod.entrypoint(**real_runner.environment()).wait(60) == 0
     assert "GitHub answered 403" in explain(pod.stop().connection.error).message
+
+
+def test_a_runner_too_old_to_exit_with_7_is_still_known_as_outdated(pod, github):
+    github.faults.refuse_versions_below("99.0.0")
+    assert pod.entrypoint(**real_runner.environment()).wait(60) == OUTDATED_EXIT_CODE
 
 
 @pytest.mark.parametrize(

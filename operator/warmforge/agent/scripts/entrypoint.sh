@@ -3,7 +3,7 @@
 #
 # Run by: the kubelet, as the command of the job's container, once the agent has installed this file.
 # Reads: settings.sh, and the environment from the pool and the image.
-# Exits 78 if the image is unfit, and otherwise with the runner's status.
+# Exits 78 if the image is unfit, 7 if GitHub refuses the runner's version, and otherwise with the runner's status.
 set +eu
 # shellcheck source=watchdog.sh
 source "${BASH_SOURCE[0]%/*}/watchdog.sh"
@@ -29,6 +29,7 @@ source "$tools_dir/docker.sh"
 source "$tools_dir/containers.sh"
 
 EXIT_UNFIT_IMAGE=78
+EXIT_OUTDATED=7
 
 # give_up STATUS MESSAGE exits. The operator reads the message from the container's termination log.
 give_up() {
@@ -96,6 +97,16 @@ run_runner() {
   kill "$watchdog" 2>/dev/null
 }
 
+# Succeeds if GitHub refused the runner's version. Only recent runners say so with their exit status.
+runner_was_outdated() {
+  local log
+  ! compgen -G "$runner_dir/_diag/Worker_*.log" >/dev/null || return 1 # it had a job
+  for log in "$runner_dir"/_diag/Runner_*.log; do
+    [[ ! -r $log || $(<"$log") != *'is deprecated and cannot receive messages'* ]] || return 0
+  done
+  return 1
+}
+
 trap 'exit 143' TERM # process 1 ignores any signal that it does not handle
 trap 'exit 130' INT
 
@@ -145,6 +156,7 @@ done
 cd "$runner_dir" || exit 1
 stopped=''
 run_runner "$agent_answer"
+((runner_status != 0)) || ! runner_was_outdated || runner_status=$EXIT_OUTDATED
 report_missing_container
 # Returns at once, unless the pod is to be held for debugging.
 [[ -n $stopped ]] || ask_agent hold $((25 * 3600))
