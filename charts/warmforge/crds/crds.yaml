@@ -702,6 +702,12 @@ spec:
                 description: Cache volumes, in use or free.
                 type: integer
                 format: int64
+              recentImages:
+                items:
+                  type: string
+                type: array
+                description: In a container pool, the images of the last 20 trusted jobs. Waiting runners pull the one that
+                  is listed most often.
               warnings:
                 description: Settings that work, but probably not as intended.
                 items:
@@ -896,6 +902,9 @@ spec:
               image:
                 type: string
                 description: The job's image, by digest.
+              container:
+                type: string
+                description: In a container pool, the full name of the image in the job's `container:`.
               resources:
                 properties:
                   cpu:

@@ -26,6 +26,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
+  # To have a container pool's waiting runner pull an image without running it.
+  - apiGroups: [""]
+    resources: [pods/ephemeralcontainers]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch, create, patch, delete]
@@ -37,9 +41,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, patch]
+  # Only an Event says why the image of a container pool's job cannot be pulled.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [create, patch]

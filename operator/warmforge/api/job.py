@@ -72,6 +72,8 @@ class JobStatus(Model):
     """The name of the pool's placement that the pod used."""
     image: str | None = None
     """The job's image, by digest."""
+    container: str | None = None
+    """In a container pool, the full name of the image in the job's `container:`."""
     resources: Resources | None = None
     """The CPU, memory, GPUs and disk that the job had."""
     gpus: str | None = None

@@ -319,6 +319,8 @@ class PoolStatus(Model):
     """Runners with a job."""
     volumes: int = 0
     """Cache volumes, in use or free."""
+    recent_images: list[str] | None = None
+    """In a container pool, the images of the last 20 trusted jobs. Waiting runners pull the one that is listed most often."""
     warnings: list[PoolWarning] = Field(default_factory=list)
     """Settings that work, but probably not as intended."""
     conditions: list[Condition] = Field(

@@ -103,10 +103,15 @@ class Cluster:
         path = f"{self._path(kind, body['metadata']['name'])}?fieldManager={manager}&force=true"
         return await self._call("PATCH", path, body, "application/apply-patch+yaml")
 
-    async def patch(self, kind: ResourceKind, name: str, body: Json, subresource: str = "") -> Json | None:
-        """A JSON merge patch. A `resourceVersion` or `uid` in it is a precondition."""
+    async def patch(
+        self, kind: ResourceKind, name: str, body: Json, subresource: str = "", *, strategic: bool = False
+    ) -> Json | None:
+        """A JSON merge patch. A `resourceVersion` or `uid` in it is a precondition.
+
+        A strategic patch merges a pod's containers by name, where a plain one would replace the list.
+        """
         path = self._path(kind, name) + (f"/{subresource}" if subresource else "")
-        return await self._unless_gone("PATCH", path, body, "application/merge-patch+json")
+        return await self._unless_gone("PATCH", path, body, f"application/{'strategic-' * strategic}merge-patch+json")
 
     async def delete(
         self, kind: ResourceKind, name: str, preconditions: Json | None = None, *, force: bool = False

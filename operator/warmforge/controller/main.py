@@ -29,9 +29,11 @@ from warmforge.controller.runners.exposure import Exposure
 from warmforge.controller.runners.grants import GrantIssuer, load_or_create_key
 from warmforge.controller.runners.holds import DebugHolds
 from warmforge.controller.runners.identity import JobIdentifier
+from warmforge.controller.runners.job_containers import JobContainers
 from warmforge.controller.runners.lifecycle import Lifecycle
 from warmforge.controller.runners.locks import PodLocks
 from warmforge.controller.runners.network import NetworkFindings
+from warmforge.controller.runners.prefetch import ImagePrefetch
 from warmforge.controller.runners.registration import Registrar
 from warmforge.controller.runners.reservations import Reservations
 from warmforge.controller.runners.snapshots import Snapshots
@@ -229,12 +231,24 @@ async def _wire(
         grants=grants,
         clock=clock,
     )
+    prefetch = ImagePrefetch(store, background, clock)
+    containers = JobContainers(
+        cluster=cluster,
+        store=store,
+        lifecycle=lifecycle,
+        records=records,
+        prefetch=prefetch,
+        grants=grants,
+        clock=clock,
+    )
     agent_calls = AgentCalls(
         pods=pods,
         locks=locks,
         lifecycle=lifecycle,
         registrar=registrar,
         admission=admission,
+        containers=containers,
+        prefetch=prefetch,
         holds=DebugHolds(store, lifecycle, records, events),
         network=network,
         wake_loop=changed.set,

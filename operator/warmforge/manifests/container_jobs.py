@@ -97,3 +97,21 @@ def _job(spec: PoolSpec, installation: Installation, restricted: bool) -> Json:
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [TOOLS | READ_ONLY, DIRECTORIES, SHARED_MEMORY, *_RUNNER_MOUNTS, *_SHARED_WITH_RUNNER],
     }
+
+
+def prefetching(pod_uid: str, image: str) -> Json:
+    """A patch for the pod's `ephemeralcontainers`, which makes its node pull an image without running any of it.
+
+    Code from the image could forge the pod's first report. So the command is a folder, which no image can make
+    executable. An ephemeral container that fails to start, or to pull, leaves its pod ready and lets it end.
+    """
+    container = {
+        "name": names.PREFETCH_CONTAINER,
+        "image": image,
+        "imagePullPolicy": "Always",
+        "command": ["/"],
+        "workingDir": "/",
+        "env": containers.variables({layout.ENV_PREFETCH: image, "NVIDIA_VISIBLE_DEVICES": "void"}),
+        "securityContext": containers.restricted(containers.OFFICIAL_RUNNER_UID),
+    }
+    return {"metadata": {"uid": pod_uid}, "spec": {"ephemeralContainers": [container]}}

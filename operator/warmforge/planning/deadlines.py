@@ -21,6 +21,7 @@ RETIRING_DEADLINE = 600  # for a deregistered runner's agent to confirm that it 
 DRAIN_WITHOUT_GITHUB = 30  # then a draining pool retires its idle runners even if GitHub cannot be reached
 REFUSAL_NOTICE = 5  # for the explanation of a refusal to reach the job's log
 EXIT_DEADLINE = 180  # for the runner to exit after GitHub has the job's conclusion
+ABANDONED_PULL = 10  # for a hold to begin, when the job has ended during the pull of its image
 CLAIM_WINDOW = 30  # for the queue to show which job a busy runner took
 RESERVATION = 45  # for a runner that is reserved for one repository to get a job; then it is replaced
 LONGEST_IDLE = 86400
@@ -64,6 +65,9 @@ def while_busy(runner: Runner, snapshot: Snapshot, longest: str | None = None) -
         return Remove(runner, Cause(Reason.JOB_ENDED, "Its hold is over.")) if overdue else None
     if runner.refused and snapshot.now - runner.state_since > REFUSAL_NOTICE:
         return Remove(runner, Cause(Reason.JOB_REFUSED, "The pool refused the pod's job, and no step ran."))
+    # During a pull the kubelet reports nothing, not even that the runner has ended.
+    if runner.awaits_image and job and job.completed_at and snapshot.now - job.completed_at > ABANDONED_PULL:
+        return Remove(runner, Cause(Reason.JOB_ENDED, "Its job ended while its image was being pulled."))
     if job and job.completed_at and snapshot.now - max(job.completed_at, runner.state_since) > EXIT_DEADLINE:
         return Remove(runner, Cause(Reason.RUNNER_HUNG, "GitHub has the job's result, but the runner did not exit."))
     running = runner.state is State.BUSY and not (job and job.completed_at)
@@ -120,6 +124,9 @@ def while_idle(runner: Runner, pool: Pool, snapshot: Snapshot) -> Retire | None:
         return Retire(runner, cause)
     if runner.reserved_for and snapshot.now - runner.state_since > RESERVATION:
         return Retire(runner, Cause(Reason.NOT_NEEDED, f"It was reserved for {runner.reserved_for}, and got no job."))
+    if runner.prefetch_failed:  # the kubelet would keep trying, and hold up the pull of the job's image
+        message = "The image that the pool's trusted jobs use most cannot be pulled. New pods do not pull it ahead."
+        return Retire(runner, Cause(Reason.IMAGE_PULL_FAILED, message))
     if runner.name in snapshot.unlisted:
         return Retire(runner, Cause(Reason.RUNNER_NOT_LISTED, "GitHub does not list it as online."))
     if snapshot.now - runner.state_since > LONGEST_IDLE:

@@ -73,6 +73,7 @@ def judge(
     verdict = trust.decide(report, run, digest[0] if digest else "", rules, exposed)
     if verdict.access and exposed and not pod.knows_pool_scopes:
         return Ruling(_POD_TOO_OLD)  # that agent would reject a pool's scope, and keep asking for ever
-    if verdict.access and digest is None:  # the digest is part of every cache key
+    # The digest is part of every cache key. In a container pool, it is added once the job's container runs.
+    if verdict.access and digest is None and not pod.kind.takes_job_image:
         return Ruling(_NO_DIGEST, waiting_for="The kubelet has not reported the digest of the job's image.")
     return Ruling(verdict)

@@ -1,6 +1,7 @@
 """Image names as Docker reads them, and whether a pool's `containerJobs.images` allows one."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -67,7 +68,22 @@ def check_image(text: str, patterns: Sequence[str], pool: str) -> ImageName | Ca
     fix = f"Use another image, or have an admin add {image.repository} to the pool's containerJobs.images."
     if image.digest and _allowed(ImageName(image.host, image.path, image.tag, None), patterns):
         fix = f"The pool allows only some of its tags, and a digest overrides the tag. {fix}"
-    return Cause(Reason.IMAGE_NOT_ALLOWED, f"Pool {pool} does not allow {image}. {fix} It allows {', '.join(patterns)}.")
+    return Cause(
+        Reason.IMAGE_NOT_ALLOWED, f"Pool {pool} does not allow {image}. {fix} It allows {', '.join(patterns)}."
+    )
+
+
+def full_name(text: str) -> str | None:
+    try:
+        return str(parse_image(text.removeprefix("docker://")))
+    except ValueError:
+        return None
+
+
+def most_used(recent: Sequence[str], patterns: Sequence[str]) -> str | None:
+    """Among the images that are still allowed. `recent` is oldest first, and the newer image wins a tie."""
+    ranked = (image for image, _ in Counter(reversed(recent)).most_common())
+    return next((image for image in ranked if not isinstance(check_image(image, patterns, ""), Cause)), None)
 
 
 def patterns_problem(spec: PoolSpec) -> str | None:

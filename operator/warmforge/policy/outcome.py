@@ -20,7 +20,17 @@ _CONCLUSIONS: dict[str, tuple[Result, Cause]] = {
     "timed_out": ("Failed", _TIMED_OUT),
     "failure": ("Failed", Cause(Reason.STEP_FAILED, "A step failed; see the job's log on GitHub.")),
 }
-_OWN_FAULT = (Reason.OUT_OF_MEMORY, Reason.EVICTED, Reason.JOB_REFUSED, Reason.JOB_TOO_LONG)
+_OWN_FAULT = (
+    Reason.OUT_OF_MEMORY,
+    Reason.EVICTED,
+    Reason.JOB_REFUSED,
+    Reason.JOB_TOO_LONG,
+    Reason.IMAGE_NOT_ALLOWED,
+    Reason.IMAGE_PULL_FAILED,
+    Reason.CONTAINER_REQUIRED,
+    Reason.CONTAINER_UNSUPPORTED,
+    Reason.CONTAINER_FAILED,
+)
 
 
 def outcome(conclusion: str | None, interruption: Cause | None, seconds: int) -> tuple[Result, Cause]:

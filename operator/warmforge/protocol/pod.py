@@ -59,6 +59,9 @@ ENV_GPU_CHECK = "WARMFORGE_GPU_CHECK"  # set in whichever container has the GPUs
 # The environment of the Docker proxy.
 ENV_JOB_GPUS = "WARMFORGE_JOB_GPUS"  # set if the pool has NVIDIA GPUs, which a `container:` job then gets
 
+# On the container that pulls an image ahead of the job: that image, as the operator named it.
+ENV_PREFETCH = "WARMFORGE_PREFETCH"
+
 # The environment of the Docker daemon.
 ENV_DOCKER_CONFIG = "WARMFORGE_DOCKER_CONFIG"
 ENV_NANO_CPUS = "WARMFORGE_NANO_CPUS"

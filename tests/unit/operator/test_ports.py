@@ -99,7 +99,7 @@ class SlowParts:
 
     def __init__(self):
         self.reviews, self.begun, self.finished, self.go = 0, [], [], asyncio.Event()
-        self.register = self.job_started = self.hold = self.heartbeat
+        self.register = self.job_started = self.container = self.hold = self.heartbeat
 
     async def create(self, _, review):
         token = review["spec"]["token"]

@@ -100,8 +100,13 @@ class Records:
             return record
         known_spec, known_status = record.unfinished
         changes: Json = {"spec": spec.to_json()} if spec.url and spec != known_spec else {}
-        if changes or [c.message for c in status.conditions] != [c.message for c in known_status.conditions]:
-            learnt = {"queued_at", "image", "cache", "conditions"}
+        new_image = status.image and status.image != known_status.image
+        if (
+            changes
+            or new_image
+            or [c.message for c in status.conditions] != [c.message for c in known_status.conditions]
+        ):
+            learnt = {"queued_at", "image", "container", "cache", "conditions"}
             changes["status"] = status.model_dump(mode="json", by_alias=True, exclude_none=True, include=learnt)
         return await self._records.patch(record.name, changes) if changes else record
 
@@ -111,7 +116,9 @@ class Records:
             return
         changes: Json = {"cache": cache_use(pod.final_report, None).to_json()}
         if record.unfinished and record.unfinished[1].finished_at is None:
-            changes |= self._end_fields(record.unfinished[1], pod.runner.ended_at, pod.interruption)
+            changes |= self._end_fields(
+                record.unfinished[1], pod.runner.ended_at, pod.interruption or pod.container_failure
+            )
             if pod.price_per_hour is not None:
                 changes["cost"] = round(changes["durationSeconds"] * pod.price_per_hour / 3600, 6)
         if updated := await self._records.patch(record.name, {"status": changes}):
@@ -232,6 +239,7 @@ class Records:
             node=runner.node,
             placement=runner.placement or None,
             image=pod.image_id or None,
+            container=pod.image_change.image if pod.image_change else None,
             volume=runner.volume,
             queued_at=timestamp(job.created_at) if job else None,
             started_at=timestamp(runner.state_since),

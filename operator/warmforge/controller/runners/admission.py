@@ -120,7 +120,7 @@ class JobAdmission:
         """A job can start before the kubelet has posted the status of its container, which takes up to a second."""
         for _ in range(IMAGE_ID_ATTEMPTS):
             pod = self._pods.get(pod.runner.name) or pod
-            if pod.image_id:
+            if pod.image_id or pod.traits.kind.takes_job_image:
                 break
             await self._clock.sleep(IMAGE_ID_INTERVAL)
         return pod.image_id
@@ -132,4 +132,6 @@ class JobAdmission:
             size = pool.spec.resources
             parts += [f"{size.cpu or 'unlimited'} CPU, {size.memory or 'unlimited'} memory"]
             parts += [f"GPU: {pod.gpus or (f'{size.gpu} {size.gpu_resource_name}' if size.gpu else 'none')}"]
-        return f"{'; '.join(parts)}; image {pod.image_id or 'unknown'}."
+        if not pod.traits.kind.takes_job_image:
+            parts += [f"image {pod.image_id or 'unknown'}"]
+        return f"{'; '.join(parts)}."

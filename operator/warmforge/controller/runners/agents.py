@@ -1,4 +1,4 @@
-"""Answers the four calls of a pod's agent. Each finds the pod, takes its lock, and passes it to the part in charge."""
+"""Answers the calls of a pod's agent. Each finds the pod, takes its lock, and passes it to the part in charge."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -7,14 +7,18 @@ from structlog.contextvars import bound_contextvars
 
 from warmforge.controller.runners.admission import JobAdmission
 from warmforge.controller.runners.holds import DebugHolds
+from warmforge.controller.runners.job_containers import JobContainers
 from warmforge.controller.runners.lifecycle import Lifecycle
 from warmforge.controller.runners.locks import PodLocks
 from warmforge.controller.runners.network import NetworkFindings
+from warmforge.controller.runners.prefetch import ImagePrefetch
 from warmforge.controller.runners.registration import Registrar
 from warmforge.controller.state.pods import RunnerPod
 from warmforge.controller.state.store import Collection
 from warmforge.model import State
 from warmforge.protocol.messages import (
+    ContainerAnswer,
+    ContainerRequest,
     Heartbeat,
     Hold,
     HoldRequest,
@@ -40,12 +44,15 @@ class AgentCalls:
         lifecycle: Lifecycle,
         registrar: Registrar,
         admission: JobAdmission,
+        containers: JobContainers,
+        prefetch: ImagePrefetch,
         holds: DebugHolds,
         network: NetworkFindings,
         wake_loop: Callable[[], None],
     ) -> None:
         self._pods, self._locks, self._lifecycle, self._registrar = pods, locks, lifecycle, registrar
         self._admission, self._holds, self._network, self._wake_loop = admission, holds, network, wake_loop
+        self._containers, self._prefetch = containers, prefetch
 
     async def register(self, identity: PodIdentity, request: RegisterRequest) -> Registration:
         async with self._locked(identity) as pod:
@@ -55,6 +62,12 @@ class AgentCalls:
         async with self._locked(identity) as pod:
             verdict = pod.verdict or await self._admission.admit(pod, report)
             return verdict.model_copy(update={"grant": self._admission.grant_for(await self._find(identity))})
+
+    async def container(self, identity: PodIdentity, request: ContainerRequest) -> ContainerAnswer:
+        async with self._locked(identity) as pod:
+            answer = await self._containers.answer(pod, request)
+            grant = self._admission.grant_for(await self._find(identity)) if answer.access else None
+            return answer.model_copy(update={"grant": grant})
 
     async def heartbeat(self, identity: PodIdentity, beat: Heartbeat) -> Instruction:
         async with self._locked(identity) as pod:
@@ -66,6 +79,7 @@ class AgentCalls:
                 pod = updated
             if pod.runner.state is State.BUSY:
                 return Instruction(next_seconds=BUSY_HEARTBEAT, grant=self._admission.grant_for(pod))
+            await self._prefetch.note_heartbeat(pod)
             retiring = pod.runner.state is State.RETIRING
             if retiring and beat.confirms_idle:
                 self._wake_loop()  # the pod can be removed now

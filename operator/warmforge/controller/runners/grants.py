@@ -40,12 +40,14 @@ class GrantIssuer:
 
     def issue(self, pod: RunnerPod) -> Grant | None:
         access = pod.verdict.access if pod.verdict else None
-        if access is None or self.ambiguous(pod.target):
-            return None
-        if not hmac.compare_digest(pod.verdict_seal.encode(), self.seal(pod, access).encode()):
+        if access is None or self.ambiguous(pod.target) or not self.is_sealed(pod):
             return None
         token = grants.issue(self._key, access, self._clock() + LIFE)
         return Grant(url=self._url, token=token, certificate=self._certificate)
+
+    def is_sealed(self, pod: RunnerPod) -> bool:
+        access = pod.verdict.access if pod.verdict else None
+        return access is not None and hmac.compare_digest(pod.verdict_seal.encode(), self.seal(pod, access).encode())
 
     def seal(self, pod: RunnerPod, access: CacheAccess) -> str:
         """An HMAC of the verdict. A node can edit the verdict's annotation, and a Docker job controls its node."""

@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from warmforge.api import names
 from warmforge.api.pool import PoolSpec
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.values import Json, seconds
@@ -24,7 +25,8 @@ from warmforge.model import State
 from warmforge.planning.actions import Remove
 from warmforge.planning.history import History
 from warmforge.policy import connection, gpus
-from warmforge.protocol.messages import GpuProbe, Heartbeat, JobReport, RunnerConnection, Verdict
+from warmforge.policy.job_container import ImageChange
+from warmforge.protocol.messages import ContainerFailure, GpuProbe, Heartbeat, JobReport, RunnerConnection, Verdict
 
 PROVEN_AFTER = 30  # a runner that stays connected for this many seconds shows that its pool works again
 CONNECT_PATIENCE = 40  # seconds for a runner to connect to GitHub; its own second try comes after 30
@@ -179,6 +181,21 @@ class Lifecycle:
     def job_judged(self, pod: RunnerPod, verdict: Verdict, job_id: int | None, seal: str | None) -> Json:
         sealed = [codec.VERDICT_SEAL.to(seal)] if seal else []
         return codec.patch(pod.uid, codec.VERDICT.to(verdict), codec.JOB_ID.to(job_id), *sealed)
+
+    # The job's container, in a container pool. These patches are strategic.
+
+    def image_changed(self, pod: RunnerPod, change: ImageChange, image: str) -> Json:
+        """One patch holds the request and the image, so a restart of the operator cannot lead to a second request."""
+        sidecar = {"name": names.JOB_CONTAINER, "image": image}
+        return codec.patch(pod.uid, codec.IMAGE_CHANGE.to(change)) | {"spec": {"initContainers": [sidecar]}}
+
+    def container_started(self, pod: RunnerPod, change: ImageChange, verdict: Verdict, seal: str | None) -> Json:
+        return codec.patch(
+            pod.uid, codec.IMAGE_CHANGE.to(change), codec.VERDICT.to(verdict), codec.VERDICT_SEAL.to(seal)
+        )
+
+    def container_failed(self, pod: RunnerPod, failure: ContainerFailure) -> Json:
+        return codec.patch(pod.uid, codec.CONTAINER_FAILURE.to(failure))
 
     # Holds, which keep a pod after its job for debugging
 

@@ -13,6 +13,7 @@ from warmforge.manifests.kinds import settings_problem
 from warmforge.manifests.merge import template_problem
 from warmforge.manifests.owner import Owner
 from warmforge.model import Volume
+from warmforge.policy.images import patterns_problem
 from warmforge.policy.schedule import schedule_problem
 
 
@@ -50,6 +51,7 @@ def parse_pool(pool: Json) -> PoolObject:
         problem = (
             template_problem(spec.pod_template)
             or settings_problem(spec)
+            or patterns_problem(spec)
             or schedule_problem(spec)
             or _repositories_problem(spec)
         )

@@ -12,7 +12,7 @@ from warmforge.protocol.pod import OUT_OF_MEMORY
 OUTDATED_EXIT_CODE = 7
 SIGTERM_EXIT_CODE = 143
 _MORE_MEMORY = "Raise resources.memory, or run fewer compilers at once."
-_PULL_FAULTS = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
+PULL_FAULTS = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
 _SHUTDOWNS = {"Terminated", "NodeShutdown", "Shutdown"}
 _START_FAULTS = {"CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff"}
 
@@ -25,12 +25,16 @@ def termination_message(container: Json) -> str:
 def start_fault(containers: dict[str, Json]) -> Cause | None:
     for name, container in containers.items():
         waiting = container.get("state", {}).get("waiting", {})
-        if waiting.get("reason") in _PULL_FAULTS:
+        if waiting.get("reason") in PULL_FAULTS:
             fix = "Check the name, and the registry's credentials."
             return Cause(Reason.IMAGE_PULL_FAILED, f"Cannot pull {container.get('image')} for container {name}. {fix}")
         if waiting.get("reason") in _START_FAULTS:
             detail = termination_message(container)[-600:] or waiting.get("message", "")
             return Cause(Reason.POD_FAILED, f"Container {name} cannot start ({waiting['reason']}): {detail}")
+        ended = container.get("state", {}).get("terminated", {})
+        if name == names.JOB_CONTAINER and ended.get("exitCode"):  # between its restarts, a sidecar shows as ended
+            detail = termination_message(container)[-600:] or ended.get("reason", "")
+            return Cause(Reason.POD_FAILED, f"Container {name} exited with {ended['exitCode']}: {detail}")
     return None
 
 
@@ -83,7 +87,7 @@ def exit_cause(containers: dict[str, Json], status: Json, report: FinalReport | 
             "The runner ended without a job. Check that pods can reach GitHub, and that spec.image suits it.",
         )
     for name, state in ended.items():
-        if name != names.AGENT_CONTAINER and state.get("exitCode"):
+        if name not in (names.AGENT_CONTAINER, names.JOB_CONTAINER) and state.get("exitCode"):
             detail = termination_message(containers[name])[-600:] or state.get("reason", "")
             return Cause(Reason.POD_FAILED, f"Container {name} exited with {state['exitCode']}: {detail}")
     return Cause(

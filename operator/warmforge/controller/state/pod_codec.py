@@ -16,7 +16,8 @@ from warmforge.api import names
 from warmforge.api.features import LONGEST_HOLD
 from warmforge.api.values import Json, parse_time, precise_timestamp
 from warmforge.model import State
-from warmforge.protocol.messages import JobReport, Verdict
+from warmforge.policy.job_container import ImageChange
+from warmforge.protocol.messages import ContainerFailure, JobReport, Verdict
 
 T = TypeVar("T")
 Message = TypeVar("Message", bound=BaseModel)
@@ -95,5 +96,11 @@ JOB_REPORT = PodAnnotation[JobReport](names.JOB_REPORT, partial(decode_message, 
 JOB_ID = PodAnnotation[int](names.JOB_ID, _whole_number)
 VERDICT = PodAnnotation[Verdict](names.VERDICT, partial(decode_message, Verdict), Verdict.model_dump_json)
 VERDICT_SEAL = PodAnnotation[str](names.VERDICT_SEAL, str)
+IMAGE_CHANGE = PodAnnotation[ImageChange](
+    names.IMAGE_CHANGE, partial(decode_message, ImageChange), ImageChange.model_dump_json
+)
+CONTAINER_FAILURE = PodAnnotation[ContainerFailure](
+    names.CONTAINER_FAILURE, partial(decode_message, ContainerFailure), ContainerFailure.model_dump_json
+)
 HELD_SINCE = PodAnnotation[float](names.HELD_SINCE, _time, precise_timestamp)
 HOLD_SECONDS = PodAnnotation[int](names.HOLD_SECONDS, _hold_seconds)  # `warmforge hold` sets this too

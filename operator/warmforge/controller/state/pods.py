@@ -11,8 +11,10 @@ from warmforge.api.target import Target
 from warmforge.api.values import Json, parse_time
 from warmforge.controller.state import pod_causes
 from warmforge.controller.state import pod_codec as codec
+from warmforge.controller.state.job_sidecar import Prefetch, read_prefetch, read_sidecar
 from warmforge.model import Runner, State
 from warmforge.policy.admission import PodTraits
+from warmforge.policy.job_container import OUT_OF_MEMORY, ImageChange, JobSidecar, ran_out_of_memory
 from warmforge.protocol import scopes
 from warmforge.protocol.messages import FinalReport, JobReport, Verdict
 from warmforge.protocol.pod import ENV_GITHUB, ENV_JOBS, ENV_REQUIRE_VERDICT
@@ -39,6 +41,11 @@ class RunnerPod:
     hold_seconds: int | None
     gpu_count: int
     price_per_hour: float | None
+    container_failure: Cause | None  # why the job could not have its `container:`, or lost it
+    # Only in a container pool.
+    job_sidecar: JobSidecar | None
+    image_change: ImageChange | None
+    prefetch: Prefetch | None
 
     @property
     def stays_in_pool(self) -> bool:
@@ -79,6 +86,14 @@ def parse_pod(pod: Json) -> RunnerPod | None:
     agent_message = pod_causes.termination_message(containers.get(names.AGENT_CONTAINER, {}))
     final_report = codec.decode_message(FinalReport, agent_message)
     interruption = pod_causes.interruption(metadata, status, terminated, conditions.get("DisruptionTarget", {}))
+    kind, failure = PoolKind.of_pod(spec), codec.CONTAINER_FAILURE.read(metadata)
+    sidecar, change, prefetch, image_id = None, None, None, job_container.get("imageID", "")
+    if kind.takes_job_image:
+        sidecar, prefetch = read_sidecar(spec, containers), read_prefetch(spec, status)
+        change = codec.IMAGE_CHANGE.read(metadata)
+        image_id = change.image_id if change else ""
+        if change and ran_out_of_memory(change, sidecar):
+            interruption = interruption or OUT_OF_MEMORY
     verdict = codec.VERDICT.read(metadata)
     if verdict and verdict.refused:
         interruption = Cause(Reason.JOB_REFUSED, verdict.explanation)
@@ -128,6 +143,8 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         repository=repository if target.covers(repository) else "",
         reserved_for=codec.RESERVED_FOR.read(metadata) or "",
         avoids_nodes=codec.AVOIDED_NODES.read(metadata) is not None,
+        awaits_image=bool(change and not change.container_id and not failure),
+        prefetch_failed=bool(prefetch and prefetch.fault),
         held_until=held_since + (hold_seconds or 0) if held_since else None,
     )
     return RunnerPod(
@@ -137,7 +154,7 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         owners=metadata.get("ownerReferences", []),
         target=target,
         runner_id=codec.RUNNER_ID.read(metadata),
-        image_id=job_container.get("imageID", ""),
+        image_id=image_id,
         report=report,
         verdict=verdict,
         verdict_seal=codec.VERDICT_SEAL.read(metadata) or "",
@@ -145,7 +162,7 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         interruption=interruption,
         suspicion=None if "deletionTimestamp" in metadata else pod_causes.suspicion(conditions, terminated, containers),
         traits=PodTraits(
-            kind=PoolKind.of_pod(spec),
+            kind=kind,
             trusted_only=settings.get(ENV_JOBS) == "trusted" and ENV_REQUIRE_VERDICT in settings,
             awaits_verdict=ENV_REQUIRE_VERDICT in settings,
             knows_pool_scopes=ENV_JOBS in settings,
@@ -155,6 +172,10 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         hold_seconds=hold_seconds,
         gpu_count=codec.GPU_COUNT.read(metadata) or 0,
         price_per_hour=codec.PRICE.read(metadata),
+        container_failure=Cause(Reason(failure.reason), failure.message) if failure else None,  # type: ignore[call-arg]
+        job_sidecar=sidecar,
+        image_change=change,
+        prefetch=prefetch,
     )
 
 

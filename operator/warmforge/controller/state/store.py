@@ -88,8 +88,8 @@ class Collection(Generic[T]):
     async def create(self, body: Json) -> T | None:
         return self._written(body["metadata"]["name"], await self._cluster.create(self.kind, body))
 
-    async def patch(self, name: str, body: Json, subresource: str = "") -> T | None:
-        return self._written(name, await self._cluster.patch(self.kind, name, body, subresource))
+    async def patch(self, name: str, body: Json, subresource: str = "", *, strategic: bool = False) -> T | None:
+        return self._written(name, await self._cluster.patch(self.kind, name, body, subresource, strategic=strategic))
 
     async def delete(self, name: str, preconditions: Json | None = None, *, force: bool = False) -> None:
         answer = await self._cluster.delete(self.kind, name, preconditions, force=force)

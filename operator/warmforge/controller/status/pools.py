@@ -63,6 +63,7 @@ class PoolReconciler:
         name, now = pool.owner.name, self._clock()
         start = partial(self._background.start, log_fields={"pool": name})
         status = self._status(pool, report, now)
+        status = status.model_copy(update={"recent_images": pool.status.recent_images if pool.status else None})
         if status != pool.status:
             start("status", name, partial(self._write_status, pool, status), min_interval=STATUS_INTERVAL)
         has_finalizer = names.FINALIZER in pool.finalizers
@@ -84,7 +85,8 @@ class PoolReconciler:
         await self._pools.patch(pool.owner.name, {"metadata": metadata})
 
     async def _write_status(self, pool: PoolObject, status: PoolStatus) -> None:
-        await self._pools.patch(pool.owner.name, {"status": status.to_json()}, "status")
+        written = status.model_copy(update={"recent_images": None}).to_json()  # `ImagePrefetch` writes that field
+        await self._pools.patch(pool.owner.name, {"status": written}, "status")
         before = {(old.type, old.reason) for old in pool.status.conditions} if pool.status else set()
         ready = status.conditions[0]
         if (ready.type, ready.reason) not in before and ready.reason != Reason.CONNECTING:
