@@ -3,14 +3,12 @@ pools:
   linux-amd64-cpu16:
     github: &github {url: https://github.com/acme, secretName: github}
     resources: {cpu: 15, memory: 56Gi, disk: 200Gi}
-    docker: {enabled: true}
+    containerJobs: &cuda-images {images: ["nvidia/cuda:*"]}
 
   linux-amd64-gpu-l4-earliest-1:
     github: *github
     resources: &one-gpu {cpu: 7, memory: 26Gi, gpu: 1, disk: 100Gi}
-    docker: &gpu-docker
-      enabled: true
-      image: registry.example.com/docker-gpu:1 # built from ../docker-gpu
+    containerJobs: *cuda-images
     gpuCheck: {minDriverVersion: "535"}
     placements:
       - {name: driver-535, nodeSelector: {nvidia.com/cuda.driver-version.major: "535"}}
@@ -18,7 +16,7 @@ pools:
   linux-amd64-gpu-l4-latest-1:
     github: *github
     resources: *one-gpu
-    docker: *gpu-docker
+    containerJobs: *cuda-images
     gpuCheck: {minDriverVersion: "580"}
     placements:
       - {name: driver-580, nodeSelector: {nvidia.com/cuda.driver-version.major: "580"}}

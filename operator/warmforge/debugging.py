@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from warmforge.api import names
 from warmforge.api.features import LONGEST_HOLD
+from warmforge.api.pool_kind import PoolKind
 from warmforge.api.values import Json, parse_time
 from warmforge.cluster.client import Cluster
 from warmforge.cluster.kinds import PODS
@@ -26,6 +27,13 @@ async def live_pod(cluster: Cluster, address: JobAddress) -> Json:
             f"pool {spec.pool}. `warmforge repro` needs no pod."
         )
     return pod
+
+
+def step_container(pod: Json) -> str:
+    """The container in which the job's steps ran, or `runner` if that one is not running, as after a failed pull."""
+    name = PoolKind.of_pod(pod["spec"]).step_container
+    sidecars = pod.get("status", {}).get("initContainerStatuses", [])
+    return name if any(c["name"] == name and "running" in c["state"] for c in sidecars) else names.RUNNER_CONTAINER
 
 
 async def set_hold(cluster: Cluster, pod: Json, seconds: int | None, now: float) -> RemainingHold | None:

@@ -14,9 +14,8 @@ from sandbox.images import docker, jobs
 from tests.support.docker import docker_site, start_example
 from tests.support.workflows import workflow
 
-EXAMPLES = ("pytorch-docker", "tensorflow-bazel", "torch-mlir-container", "rapids-matrix")
+EXAMPLES = ("pytorch-docker", "tensorflow-bazel")
 WORKFLOWS = Path(__file__).with_name("docker")
-DRIVER_LABEL = "nvidia.com/cuda.driver-version.major"
 MOUNT_BAZEL = f"--volume {jobs.TOOLCHAIN_MOUNT}:{jobs.TOOLCHAIN_MOUNT}:ro"  # too large for every pod to pull
 
 
@@ -29,9 +28,6 @@ def site(cluster, tmp_path_factory):
             "library/busybox:latest": docker.small_image(),
             "library/web:latest": docker.small_image(command="httpd -f -h /"),
             "tensorflow/build:latest-python3.11": docker.build_image("TF_PYTHON_VERSION=3.11"),
-            "nvidia/cuda:12.9.1-devel-ubuntu22.04": docker.build_image("CUDA_VERSION=12.9.1"),
-            "nvidia/cuda:12.9.1-base-ubuntu22.04": docker.small_image("CUDA_VERSION=12.9.1"),
-            "nvidia/cuda:12.2.2-base-ubuntu22.04": docker.small_image("CUDA_VERSION=12.2.2"),
         }.items():
             site.mirror.push(name, image)
         yield site
@@ -75,12 +71,6 @@ def test_pytorch_builds_from_ccache_in_a_detached_container_of_another_user(rele
     assert "The neuron gives 12" in log
 
 
-def test_torch_mlir_builds_from_ccache_in_a_job_container(release):
-    log = build_twice(release, "torch-mlir-container", "ccache")
-    assert re.search(r"Hits: +2 / +2 \(100", log)
-    assert "folds to 18" in log
-
-
 def test_tensorflow_builds_from_bazels_cache_until_its_image_changes(release, github, site):
     log = build_twice(release, "tensorflow-bazel", "bazel")
     assert re.search(r"processes: \d+ remote cache hit, \d+ internal\.", log)
@@ -90,23 +80,6 @@ def test_tensorflow_builds_from_bazels_cache_until_its_image_changes(release, gi
     site.mirror.push("tensorflow/build:latest-python3.11", docker.build_image())
     (job,) = start_example(github, "tensorflow-bazel").jobs
     assert release.finish(job)["cache"]["tools"]["bazel"]["hits"] == 0
-
-
-def test_rapids_builds_on_cpus_and_tests_on_the_driver_that_each_label_names(release, github, cluster):
-    run = start_example(github, "rapids-matrix")
-    built = release.finish(run.job("build"))
-    assert built["cache"]["tools"]["ccache"]["misses"] == 2
-    tests = [run.job("CUDA 12.2.2, earliest driver"), run.job("CUDA 12.9.1, latest driver")]
-    try:
-        for job, cuda, driver in zip(tests, ("12.2.2", "12.9.1"), (535, 580), strict=True):
-            assert job.status == "queued"  # the one node plays each kind in turn
-            cluster.kubectl("label", "node", cluster.node_name, f"{DRIVER_LABEL}={driver}", "--overwrite")
-            release.finish(job)
-            assert f"CUDA {cuda} on NVIDIA L4, {driver}.54.03" in job.log
-            assert "add up to 40" in job.log
-    finally:
-        cluster.kubectl("label", "node", cluster.node_name, f"{DRIVER_LABEL}-")
-    assert run.conclusion == "success"
 
 
 def start(github, name):

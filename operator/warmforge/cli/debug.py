@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from warmforge.api import names
 from warmforge.cli.common import (
     JobUrl,
     Kubeconfig,
@@ -80,11 +79,11 @@ def shell(
         fail("kubectl is not on PATH, and this command uses it to enter the pod. Install kubectl.")
 
     async def enter(cluster: "Cluster") -> None:
-        from warmforge.debugging import live_pod
+        from warmforge.debugging import live_pod, step_container
 
         pod = await live_pod(cluster, address)
         options = kubectl_options(cluster.namespace, kubeconfig, context)
-        options += ["--stdin", f"--tty={sys.stdin.isatty()}", f"--container={names.RUNNER_CONTAINER}"]
+        options += ["--stdin", f"--tty={sys.stdin.isatty()}", f"--container={step_container(pod)}"]
         inside = ["bash", f"{TOOLS_DIR}/shell.sh", *(command or [])]
         os.execv(kubectl, [kubectl, "exec", *options, pod["metadata"]["name"], "--", *inside])
 

@@ -68,6 +68,7 @@ ENV_NANO_CPUS = "WARMFORGE_NANO_CPUS"
 ENV_MEMORY_BYTES = "WARMFORGE_MEMORY_BYTES"
 
 
-def workspace_of(name: str) -> str:
+def workspace_of(name: str, *, in_container: bool = False) -> str:
     """Where a job checks out the repository of this name, given without its owner."""
-    return f"{RUNNER_DIR}/_work/{name}/{name}"
+    work = "/__w" if in_container else f"{RUNNER_DIR}/_work"
+    return f"{work}/{name}/{name}"

@@ -72,7 +72,8 @@ def _connection(spec: JobSpec, image: str, cache: Cache, public: str | None, kub
 
 def _docker_run(spec: JobSpec, status: JobStatus, cache: Cache) -> list[str]:
     size = status.resources or Resources()
-    workspace = workspace_of(spec.repository.partition("/")[2])  # paths are a part of a compile's key
+    # Paths are a part of a compile's key.
+    workspace = workspace_of(spec.repository.partition("/")[2], in_container=bool(status.container))
     machine = [f"--gpus={size.gpu}"] if size.has_nvidia_gpus else []
     if size.memory:
         machine += [f"--{flag}={int(amount(size.memory))}" for flag in ("memory", "shm-size")]

@@ -18,7 +18,7 @@ def test_lint_reads_the_clusters_pools(namespace):
     live = warmforge(namespace, "lint", EXAMPLE)
     assert (live.exit_code, live.stdout) == (0, warmforge(namespace, "lint", EXAMPLE, "--values", values).stdout)
 
-    namespace.patch("runnerpools", "linux-amd64-cpu16", {"spec": {"docker": {"enabled": False}}})
+    namespace.patch("runnerpools", "linux-amd64-cpu16", {"spec": {"containerJobs": None}})
     namespace.delete("runnerpools", "linux-amd64-gpu-l4-latest-1")
     broken = warmforge(namespace, "lint", EXAMPLE, "-o", "json")
     errors = [

@@ -13,11 +13,7 @@ jobs:
   build:
     runs-on: cpu-builder
     timeout-minutes: 240
-    container:
-      image: ${{ vars.REGISTRY }}/ci-build:latest
-      credentials:
-        username: ${{ vars.REGISTRY_USER }}
-        password: ${{ secrets.REGISTRY_PASSWORD }}
+    container: registry.example.com/ci-build:latest
     env:
       # The project's own ccache settings stay. Only the steps that saved and restored this folder are gone.
       CCACHE_DIR: /tmp/ccache
