@@ -27,6 +27,7 @@ variable "pools" {
     Runner pools, by the name that workflows write in `runs-on`. Each scales from zero.
       machine_type      An EC2 instance type. One with NVIDIA GPUs gets the driver and the device plugin.
       image             The image that jobs run in. Default: the official runner image.
+      container_images  Makes it a container pool, whose jobs may name these images in `container:`, such as nvcr.io/nvidia/*.
       max_runners       The most jobs at once.
       runners_per_node  How many jobs share a node, in equal parts.
       spot, on_demand   The kinds of node. With both, on-demand is the fallback.
@@ -38,6 +39,7 @@ variable "pools" {
   type = map(object({
     machine_type     = string
     image            = optional(string)
+    container_images = optional(list(string))
     max_runners      = optional(number, 4)
     runners_per_node = optional(number, 1)
     spot             = optional(bool, true)

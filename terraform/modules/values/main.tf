@@ -45,6 +45,7 @@ locals {
         ]
       },
       pool.image == null ? null : { image = pool.image },
+      pool.container_images == null ? null : { containerJobs = { images = pool.container_images } },
       # A fork's pull request would get the role too.
       contains(try(var.job_role.pools, []), name) ? { serviceAccountName = local.service_accounts.jobs, trust = { allowForks = false } } : null,
     )

@@ -3,11 +3,20 @@
 locals {
   daemon_sets = { cpu = 1, memory_gib = 1.5, disk_gib = 1 }
   sidecars    = { cpu = 0.25, memory_gib = 0.5, disk_gib = 1 }
+  # In a container pool, the runner has a container of its own beside the job's.
+  runner_container = { cpu = 0.1, memory_gib = 0.25, disk_gib = 0 }
+  container_pools = [
+    for name, pool in var.pools : name
+    if pool.container_images != null || can(var.chart_values.pools[name].containerJobs.images)
+  ]
 
   room = {
     for name, pool in var.pools : name => merge(
       { gpus = floor(pool.node.gpus / pool.runners_per_node) },
-      { for what, taken in local.daemon_sets : what => (pool.node[what] - taken) / pool.runners_per_node - local.sidecars[what] },
+      {
+        for what, taken in local.daemon_sets :
+        what => (pool.node[what] - taken) / pool.runners_per_node - local.sidecars[what] - (contains(local.container_pools, name) ? local.runner_container[what] : 0)
+      },
     )
   }
 
@@ -44,6 +53,9 @@ locals {
       ],
       pool.node.gpus % pool.runners_per_node == 0 ? [] : [
         "Pool ${name} cannot share ${pool.node.gpus} GPUs among ${pool.runners_per_node} runners. Make runners_per_node divide them."
+      ],
+      !(contains(local.docker_pools, name) && contains(local.container_pools, name)) ? [] : [
+        "Pool ${name} is both a container pool and a Docker pool. Make two pools."
       ],
       !contains(local.docker_pools, name) || (pool.runners_per_node == 1 && coalesce(local.asked[name].gpu, pool.node.gpus) == pool.node.gpus) ? [] : [
         "Pool ${name} has Docker, so a job reaches its whole node. Keep runners_per_node at 1, and leave it all the GPUs."

@@ -28,11 +28,17 @@ variable "pools" {
     max_runners      = optional(number, 4)
     runners_per_node = optional(number, 1)
     image            = optional(string)
+    container_images = optional(list(string))
   }))
 
   validation {
     condition     = alltrue([for name in keys(var.pools) : can(regex("^[a-z]([a-z0-9-]{0,28}[a-z0-9])?$", name))])
     error_message = "A pool's name is part of its node pools' names: use up to 30 lower-case letters, digits and '-', with a letter first. For another `runs-on`, set chart_values.pools.NAME.labels."
+  }
+
+  validation {
+    condition     = alltrue([for pool in var.pools : try(length(pool.container_images), 1) > 0])
+    error_message = "container_images is empty, so no job could run. List the images that jobs may use, or remove it."
   }
 
   validation {

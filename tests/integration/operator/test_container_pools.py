@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.cli import warmforge
+from tests.support.cli import url_of, warmforge
 from tests.support.workflows import workflow
 from warmforge.api.values import timestamp
 from warmforge.protocol.messages import CONTAINER_PATH
@@ -72,7 +72,7 @@ def test_a_pod_gets_one_image_after_its_verdict_and_a_cache_keyed_by_it(rig, nam
     pod.finish("failure")
     status = namespace.await_record(pod.name)["status"]
     assert (status["reason"], status["image"]) == ("OutOfMemory", f"any@sha256:{NEW}")
-    assert "--workdir=/__w/app/app" in warmforge(namespace, "repro", pod.job.html_url).stdout
+    assert "--workdir=/__w/app/app" in warmforge(namespace, "repro", url_of(pod.job)).stdout
 
 
 def test_failures_reach_the_record_and_why(rig, namespace, github):
@@ -82,7 +82,7 @@ def test_failures_reach_the_record_and_why(rig, namespace, github):
     def ends_with(pod, reason, text):
         pod.finish("failure")
         assert namespace.await_record(pod.name)["status"]["result"] == "Failed"
-        said = warmforge(namespace, "why", pod.job.html_url).stdout
+        said = warmforge(namespace, "why", url_of(pod.job)).stdout
         assert (f"({reason})" in said, text in said) == (True, True), said
 
     outside = start(rig, github)
@@ -156,3 +156,10 @@ def test_a_waiting_runner_pulls_the_trusted_jobs_image_until_that_fails(rig, nam
     assert "recentImages" not in namespace.status()
     rig.next_pod().register()
     namespace.await_condition("Ready", "Ready")
+
+
+def test_doctor_checks_the_pod_and_the_pull_secrets(rig, namespace):
+    rig.add_node()
+    rig.add_pool(containerJobs=IMAGES, imagePullSecrets=[{"name": "login"}])
+    said = " ".join(warmforge(namespace, "doctor").stdout.split())
+    assert ("The pull secret login does not exist" in said, "Kubernetes accepts the pod" in said) == (True, True), said

@@ -6,7 +6,7 @@ from warmforge.api.pool import PoolSpec
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.controller.state.objects import PoolObject, parse_pool
-from warmforge.diagnosis.doctor import installation, storage, webhooks
+from warmforge.diagnosis.doctor import installation, job_images, storage, webhooks
 from warmforge.diagnosis.doctor.findings import Finding, Result, Verdict
 from warmforge.diagnosis.doctor.github_access import GitHubChecks
 from warmforge.diagnosis.doctor.nodes import NodeChecks
@@ -60,6 +60,8 @@ async def _machines(
 ) -> AsyncIterator[Finding]:
     name = pool.owner.name
     yield await _run("storage-class", name, storage.volumes(cluster, pool, spec.effective_volume))
+    if spec.kind.takes_job_image:
+        yield await _run("job-images", name, job_images.pulls(cluster, spec))
     for placement in spec.placements or (None,):
         subject = f"{name}/{placement.name}" if placement else name
         dry_run = PodDryRun(cluster, pool, spec, settings, placement)

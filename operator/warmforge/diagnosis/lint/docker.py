@@ -31,12 +31,17 @@ def docker_problems(
     for pool in (pool for pool in pools if not pool.spec.kind.has_docker_daemon):
         variables = {*workflow.part("env"), *job.part("env"), *(variable.name for variable in pool.spec.env)}
         uses = [*_containers(job, contexts), *(() if "DOCKER_HOST" in variables else _clients(steps))]
+        if pool.spec.kind.takes_job_image:
+            uses = [use for use in uses if use[1] != "`container`"]
         if uses:
             line, what, is_certain = min(uses, key=lambda use: (not use[2], use[0]))
             message = f"{what} needs Docker, which pool {pool.name} does not have."
             fix = "Use a Docker pool, or set the pool's docker.enabled."
             if what == "`container`":
-                fix = "Use a Docker pool, or make this image the pool's image."
+                message = f"`container` needs a container pool or Docker, and pool {pool.name} is a plain one."
+                fix = "Use a container pool or a Docker pool, or make this image the pool's image."
+            elif pool.spec.kind.takes_job_image:
+                fix = "Use a Docker pool."
             yield Violation(line, Rule.NEEDS_DOCKER, "error" if is_certain else "warning", message, fix)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from warmforge.diagnosis.lint.cache import cache_problems
+from warmforge.diagnosis.lint.containers import container_problems
 from warmforge.diagnosis.lint.docker import docker_problems
 from warmforge.diagnosis.lint.expressions import UNKNOWN, holds, resolve
 from warmforge.diagnosis.lint.findings import LintFinding, LintReport, Location, Rule, Violation
@@ -91,6 +92,7 @@ def _check_job(
         elif pools := matcher.serving(runs_on):
             steps = running_steps(job, contexts)
             yield from docker_problems(workflow, job, steps, pools, contexts)
+            yield from container_problems(job, pools, contexts)
             yield from cache_problems(workflow, job, steps, contexts)
             if job.get("timeout-minutes") is None:
                 message = (

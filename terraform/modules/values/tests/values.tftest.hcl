@@ -62,3 +62,22 @@ run "the_users_values_add_to_ours" {
     error_message = "A Docker pool needs the privileged level."
   }
 }
+
+run "a_container_pool_leaves_room_for_its_runner" {
+  command = plan
+  variables {
+    pools = {
+      a = { node = { cpu = 9.3, memory_gib = 18.1, disk_gib = 100, gpus = 0, architecture = "amd64" }, storage_class = "fast", container_images = ["ubuntu"] }
+      b = { node = { cpu = 9.3, memory_gib = 18.1, disk_gib = 100, gpus = 0, architecture = "amd64" }, storage_class = "fast" }
+    }
+  }
+
+  assert {
+    condition     = [for size in output.resources : "${size.cpu} ${size.memory}"] == ["7 15Gi", "8 16Gi"]
+    error_message = "Only a container pool's job must leave room for the runner's container."
+  }
+  assert {
+    condition     = yamldecode(output.release.values[0]).pools.a.containerJobs.images == ["ubuntu"] && output.release.pod_security == "baseline"
+    error_message = "A container pool must get its images, and no privileges."
+  }
+}
