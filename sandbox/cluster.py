@@ -78,7 +78,8 @@ class Cluster:
         files = [self.directory / "registries" / host / "hosts.toml" for host in hosts]
         for file in files:
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(f'server = "http://{address}"\n')
+            # containerd ignores a file that has no host table.
+            file.write_text(f'server = "http://{address}"\n[host."http://{address}"]\n')
         try:
             yield
         finally:
