@@ -179,7 +179,7 @@ def step(tmp_path_factory):
         pytest.skip("a Docker daemon needs root")
     images = {"small": docker.small_image("FROM_IMAGE=yes"), "build": docker.build_image()}
     compose = tools.conda_env("compose") / "bin"
-    with docker_pod.running(tmp_path_factory.mktemp("docker"), proxy_variables={layout.ENV_JOB_GPUS: "1"}) as pod:
+    with docker_pod.running(tmp_path_factory.mktemp("docker"), variables={layout.ENV_JOB_GPUS: "1"}) as pod:
         environment = pod.environment | {"DAEMON_SOCKET": layout.DAEMON_SOCKET}
         environment["PATH"] = f"{layout.DOCKER_DIR}/bin:{environment['PATH']}:{compose}"
 

@@ -57,6 +57,23 @@ CASES = {
     ),
 }
 
+KEEP_BUILDS = {layout.ENV_KEEP_BUILDS: "1"}
+# Each step leaves a random number, which shows whether it ran again.
+BUILD = """
+cat >Dockerfile <<END
+FROM $PRIVATE/base AS tools
+RUN cat /proc/sys/kernel/random/uuid >/tool
+FROM $PRIVATE/base
+COPY --from=tools /tool /tool
+COPY source /
+RUN cat /proc/sys/kernel/random/uuid >/compiled
+END
+build() {
+  echo "$1" >source; docker build --network none --tag kept . >../build.log 2>&1 &&
+    docker run --rm --network none kept cat /version /source /tool /compiled | xargs
+}
+"""
+
 
 class Outcome(NamedTuple):
     output: str
@@ -73,6 +90,7 @@ def site(tmp_path_factory):
         site.push("index:other", "another architecture")
         own = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
         site.push_index("index:latest", {"s390x": "other", own: "latest"})
+        site.push("base:latest", "base")
         site.push("large:latest", "large", LARGE)
         site.push("moving:latest", "before", SMALL)
         site.push("damaged:latest", "damaged", SMALL)
@@ -126,9 +144,11 @@ def plain(site, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cold(site, volume, tmp_path_factory):
-    with job(site, tmp_path_factory.mktemp("cold"), volume=volume) as step:
+    with job(site, tmp_path_factory.mktemp("cold"), volume=volume, variables=KEEP_BUILDS) as step:
         outcomes = {name: step(f"run $PLAIN/{name}") for name in ("large", "moving", "damaged")}
-        return outcomes | all_cases(step) | {"log": pulled(step)}
+        outcomes |= all_cases(step) | {"log": pulled(step), "build": step(f"{BUILD} build one").output}
+        pulled(step)  # the job's end waits until the build is saved
+        return outcomes
 
 
 @pytest.fixture(scope="module")
@@ -146,9 +166,14 @@ def warm(site, volume, cold, tmp_path_factory):
             if piece.read(4096) == second[:4096]:
                 piece.write(b"damage")
     folder = tmp_path_factory.mktemp("warm")
-    with job(site, folder, volume=volume, access=PULL_REQUEST) as step:
+    with job(site, folder, volume=volume, access=PULL_REQUEST, variables=KEEP_BUILDS) as step:
         outcomes = {name: step(f"run $PLAIN/{name}") for name in ("large", "moving", "damaged")}
-        return outcomes | all_cases(step) | {"log": pulled(step), "folder": folder}
+        outcomes |= all_cases(step) | {"log": pulled(step), "folder": folder}
+        script = f"""{BUILD}
+            status docker logout $PRIVATE; images=$(docker images --all --quiet | sort)
+            status build one; test "$images" = "$(docker images --all --quiet | sort)"
+            status login $PRIVATE; build one; build two"""
+        return outcomes | {"builds": step(script).output.splitlines()}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -180,7 +205,15 @@ def test_the_log_gives_the_bytes_from_the_cache_and_from_the_network(cold, warm)
         received = sum(outcome.received for outcome in outcomes.values() if isinstance(outcome, Outcome))
         assert outcomes["log"][1] == pytest.approx(received / (1 << 20), rel=0.02, abs=1)
     assert cold["log"][0] == 0
-    assert sum(warm["log"]) == pytest.approx(sum(cold["log"]), abs=0.3)
+    assert sum(warm["log"]) >= sum(cold["log"]) - 0.3  # more, if a build's kept layers were loaded
+
+
+def test_a_build_reuses_the_layers_that_a_daemon_which_had_built_before_would_reuse(cold, warm):
+    _, without_login, _, same, changed = warm["builds"]
+    assert without_login == "status 1"
+    assert same == cold["build"].strip()
+    equal = [new == old for new, old in zip(changed.split(), same.split(), strict=True)]
+    assert equal == [True, False, True, False]
 
 
 def test_no_credential_is_stored_or_logged(warm, volume):

@@ -55,6 +55,7 @@ class LayerJob(NamedTuple):
     client: aiohttp.ClientSession
     folder: object
     link: SharedCacheLink
+    builds: str  # the registry for BuildKit's cache
 
     async def pull(self, registry, repository="app", tag="latest"):
         """The layer, or None."""
@@ -100,11 +101,13 @@ def new_job(cleanup, tmp_path_factory, tmp_path):
             tiers.local = volume
         if has_agent:
             cleanup.callback(start_task(LayerService(tiers, lambda: allowed).serve(folder)).cancel)
-        proxy, listener = PullProxy(folder, folder, dict), cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+        proxy = PullProxy(folder, folder, dict, keeps_builds=True)
+        listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
         cleanup.push_async_callback(proxy.session.close)
         cleanup.callback(start_task(proxy.serve(listener)).cancel)
-        client = aiohttp.ClientSession(proxy=f"http://warmforge:{NO_PROXIES}@127.0.0.1:{listener.getsockname()[1]}")
-        return LayerJob(await cleanup.enter_async_context(client), folder, link)
+        client = aiohttp.ClientSession(proxy=f"http://warmforge:{NO_PROXIES}@{address}")
+        return LayerJob(await cleanup.enter_async_context(client), folder, link, f"http://{address}/v2/builds")
 
     return start
 
@@ -197,3 +200,31 @@ async def test_the_shared_cache_serves_a_pod_without_a_volume_but_no_fork_or_con
     assert [shared.request(access, "GET", f"/{key}")[0] for access in readers] == [200, 404, 403]
     assert shared.request(MAIN, "PUT", f"/{key}", b"other bytes")[0] == 400
     assert shared.request(MAIN, "POST", "/missing", key) == (200, b"")
+
+
+async def test_buildkits_cache_is_served_only_whole_and_keeps_its_base_behind_the_registry(emptied, new_job):
+    config = b'{"layers": ["its own"]}'
+    own = {"digest": f"sha256:{hashlib.sha256(config).hexdigest()}", "size": len(config)}
+    manifest = {"config": own, "layers": [{"digest": DIGEST, "size": len(LAYER)}]}
+
+    async def call(job, method, path, **options):
+        async with aiohttp.request(method, f"{job.builds}/{path}", **options) as answer:
+            return answer.status, await answer.read()
+
+    async def imported(job, tag):
+        return json.loads((await call(job, "GET", f"manifests/{tag}"))[1]) == manifest
+
+    first = await new_job()
+    await first.pull(emptied)
+    assert [(await call(first, "HEAD", f"blobs/{each}"))[0] for each in (DIGEST, own["digest"])] == [200, 404]
+    await call(first, "PUT", "manifests/exact-loose", json=manifest)
+    assert not await imported(first, "exact-loose")
+    await call(first, "PUT", f"blobs/uploads/?digest={own['digest']}", data=config)
+
+    second = await new_job(PULL_REQUEST)
+    assert not await imported(second, "exact-loose")
+    assert (await call(second, "GET", f"blobs/{DIGEST}"))[0] == 404
+    assert (second.folder / "build-faults").read_text() == f"{DIGEST}\n"
+    await second.pull(emptied)
+    assert [await imported(second, tag) for tag in ("exact-loose", "other-loose", "other")] == [True, True, False]
+    assert await call(second, "GET", f"blobs/{DIGEST}") == (200, LAYER)

@@ -36,15 +36,18 @@ class DockerPod:
 
 
 @contextlib.contextmanager
-def running(folder, *, volume=None, access=MAIN, config=None, files=None, daemon_variables=None, proxy_variables=None):
-    """`config` has more keys for daemon.json, and `files` more files for the daemon's image, as text by path."""
+def running(folder, *, volume=None, access=MAIN, config=None, files=None, daemon_variables=None, variables=None):
+    """`config` has more keys for daemon.json, and `files` more files for the daemon's image, as text by path.
+
+    `variables` are for the agent and the proxy.
+    """
     options = {
         "volume": str(volume or folder / "volume"),
         "access": access,
         "config": config or {},
         "files": files or {},
         "daemon": daemon_variables or {},
-        "proxy": proxy_variables or {},
+        "ours": variables or {},
     }
     (folder / "options.json").write_text(json.dumps(options))
     packages = tools.debian_root("node")
@@ -146,10 +149,10 @@ def main(folder, image_root, sccache, *groups):
     }
     operator = Operator(folder)
     operator.grant(options["access"])
-    pod = Pod(POD, operator, options["volume"], **settings).start()
+    pod = Pod(POD, operator, options["volume"], **settings, **options["ours"]).start()
     wait_for(Path(layout.ENTRYPOINT).exists)
     daemon = _start_daemon(folder, image_root, options)
-    subprocess.Popen([Path(sys.executable).with_name(layout.PROXY_COMMAND)], env=os.environ | options["proxy"])
+    subprocess.Popen([Path(sys.executable).with_name(layout.PROXY_COMMAND)], env=os.environ | options["ours"])
     pod.set_runner(f"env -0 >{POD}/runner.new; mv {POD}/runner.new {POD}/runner.env; exec sleep infinity")
     job = pod.entrypoint(**{layout.ENV_CPUS: str(CPUS)})
     wait_for(lambda: (POD / "runner.env").exists() or job.poll() is not None or daemon.poll() is not None, 200)

@@ -18,7 +18,7 @@ from sandbox.commands import run
 from sandbox.images import docker
 from tests.integration.agent_harness import certificate
 
-HOST = "10.99.0.1"
+HOST, OTHER_HOST = "10.99.0.1", "10.99.0.2"
 PROXIED = "behind.proxy.test"  # a name that only `RegistrySite.proxy` knows
 _OCI = "application/vnd.oci.image"
 
@@ -60,7 +60,7 @@ class RegistrySite:
         self._thread = cleanup.enter_context(ThreadPoolExecutor(1))  # it stays in the namespace
         with open(f"/proc/{holder}/ns/net") as namespace:
             self._inside(netns.join, namespace.fileno())
-        self._inside(run, "ip", "-batch", "-", input=f"link set lo up\naddress add {HOST}/32 dev lo\n")
+        self._inside(run, "ip", "-batch", "-", input=f"link set lo up\naddress add {HOST}/24 dev lo\n")
         self._plain = self._registry("plain")
         self.plain = self._plain.address
         self.storage = folder / "plain/storage"
@@ -88,7 +88,9 @@ class RegistrySite:
         here = f"""link add pod{number} type veth peer name site netns {pod.init}
             address add 10.99.{number}.1/24 dev pod{number}\nlink set pod{number} up\n"""
         self._inside(run, "ip", "-batch", "-", input=here)
-        there = f"address add 10.99.{number}.2/24 dev site\nlink set site up\nroute add {HOST} via 10.99.{number}.1\n"
+        there = (
+            f"address add 10.99.{number}.2/24 dev site\nlink set site up\nroute add 10.99.0.0/24 via 10.99.{number}.1\n"
+        )
         run("nsenter", f"--target={pod.init}", "--net", "ip", "-batch", "-", input=there)
 
         def received():
@@ -144,10 +146,10 @@ class RegistrySite:
         return self._registry(name, private=True, settings=settings).address.replace(HOST, host), root
 
     def _serve(self, handler):
-        server = self._cleanup.enter_context(ThreadingHTTPServer((HOST, 0), handler))
+        server = self._cleanup.enter_context(ThreadingHTTPServer((OTHER_HOST, 0), handler))
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         self._cleanup.callback(server.shutdown)
-        return f"{HOST}:{server.server_port}"
+        return f"{OTHER_HOST}:{server.server_port}"
 
 
 @contextlib.contextmanager

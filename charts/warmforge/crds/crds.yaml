@@ -550,6 +550,12 @@ spec:
                     type: object
                     description: Extra keys for the daemon's `daemon.json`, such as `insecure-registries` or `bip`.
                     x-kubernetes-preserve-unknown-fields: true
+                  keepBuildCache:
+                    default: false
+                    description: Whether the layers that `docker build` makes are kept between pods. A later build then reuses
+                      them, as on a machine that has built before, so a `RUN` step that downloads something is not repeated.
+                      Whoever reads a scope can read what its builds put into those layers.
+                    type: boolean
                 type: object
                 description: A Docker daemon for `docker` commands, `container:` jobs and `services:`.
               containerJobs:

@@ -75,6 +75,7 @@ def _script_settings(settings: AgentSettings, cache_url: str) -> dict[str, objec
         "docker_bridge": settings.docker_bridge,
         "docker_dir": pod.DOCKER_DIR,
         "container_dir": settings.container_dir if settings.takes_job_image else "",
+        "keeps_builds": int(settings.keeps_builds),
         "download_paths": " ".join(settings.download_paths),
         "downloads_dir": settings.downloads_dir,
         "downloads_wait": settings.downloads_seconds,

@@ -33,6 +33,7 @@ class AgentSettings:
         self.docker_bridge = environment.get(pod.ENV_DOCKER_BRIDGE, "")
         self.takes_job_image = bool(environment.get(pod.ENV_CONTAINER_JOBS))
         self.container_dir = Path(setting("CONTAINER_DIR", pod.CONTAINER_DIR))
+        self.keeps_builds = bool(environment.get(pod.ENV_KEEP_BUILDS))
         self.port = int(setting("PORT", pod.AGENT_PORT))
         self.runner_dir = Path(setting("RUNNER_DIR", pod.RUNNER_DIR))
         self.tools_dir = Path(setting("TOOLS_DIR", pod.TOOLS_DIR))

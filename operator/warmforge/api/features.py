@@ -34,6 +34,8 @@ class Docker(Model):
     """Mirrors of Docker Hub, tried in order."""
     daemon_config: Json | None = None
     """Extra keys for the daemon's `daemon.json`, such as `insecure-registries` or `bip`."""
+    keep_build_cache: bool = False
+    """Whether the layers that `docker build` makes are kept between pods. A later build then reuses them, as on a machine that has built before, so a `RUN` step that downloads something is not repeated. Whoever reads a scope can read what its builds put into those layers."""
 
     @property
     def bridge_address(self) -> str:

@@ -36,7 +36,7 @@ def settings_problem(spec: PoolSpec) -> str | None:
 
 def additions(spec: PoolSpec, installation: Installation, restricted: bool) -> Json:
     """A partial pod, to be merged onto a plain pool's pod."""
-    bridge = containers.variables({layout.ENV_DOCKER_BRIDGE: spec.docker.bridge_address})
+    for_agent = {layout.ENV_DOCKER_BRIDGE: spec.docker.bridge_address, **_keeps_builds(spec)}
     runner = {
         "name": names.RUNNER_CONTAINER,
         "volumeMounts": [_SOCKETS, _TMP, _SOCKETS | {"mountPath": "/var/run"}],
@@ -44,7 +44,7 @@ def additions(spec: PoolSpec, installation: Installation, restricted: bool) -> J
     return {
         "spec": {
             "initContainers": [
-                {"name": names.AGENT_CONTAINER, "env": bridge, "volumeMounts": [_LAYERS]},
+                {"name": names.AGENT_CONTAINER, "env": containers.variables(for_agent), "volumeMounts": [_LAYERS]},
                 _daemon(spec, installation),
                 _proxy(spec, installation),
             ],
@@ -87,6 +87,10 @@ def _daemon(spec: PoolSpec, installation: Installation) -> Json:
     }
 
 
+def _keeps_builds(spec: PoolSpec) -> dict[str, int]:
+    return {layout.ENV_KEEP_BUILDS: int(spec.docker.keep_build_cache)}
+
+
 def _proxy_variables(proxies: Json) -> dict[str, str]:
     given = {key: key.replace("-", "_") for key, value in proxies.items() if value}
     return {spelling: proxies[key] for key, name in given.items() for spelling in (name, name.upper())}
@@ -95,7 +99,7 @@ def _proxy_variables(proxies: Json) -> dict[str, str]:
 def _proxy(spec: PoolSpec, installation: Installation) -> Json:
     """A container apart from the agent, so that a fault in the cache cannot cut off a running `docker exec`."""
     return containers.own_sidecar(names.PROXY_CONTAINER, layout.PROXY_COMMAND, installation) | {
-        "env": containers.variables({layout.ENV_JOB_GPUS: int(spec.resources.has_nvidia_gpus)}),
+        "env": containers.variables({layout.ENV_JOB_GPUS: int(spec.resources.has_nvidia_gpus), **_keeps_builds(spec)}),
         "resources": {"requests": {"cpu": "20m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}},
         "volumeMounts": [_SOCKETS, DIRECTORIES, _LAYERS],
     }

@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import re
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Protocol
 
 from warmforge.tasks import start_task
@@ -21,6 +21,10 @@ _TAKES_OVER = re.compile(r"\*|(/v[0-9.]+)?/(containers/[^/]+/attach(/ws)?|exec/[
 _CHUNK_LINE = re.compile(rb"([0-9A-Fa-f]{1,16})[ \t]*(;.*)?\r\n")
 _FRAMING = (b"content-length:", b"transfer-encoding:")
 
+# Gets a request's method, target and lines before the daemon does. It may return a function, which is then shown each
+# part of the answer, and b"" when the connection ends or the next request begins.
+Prepare = Callable[[str, str, list[bytes]], Awaitable[Callable[[bytes], None] | None]]
+
 
 class RequestEdits(Protocol):
     def concerns(self, method: str, target: str) -> bool: ...
@@ -28,14 +32,23 @@ class RequestEdits(Protocol):
 
 
 async def relay(
-    daemon_socket: str, edits: RequestEdits, client: asyncio.StreamReader, to_client: asyncio.StreamWriter
+    daemon_socket: str,
+    edits: RequestEdits,
+    client: asyncio.StreamReader,
+    to_client: asyncio.StreamWriter,
+    *,
+    prepare: Prepare | None = None,
 ) -> None:
     # start_task keeps a reference, so the relay survives even if the caller's task is garbage-collected.
-    await start_task(_relay(daemon_socket, edits, client, to_client))
+    await start_task(_relay(daemon_socket, edits, prepare, client, to_client))
 
 
 async def _relay(
-    daemon_socket: str, edits: RequestEdits, client: asyncio.StreamReader, to_client: asyncio.StreamWriter
+    daemon_socket: str,
+    edits: RequestEdits,
+    prepare: Prepare | None,
+    client: asyncio.StreamReader,
+    to_client: asyncio.StreamWriter,
 ) -> None:
     loop = asyncio.get_running_loop()
     with contextlib.suppress(OSError), contextlib.closing(to_client):
@@ -44,13 +57,16 @@ async def _relay(
         with socket.socket(socket.AF_UNIX) as daemon:
             daemon.setblocking(False)
             await loop.sock_connect(daemon, daemon_socket)
-            requests = start_task(_Requests(client, daemon, edits).pass_all())
+            passing = _Requests(client, daemon, edits, prepare)
+            requests = start_task(passing.pass_all())
             try:
                 with contextlib.suppress(ConnectionResetError):  # comes after the last byte, if input was left unread
                     while piece := await loop.sock_recv(daemon, _BLOCK_BYTES):
+                        passing.show(piece)
                         to_client.write(piece)
                         await to_client.drain()
             finally:
+                passing.show(b"")
                 requests.cancel()
                 await asyncio.wait([requests])
         await _hang_up(client, to_client)
@@ -65,9 +81,16 @@ async def _hang_up(client: asyncio.StreamReader, to_client: asyncio.StreamWriter
 
 
 class _Requests:
-    def __init__(self, client: asyncio.StreamReader, daemon: socket.socket, edits: RequestEdits) -> None:
-        self._client, self._daemon, self._edits = client, daemon, edits
+    def __init__(
+        self, client: asyncio.StreamReader, daemon: socket.socket, edits: RequestEdits, prepare: Prepare | None
+    ) -> None:
+        self._client, self._daemon, self._edits, self._prepare = client, daemon, edits, prepare
+        self._watcher: Callable[[bytes], None] | None = None
         self._held = bytearray()  # read from the client, and not yet sent
+
+    def show(self, answer: bytes) -> None:
+        if self._watcher:
+            self._watcher(answer)
 
     async def pass_all(self) -> None:
         with contextlib.suppress(OSError):
@@ -99,6 +122,9 @@ class _Requests:
             return False
         if "upgrade" in headers or _TAKES_OVER.fullmatch(target.partition("?")[0]):
             return False
+        if self._prepare:
+            self.show(b"")
+            self._watcher = await self._prepare(method, target, head)
         if "expect" in headers or not self._edits.concerns(method, target):
             await self._send()
             async for _ in self._body(headers):

@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # The job's side of a Docker pool. In other pools, where docker_bridge is empty, each entry point does nothing.
 #
-# Sourced by: entrypoint.sh (share_home, configure_docker) and job-completed.sh (open_downloads).
-# Reads: settings.sh (docker_bridge, docker_dir, needs_no_proxy), HOME and PATH.
+# Sourced by: entrypoint.sh (share_home, configure_docker) and job-completed.sh (open_downloads, await_saved_builds).
+# Reads: settings.sh (docker_bridge, docker_dir, keeps_builds, needs_no_proxy), HOME and PATH.
 
 DOCKER_START_SECONDS=180
+SAVE_BUILDS_SECONDS=300
 
 # Moves HOME to the runner's volume, so that `docker run -v ~/x:/x` works. The daemon sees only the shared volumes.
 share_home() {
@@ -37,6 +38,12 @@ carry_home_to() {
 # Has the daemon's container, which runs as root, fix the download caches' permissions. See docker-daemon.sh.
 open_downloads() {
   [[ -z $docker_bridge ]] || timeout 120 cat "$docker_dir/open-downloads"
+}
+
+# Waits until the Docker proxy has stored the layers of the job's builds (agent/docker/pulls/classic_builds.py).
+await_saved_builds() {
+  local deadline=$((SECONDS + SAVE_BUILDS_SECONDS))
+  while ((keeps_builds && SECONDS < deadline)) && compgen -G "$docker_dir/unsaved-builds/*" >/dev/null; do sleep 0.1; done
 }
 
 # Writes the files from which the Docker proxy learns what to give each new container (agent/docker/editor.py).
@@ -79,4 +86,7 @@ copy_docker_plugins() {
   for plugin in "$docker_dir"/bin/cli-plugins/*; do
     [[ ! -f $plugin ]] || cp "$plugin" "$HOME/.docker/cli-plugins/"
   done
+  if ((keeps_builds)) && [[ -f $docker_dir/bin/cli-plugins/docker-buildx ]]; then
+    printf '#!%s -p\nsource %s\n' "$BASH" "$tools_dir/docker-buildx.sh" >"$HOME/.docker/cli-plugins/docker-buildx"
+  fi
 }

@@ -13,6 +13,7 @@ source "$tools_dir/docker.sh"
 
 [[ -e $docker_dir/out-of-memory ]] &&
   echo "Warmforge: One of this job's containers ran out of memory, and the kernel ended a process in it."
+await_saved_builds
 open_downloads
 save_downloads
 if ask_agent_until_final 2 "$flush_wait" job-completed; then

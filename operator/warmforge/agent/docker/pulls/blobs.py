@@ -38,6 +38,28 @@ class KeptBlobs:
             return None
         return BlobOutline(size, [hashes[at : at + _HASH_BYTES] for at in range(0, len(hashes), _HASH_BYTES)])
 
+    async def likely_whole(self, source: str, digest: str) -> BlobOutline | None:
+        """The outline, if the pieces at both ends are there. Eviction takes a blob from one of its ends."""
+        outline = await self.outline(source, digest)
+        if outline and all([await self._piece(end) for end in {outline.pieces[0], outline.pieces[-1]}]):
+            return outline
+        return None
+
+    async def read_whole(self, source: str, digest: str) -> AsyncGenerator[bytes, None]:
+        """For a blob that no registry could complete. Raises LookupError before the end, unless the blob is right."""
+        if outline := await self.outline(source, digest):
+            whole, left = hashlib.sha256(), outline.size
+            async with contextlib.aclosing(self.pieces(outline)) as pieces:
+                async for piece in pieces:
+                    await asyncio.to_thread(whole.update, piece)
+                    if (left := left - len(piece)) <= 0 and f"sha256:{whole.hexdigest()}" != digest:
+                        break
+                    yield piece
+                    if not left:
+                        return
+            await self.forget(source, digest)
+        raise LookupError(digest)
+
     async def forget(self, source: str, digest: str) -> None:
         await self.put(layers.outline_key(source, digest), bytes(_SIZE_BYTES))
 

@@ -17,6 +17,7 @@ from yarl import URL
 
 from warmforge.agent.docker.pulls.authority import PodAuthority
 from warmforge.agent.docker.pulls.blobs import KeptBlobs
+from warmforge.agent.docker.pulls.build_registry import BuildCacheRegistry
 from warmforge.agent.docker.pulls.exchange import LONGEST_HEADER, RegistryExchange, failure_text, new_session
 from warmforge.agent.docker.pulls.hosts import RegistryHost, RegistryHosts
 from warmforge.agent.docker.pulls.outbound import OutboundProxies, open_tunnel
@@ -35,13 +36,18 @@ _Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
 class PullProxy:
-    def __init__(self, private: Path, trust: Path, daemon_info: Callable[[], dict[str, Any]]) -> None:
-        """`private` is shared with the agent alone, and `trust` with the daemon."""
+    def __init__(
+        self, private: Path, public: Path, daemon_info: Callable[[], dict[str, Any]], *, keeps_builds: bool = False
+    ) -> None:
+        """`private` is shared with the agent alone, and `public` with the daemon and the job."""
         self.authority = PodAuthority(private)
         self.session = new_session()
-        self._totals = PullTotals(private / layers.TOTALS)
-        self._hosts = RegistryHosts(trust, self.session, daemon_info)
-        self._relay = RegistryRelay(KeptBlobs(private / layers.SOCKET), self._totals)
+        self.totals = PullTotals(private / layers.TOTALS)
+        self._hosts = RegistryHosts(public / "trust", self.session, daemon_info)
+        self.blobs = KeptBlobs(private / layers.SOCKET)
+        self._relay = RegistryRelay(self.blobs, self.totals)
+        builds = BuildCacheRegistry(self.blobs, self.totals, self._relay.source_of, public / "build-faults")
+        self._builds = builds if keeps_builds else None
         self._contexts: LRUCache[str, ssl.SSLContext] = LRUCache(64)
 
     async def serve(self, listener: socket.socket) -> None:
@@ -94,6 +100,8 @@ class PullProxy:
         return await self._relay.answer(RegistryExchange(request, url, host, proxies, self.session))
 
     async def _answer_plain(self, request: web.BaseRequest) -> web.StreamResponse:
+        if self._builds and request.raw_path.startswith("/"):
+            return await self._builds.answer(request)
         proxies = OutboundProxies.from_header(request.headers.get("Proxy-Authorization", ""))
         if proxies is None or not request.raw_path.startswith("http://"):
             return web.Response(status=407, headers=_CHALLENGE)
@@ -124,7 +132,7 @@ class PullProxy:
             sending = start_task(send())
             try:
                 while chunk := await from_host.read(_BLOCK_BYTES):
-                    self._totals.add_direct(str(origin.host_port_subcomponent), len(chunk))
+                    self.totals.add_direct(str(origin.host_port_subcomponent), len(chunk))
                     await loop.sock_sendall(client, chunk)
             finally:
                 sending.cancel()

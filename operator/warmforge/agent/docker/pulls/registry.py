@@ -34,6 +34,10 @@ class RegistryRelay:
         self._named: LRUCache[tuple[str, str], int] = LRUCache(_MOST_NAMED)  # the size, by source and digest
         self._transfers = 0
 
+    def source_of(self, digest: str) -> str | None:
+        """An image repository that has named the blob to this job."""
+        return next((source for source, named in self._named if named == digest), None)
+
     async def answer(self, exchange: RegistryExchange) -> web.StreamResponse:
         try:
             await self._route(exchange)
