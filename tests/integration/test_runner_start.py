@@ -147,7 +147,7 @@ def test_the_copy_has_all_that_the_pool_can_use(fields, has_alpine, tmp_path):
     copy_runner(spec(**fields), home, target)
 
     copied = {str(Path(folder, name).relative_to(target)) for folder, _, names in os.walk(target) for name in names}
-    assert copied - {"_roots/roots.crt"} == (kept | alpine if has_alpine else kept)
+    assert copied - {"_roots/roots.crt", "_copied"} == (kept | alpine if has_alpine else kept)
     assert (target / "externals/node16").readlink() == Path("node24")
     assert (target / "externals/node24/bin").stat().st_mode & 0o777 == 0o777
 
@@ -159,3 +159,4 @@ def test_a_copy_that_fails_in_part_fails(tmp_path):
     (tmp_path / "target/bin").touch()
     with pytest.raises(subprocess.CalledProcessError):
         copy_runner(spec(), tmp_path / "home", tmp_path / "target")
+    assert not (tmp_path / "target/_copied").exists()

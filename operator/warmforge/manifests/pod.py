@@ -24,12 +24,13 @@ from warmforge.protocol import pod as layout
 
 _CACHE, _STATE, _IDENTITY = PRIVATE_VOLUMES
 
-_START_RUNNER = f"""\
-command -v bash >/dev/null || {{
+_CHECK_BASH = """\
+command -v bash >/dev/null || {
   echo "The image has no bash, which the GitHub runner needs. Add it, or change spec.image." >/dev/termination-log
   exit 78
-}}
-{containers.after_tools(f"bash {layout.ENTRYPOINT}")}"""
+}
+trap 'exit 143' TERM
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,7 +145,7 @@ def _agent(spec: PoolSpec, installation: Installation, claim: Claim | None) -> J
         *([{"name": _CACHE, "mountPath": layout.CACHE_DIR}] if claim else []),
     ]
     # No CPU limit: a throttled cache would slow down every compile.
-    requests, limits = {"cpu": "50m", "memory": "128Mi"}, {"memory": "512Mi"}
+    requests, limits = {"cpu": "40m", "memory": "112Mi"}, {"memory": "512Mi"}
     if spec.resources.disk:
         # The kubelet adds up the containers' limits. This extra amount keeps the agent's temporary files and the
         # download caches from using up the job's share.
@@ -164,10 +165,11 @@ def _runner(spec: PoolSpec, installation: Installation, restricted: bool) -> Jso
     else:
         gpu_environment = machine.environment_without_gpus(spec)
     environment = containers.variables(gpu_environment | machine.size_environment(spec.resources))
+    start = _CHECK_BASH + runner_copy.waiting_script(spec) + containers.after_tools(f"bash {layout.ENTRYPOINT}")
     return {
         "name": names.RUNNER_CONTAINER,
         "image": spec.image or installation.runner_image,
-        "command": ["/bin/sh", "-c", _START_RUNNER],
+        "command": ["/bin/sh", "-c", start],
         "workingDir": layout.RUNNER_DIR,
         "env": merge(environment, [variable.to_json() for variable in spec.env], "env"),
         "resources": {"requests": quantities, "limits": dict(quantities)},

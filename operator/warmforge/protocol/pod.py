@@ -7,6 +7,7 @@ AGENT_PORT = 17380  # on loopback, for the build tools, the entrypoint and the h
 # Mounted in the agent and in the job's container. RUNNER_DIR is read-only for the agent, and TOOLS_DIR for the job.
 RUNNER_DIR = "/warmforge/runner"
 TOOLS_DIR = "/warmforge/tools"
+RUNNER_COPIED = f"{RUNNER_DIR}/_copied"  # written last, so its presence shows that RUNNER_DIR is complete
 # Run with bash. The agent writes this file last, so its presence shows that TOOLS_DIR is complete.
 ENTRYPOINT = f"{TOOLS_DIR}/entrypoint.sh"
 DIRECTORIES_DIR = "/warmforge/directories"  # the pool's cache.directories; the agent and the job may write here

@@ -218,3 +218,17 @@ def test_the_daemons_configured_proxies_become_variables():
         ("HTTPS_PROXY", "http://proxy:3128"),
         ("https_proxy", "http://proxy:3128"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("added", "is_sidecar"),
+    [
+        ({"name": "proxy", "image": "proxy:1"}, True),
+        ({"name": "edit", "image": "sh:1", "volumeMounts": [{"name": "warmforge-runner", "mountPath": "/r"}]}, False),
+        ({"name": "copy-runner", "command": ["own-copy"]}, False),
+    ],
+)
+def test_nothing_uses_the_runners_folder_before_the_copy_is_complete(added, is_sidecar):
+    pod = manifest(podTemplate={"spec": {"initContainers": [added]}})["spec"]
+    [copy] = [each for each in pod["initContainers"] if each["name"] == "copy-runner"]
+    assert ("restartPolicy" in copy) == ("/_copied" in pod["containers"][0]["command"][-1]) == is_sidecar
