@@ -38,6 +38,7 @@ BENCHMARKS = {
     "burst": "operator_speed:burst",
     "scale": "operator_speed:scale",
     "takeover": "operator_speed:takeover",
+    "copy-runner": "runner_layout:copying",
     "first-step": "operator_start:run",
     "github-calls": "operator_github:calls_per_job",
     "polling": "operator_github:quiet_repositories",

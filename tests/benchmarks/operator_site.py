@@ -84,12 +84,12 @@ class Site(contextlib.ExitStack):
         self.callback(operator.kill)
         return operator
 
-    def add_pool(self, **spec):
+    def add_pool(self, name="gpu-large", **spec):
         link = {"url": "https://github.com/acme", "apiUrl": self.github.api_url, "secretName": "github"}
         unscheduled = {"podTemplate": {"spec": {"schedulerName": "none"}}, "cache": {"volume": {"enabled": False}}}
-        pool = {"apiVersion": "warmforge.dev/v1alpha1", "kind": "RunnerPool", "metadata": {"name": "gpu-large"}}
+        pool = {"apiVersion": "warmforge.dev/v1alpha1", "kind": "RunnerPool", "metadata": {"name": name}}
         self.namespace.create("runnerpools", pool | {"spec": {"github": link} | unscheduled | spec})
-        self.namespace.await_condition("Ready", "Ready", timeout=60)
+        self.namespace.await_condition("Ready", "Ready", name, timeout=60)
 
     def hold_back_webhooks(self):
         """Makes GitHub record webhook deliveries without sending them, so that the benchmark chooses when to send."""
