@@ -94,6 +94,11 @@ def test_why_a_pod_ended(status, reason, said):
     assert said in runner.exit.message
 
 
+def test_a_copy_that_failed_is_a_fault_while_the_runner_waits_for_it():
+    status = containers(running={}) | exited(1, "copy-runner", message="No space left on device")
+    assert "No space left" in parsed(status).runner.fault.message
+
+
 def test_an_agent_that_crashed_does_not_end_the_job():
     status = containers(running={"startedAt": timestamp(NOW)}) | exited(137, "agent", reason="OOMKilled")
     pod = parsed(status | {"phase": "Running"})

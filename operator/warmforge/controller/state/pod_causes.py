@@ -32,7 +32,8 @@ def start_fault(containers: dict[str, Json]) -> Cause | None:
             detail = termination_message(container)[-600:] or waiting.get("message", "")
             return Cause(Reason.POD_FAILED, f"Container {name} cannot start ({waiting['reason']}): {detail}")
         ended = container.get("state", {}).get("terminated", {})
-        if name == names.JOB_CONTAINER and ended.get("exitCode"):  # between its restarts, a sidecar shows as ended
+        # Between its restarts, a sidecar shows as ended.
+        if name in (names.JOB_CONTAINER, names.COPY_CONTAINER) and ended.get("exitCode"):
             detail = termination_message(container)[-600:] or ended.get("reason", "")
             return Cause(Reason.POD_FAILED, f"Container {name} exited with {ended['exitCode']}: {detail}")
     return None
