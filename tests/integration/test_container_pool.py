@@ -187,10 +187,10 @@ def test_an_image_with_no_libc_no_bash_and_its_own_user_runs_steps_and_keeps_dow
 
 def test_the_user_option_and_the_runners_two_folders(container_pod):
     pod = container_pod().begin_job()
-    source, target = pod.runner_dir / "_work/_github_workflow", pod.folder / "workflow"
+    source, target = pod.runner_dir / "_work/_github_workflow", pod.container_dir / "github/workflow"
     source.mkdir()
     (source / "event.json").write_text("{}")
-    mounts = [{"sourceVolumePath": str(source), "targetVolumePath": str(target)}]
+    mounts = [{"sourceVolumePath": str(source), "targetVolumePath": "/github/workflow"}]
     pod.prepare(f"--user nobody -v cache:{pod.folder}/new", systemMountVolumes=mounts)
     assert not pod.response["isAlpine"]
     (source / "later").write_text("!")

@@ -14,14 +14,12 @@ from warmforge.protocol.container_options import PoolOffer
 
 # No CPU limit: the runner passes on every line of the job's log.
 _RUNNER_RESOURCES = {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "2Gi"}}
+_CONTAINER_FILES = {"name": "warmforge-container", "mountPath": layout.CONTAINER_DIR}
 # Where GitHub's runner expects its folders to be in a job's container.
 _RUNNER_MOUNTS = [
     RUNNER_FILES | {"mountPath": "/__w", "subPath": "_work"},
     RUNNER_FILES | READ_ONLY | {"mountPath": "/__e", "subPath": "externals"},
-]
-_SHARED_WITH_RUNNER = [
-    {"name": "warmforge-container", "mountPath": layout.CONTAINER_DIR},
-    {"name": "warmforge-github", "mountPath": layout.GITHUB_DIR},
+    _CONTAINER_FILES | {"mountPath": "/github", "subPath": "github"},
 ]
 # Sourced, because a second sh would lose the image's variables that have unusual names.
 _START_JOB = f"""\
@@ -69,13 +67,13 @@ def additions(spec: PoolSpec, installation: Installation, restricted: bool) -> J
         "image": installation.runner_image,
         "env": marker + containers.variables({layout.ENV_CONTAINER_OFFER: json.dumps(asdict(offer(spec)))}),
         "resources": _RUNNER_RESOURCES,
-        "volumeMounts": _SHARED_WITH_RUNNER,
+        "volumeMounts": [_CONTAINER_FILES],
     }
     return {
         "spec": {
             "initContainers": [{"name": names.AGENT_CONTAINER, "env": marker}, _job(spec, installation, restricted)],
             "containers": [runner],
-            "volumes": [{"name": mount["name"], "emptyDir": {}} for mount in _SHARED_WITH_RUNNER],
+            "volumes": [{"name": _CONTAINER_FILES["name"], "emptyDir": {}}],
         }
     }
 
@@ -95,7 +93,7 @@ def _job(spec: PoolSpec, installation: Installation, restricted: bool) -> Json:
         "resources": {"requests": quantities, "limits": dict(quantities)},
         "securityContext": containers.for_jobs(restricted),
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [TOOLS | READ_ONLY, DIRECTORIES, SHARED_MEMORY, *_RUNNER_MOUNTS, *_SHARED_WITH_RUNNER],
+        "volumeMounts": [TOOLS | READ_ONLY, DIRECTORIES, SHARED_MEMORY, _CONTAINER_FILES, *_RUNNER_MOUNTS],
     }
 
 

@@ -13,7 +13,6 @@ ENTRYPOINT = f"{TOOLS_DIR}/entrypoint.sh"
 DIRECTORIES_DIR = "/warmforge/directories"  # the pool's cache.directories; the agent and the job may write here
 # In container pools, in `runner` and `job`: the exec server's socket and files, and the job's home and event.
 CONTAINER_DIR = "/warmforge/container"
-GITHUB_DIR = "/github"
 DOCKER_DIR = "/warmforge/docker"  # in Docker pools: the sockets and the client
 DAEMON_SOCKET = f"{DOCKER_DIR}/daemon.sock"
 # A Docker container ran out of memory: the name of a file in DOCKER_DIR, and the proxy's termination message.

@@ -52,7 +52,7 @@ def prepare_job(arguments: Message, agent: AgentLink) -> Message:
     _say(*options.notes)
     for mount in container.get("systemMountVolumes") or ():
         if mount["sourceVolumePath"].endswith(("/_github_home", "/_github_workflow")):
-            _move_to_shared_volume(mount["sourceVolumePath"], mount["targetVolumePath"])
+            _move_to_shared_volume(mount["sourceVolumePath"], os.getcwd() + mount["targetVolumePath"])
     answer = _call({"command": "prepare", "container": settings}, _START_SECONDS)
     return {"state": settings, "isAlpine": answer["is_alpine"], "context": {"container": {"id": "job"}}}
 

@@ -8,6 +8,7 @@ import os
 import select
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -74,6 +75,8 @@ class ExecServer:
             is_folder = name == request["step"]["folder"]
             problem = f"cannot {'start in the folder' if is_folder else 'run'} {name}: {error.strerror}"
             return {"exit_code": 127 if isinstance(error, FileNotFoundError) else 126, "not_started": problem}
+        except (ValueError, subprocess.SubprocessError) as error:
+            return {"exit_code": 126, "not_started": f"cannot start: {error}"}
 
 
 def _supervise(process: StepProcess, channel: Channel) -> None:

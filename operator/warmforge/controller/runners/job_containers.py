@@ -52,9 +52,10 @@ class JobContainers:
 
     async def answer(self, pod: RunnerPod, request: ContainerRequest) -> ContainerAnswer:
         """The answer lacks the grant. The caller holds the pod's lock."""
-        if pod.verdict is None:
+        # The runner fails a job that has no `container:` before any hook, so that job never gets a verdict.
+        if pod.verdict is None and not request.failure:
             raise NotReadyYet("The job has no verdict yet.")
-        if pod.verdict.refused:
+        if pod.verdict and pod.verdict.refused:
             raise Dismissed("The pool refused this job.")
         if pod.container_failure:
             return _failed(pod.container_failure)
