@@ -75,7 +75,7 @@ class Runner:
     repository: str = ""  # the repository of the runner's job
     reserved_for: str = ""  # set if the runner is registered with one repository, and not with the organization
     avoids_nodes: bool = False  # the pod was told to avoid nodes that failed the GPU check
-    awaits_image: bool = False  # the job has asked for its image, and that container does not run yet
+    awaits_image: bool = False  # the job has asked for its image, and that container has not started
     prefetch_failed: bool = False  # the pool's usual image could not be pulled ahead of a job
     held_until: float | None = None  # the job is over, and the pod is kept for debugging until then
 

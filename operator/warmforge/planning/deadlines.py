@@ -97,7 +97,8 @@ def without_pool(runner: Runner, snapshot: Snapshot) -> Retire | Remove | None:
 
 def after_end(runner: Runner, snapshot: Snapshot) -> Remove | None:
     """For a pod whose job container has ended."""
-    if not runner.stopped and snapshot.now - (runner.ended_at or 0) < AGENT_FLUSH:
+    # After a failed pull the kubelet does not stop the agent, which has nothing to flush because no step ran.
+    if not (runner.stopped or runner.awaits_image) and snapshot.now - (runner.ended_at or 0) < AGENT_FLUSH:
         return None
     if has_job(runner, snapshot):
         return Remove(runner, Cause(Reason.JOB_ENDED, "Its job is over."))

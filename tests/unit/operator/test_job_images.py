@@ -2,9 +2,12 @@
 
 import pytest
 
-from tests.unit.operator.builders import manifest, spec
+from tests.unit.operator.builders import NOW, manifest, spec
 from warmforge.api.reasons import Cause
 from warmforge.manifests.kinds import settings_problem
+from warmforge.model import Runner, State
+from warmforge.planning.deadlines import after_end
+from warmforge.planning.snapshot import Snapshot
 from warmforge.policy import job_container
 from warmforge.policy.images import check_image, most_used, patterns_problem
 from warmforge.policy.job_container import ImageChange, JobSidecar, KubeletWarning
@@ -87,3 +90,9 @@ def test_which_events_end_the_wait(message, count, seen, reason):
     sidecar = JobSidecar("a/timeout:1", "old", "id", False, 10, (), "agent", "agent-id")
     cause = job_container.why_stuck(change, sidecar, [KubeletWarning(message, count, seen)], "gpu")
     assert (cause and cause.reason) == reason
+
+
+@pytest.mark.parametrize("awaits_image", [True, False])
+def test_a_pod_whose_image_never_ran_does_not_wait_for_its_agent(awaits_image):
+    ended = Runner("pod", "gpu", "current", State.BUSY, NOW, NOW, ended_at=NOW, awaits_image=awaits_image)
+    assert bool(after_end(ended, Snapshot(now=NOW, pools=[]))) is awaits_image

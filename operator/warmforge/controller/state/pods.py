@@ -143,7 +143,7 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         repository=repository if target.covers(repository) else "",
         reserved_for=codec.RESERVED_FOR.read(metadata) or "",
         avoids_nodes=codec.AVOIDED_NODES.read(metadata) is not None,
-        awaits_image=bool(change and not change.container_id and not failure),
+        awaits_image=bool(change and not change.container_id),
         prefetch_failed=bool(prefetch and prefetch.fault),
         held_until=held_since + (hold_seconds or 0) if held_since else None,
     )
