@@ -14,6 +14,7 @@ CLUSTER_WORKERS = 3
 # a worker that joins in late has no images to load.
 CLUSTER_FILES = (
     "e2e/test_docker.py",
+    "e2e/test_container_pool.py",
     "e2e/test_main_job.py",
     "e2e/test_shared_cache.py",
     "e2e/",

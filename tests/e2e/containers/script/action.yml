@@ -1,0 +1,3 @@
+inputs:
+  odd-name: {}
+runs: {using: node20, main: main.js}
