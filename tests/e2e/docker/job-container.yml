@@ -2,12 +2,13 @@
 on: push
 env:
   http_proxy: ${{ vars.DEAD_PROXY }}
-  HTTP_PROXY: ${{ vars.DEAD_PROXY }}
   no_proxy: example.com
-  NO_PROXY: example.com
 jobs:
   build:
     runs-on: docker
+    env: # apart, because the keys of one mapping must differ in more than case
+      HTTP_PROXY: ${{ vars.DEAD_PROXY }}
+      NO_PROXY: example.com
     container:
       image: gcc:12
       env: {FROM_CONTAINER: "yes"}
