@@ -4,6 +4,6 @@ pools:
     resources: {cpu: 62, memory: 230Gi, disk: 500Gi}
     docker:
       enabled: true
-      registryMirrors: [https://mirror.gcr.io] # every pod pulls anew, and Docker Hub limits pulls
+      registryMirrors: [https://mirror.gcr.io] # every pod asks for the manifest, and Docker Hub limits that
     cache:
       volume: {size: 300Gi}

@@ -1,6 +1,6 @@
 """Docker pools on a real daemon: the four examples as they are, and whatever else jobs do with containers.
 
-A Docker pod has the node to itself and pulls its images anew, so each job here proves many things.
+A Docker pod has the node to itself and unpacks its images anew, so each job here proves many things.
 """
 
 import json
