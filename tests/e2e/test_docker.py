@@ -67,6 +67,7 @@ def build_twice(release, example, tool):
 def test_pytorch_builds_from_ccache_in_a_detached_container_of_another_user(release):
     log = build_twice(release, "pytorch-docker", "ccache")
     assert "Login Succeeded" in log
+    assert re.search(r"Docker pulled [1-9][\d.]+ MiB from the cache and 0.0 MiB from the network", log)
     assert "Building linux-gcc-release as jenkins with 1 of 1 cores" in log
     assert "The neuron gives 12" in log
 
