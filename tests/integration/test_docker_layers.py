@@ -11,6 +11,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
+from yarl import URL
 
 from tests.integration.agent_harness import MAIN, PULL_REQUEST
 from tests.integration.tier_harness import shared  # noqa: F401
@@ -132,6 +133,16 @@ async def test_a_manifest_from_another_registry_or_image_repository_unlocks_noth
     job = await new_job(PULL_REQUEST)
     assert await job.pull(await new_registry()) is None
     assert await job.pull(emptied, "own") is None
+    assert await job.pull(emptied, tag=None) is None
+
+
+@pytest.mark.parametrize(
+    ("tag", "headers"), [("..%2F..%2Fown%2Fmanifests%2Flatest", {}), ("latest", {"Host": "own.registry.test"})]
+)
+async def test_a_manifest_that_only_seems_to_be_the_images_unlocks_nothing(emptied, new_job, tag, headers):
+    job = await new_job(PULL_REQUEST)
+    answer = await job.client.get(URL(f"{emptied.url}/v2/app/manifests/{tag}", encoded=True), headers=headers)
+    assert DIGEST in await answer.text()
     assert await job.pull(emptied, tag=None) is None
 
 

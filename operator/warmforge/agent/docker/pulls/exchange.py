@@ -58,6 +58,12 @@ class RegistryExchange:
         self._proxies, self._session = proxies, session
         self.response: web.StreamResponse | None = None
 
+    @property
+    def is_misdirected(self) -> bool:
+        """Whether the Host header names another host. Registries that share an address are told apart by it."""
+        own = (self.url.host_port_subcomponent, f"{self.url.host_subcomponent}:{self.url.port}")
+        return self.request.headers.get("Host", "").lower() not in own
+
     async def send(self) -> aiohttp.ClientResponse:
         """Sends the request as it is."""
         return await self._send(self.url, _passed_on(self.request.headers))

@@ -17,7 +17,8 @@ from warmforge.agent.docker.pulls.blobs import BlobOutline, BlobWriter, KeptBlob
 from warmforge.agent.docker.pulls.exchange import RegistryExchange, failure_text
 from warmforge.agent.docker.pulls.totals import PullTotals
 
-_PATH = re.compile(r"(?P<repository>(?:/.*)?/v2/.+)/(?P<kind>manifests|blobs)/(?P<name>[^/]+)")
+# The name is a tag or a digest. With an escaped slash in it, a registry would answer for another repository.
+_PATH = re.compile(r"(?P<repository>(?:/.*)?/v2/.+)/(?P<kind>manifests|blobs)/(?P<name>\w[\w.:-]*)")
 _DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _LARGEST_MANIFEST = 4 << 20
 _MOST_NAMED = 20_000
@@ -51,7 +52,7 @@ class RegistryRelay:
 
     async def _route(self, exchange: RegistryExchange) -> None:
         path = _PATH.fullmatch(exchange.url.raw_path)
-        if path is None or exchange.request.method != "GET" or exchange.host.source is None:
+        if path is None or exchange.request.method != "GET" or exchange.host.source is None or exchange.is_misdirected:
             async with await exchange.send() as answer:
                 await self._pass_on(exchange, answer)
             return
