@@ -74,3 +74,13 @@ def test_a_held_pod_reads_the_cache_but_cannot_write_it_and_keeps_the_exit_code(
     assert container.poll() is None
     operator.answers[HOLD_PATH] = (200, {"seconds": 0})
     assert container.wait(30) == 7
+
+
+def test_new_folders_in_the_workspace_do_not_inherit_the_volumes_setgid_bit(new_pod):
+    pod = new_pod()
+    for folder in (pod.workspace.parent, pod.workspace):
+        folder.chmod(0o2755)
+    pod.begin_job()
+    for made in (pod.workspace.parent / "beside", pod.workspace / "inside"):
+        made.mkdir()
+        assert not made.stat().st_mode & 0o2000
