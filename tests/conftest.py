@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ from tests.support import launcher, scheduling
 STARTED = pytest.StashKey[sandbox_cluster.Cluster]()
 UNIT_TESTS = REPOSITORY / "tests/unit"
 
+# A shell's background commands ignore SIGINT. Children would inherit that, and GitHub's runner stops on SIGINT.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.setdefault("GOGC", "250")  # Helm and OpenTofu then use more memory and less CPU
 
 

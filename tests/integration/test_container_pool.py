@@ -85,8 +85,9 @@ def test_added_paths_go_before_the_containers_and_replace_a_steps(running):
 def test_arguments_folder_limits_and_input(running):
     assert running.run("printf", "[%s]", "a  b", 'c"d', "", "$e\\").stdout == '[a  b][c"d][][$e\\]'
     assert running.sh("pwd; nproc; ulimit -n; umask; cat", folder="/usr") == "/usr\n1\n512\n0022\n"
-    no_signals = "SigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n"
-    assert running.run("grep", "^Sig[BI]", "/proc/self/status").stdout == no_signals
+    _, blocked, _, ignored = running.run("grep", "^Sig[BI]", "/proc/self/status").stdout.split()
+    of_glibc = 0b11 << 31  # signals 32 and 33, which no program can reset, and which are ignored under make
+    assert (int(blocked, 16), int(ignored, 16) & ~of_glibc) == (0, 0)
 
 
 @pytest.mark.parametrize(
