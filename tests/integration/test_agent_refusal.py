@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from sandbox.github import StandInGitHub
 from tests.integration import agent_harness
 from tests.integration.agent_harness import BASH, MAIN, wait_for
 from tests.support import real_runner
@@ -21,13 +20,6 @@ operator, new_pod = agent_harness.operator, agent_harness.new_pod
 REQUIRED = {layout.ENV_REQUIRE_VERDICT: "1", "WARMFORGE_AGENT_HOOK_WAIT_SECONDS": "1"}
 PATH = f"{Path(sys.executable).parent}:/usr/bin:/bin"
 CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
-
-
-@pytest.fixture
-def github():
-    with StandInGitHub() as github:
-        github.add_repository("acme/app")
-        yield github
 
 
 @contextlib.contextmanager

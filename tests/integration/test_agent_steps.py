@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from sandbox.github import StandInGitHub
 from tests.integration import agent_harness
 from tests.support import real_runner
 from tests.unit.standin.harness import Client, job, workflow
@@ -24,13 +23,6 @@ JOBS = {
     "the workflow's shell options": ("failure", [{"run": "false | true", "env": {"SHELLOPTS": "pipefail"}}]),
     "the workflow's variables": ("success", [{"run": "echo seen: $SCCACHE_BASEDIRS $CCACHE_BASEDIR $(type -P bash)"}]),
 }
-
-
-@pytest.fixture
-def github():
-    with StandInGitHub() as github:
-        github.add_repository("acme/app")
-        yield github
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from sandbox import actions_runner
-from sandbox.github import StandInGitHub, tls
+from sandbox.github import tls
 from tests.integration import agent_harness
 from tests.integration.agent_harness import wait_for
 from tests.support import real_runner
@@ -22,13 +22,6 @@ from warmforge.policy.connection import explain
 from warmforge.protocol.messages import HEARTBEAT_PATH, HOLD_PATH, REGISTER_PATH
 
 operator, new_pod = agent_harness.operator, agent_harness.new_pod
-
-
-@pytest.fixture
-def github():
-    with StandInGitHub() as github:
-        github.add_repository("acme/app")
-        yield github
 
 
 @pytest.fixture

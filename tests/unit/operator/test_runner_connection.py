@@ -2,14 +2,14 @@
 
 import pytest
 
-from tests.simulation.run import Clock
+from tests.unit.operator import test_lifecycle_transitions as transitions
 from tests.unit.operator.builders import NOW
 from tests.unit.operator.test_lifecycle_transitions import pod_in, pool
 from tests.unit.operator.test_pod_parsing import exited, parsed
 from warmforge.api import names
 from warmforge.api.reasons import Reason
 from warmforge.api.values import precise_timestamp
-from warmforge.controller.runners.lifecycle import CONNECT_PATIENCE, PROVEN_AFTER, Lifecycle
+from warmforge.controller.runners.lifecycle import CONNECT_PATIENCE, PROVEN_AFTER
 from warmforge.model import Job, Pool, State
 from warmforge.planning.actions import Retire
 from warmforge.planning.plan import plan
@@ -20,15 +20,7 @@ from warmforge.protocol.messages import FinalReport, Heartbeat, RunnerConnection
 SILENCE = Heartbeat(has_job=False, connection=RunnerConnection(connected=False))
 CONNECTED = Heartbeat(has_job=False, connection=RunnerConnection(connected=True))
 
-
-@pytest.fixture
-def time():
-    return Clock()
-
-
-@pytest.fixture
-def lifecycle(time):
-    return Lifecycle(time)
+time, lifecycle = transitions.time, transitions.lifecycle
 
 
 def planned(lifecycle, pod, now):
