@@ -20,6 +20,7 @@ jobs:
           bazel --batch build //:sum && bazel-bin/sum
       - name: The machine
         run: |
+          for parent in . "$HOME" "$RUNNER_TEMP"; do mkdir "$parent/new"; test ! -g "$parent/new"; rmdir "$parent/new"; done
           echo "$(id -un) in $PWD with $HOME, $(nproc) core, $(nvidia-smi --query-gpu=name --format=csv,noheader)"
           echo "$FROM_IMAGE, $FROM_OPTION, $FROM_CONTAINER, $CI"
           grep -q '"repository"' /github/workflow/event.json

@@ -137,6 +137,7 @@ def _move_to_shared_volume(source: str, target: str) -> None:
         with open(f"{source}/{name}", "rb") as old, open(f"{target}/{name}", "wb") as new:
             new.write(old.read())
         os.unlink(f"{source}/{name}")
+    os.chmod(target, 0o775)  # without the volume's setgid bit, which the job's new folders would inherit
     os.rmdir(source)
     os.symlink(target, source)
 

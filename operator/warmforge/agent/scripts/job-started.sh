@@ -18,10 +18,7 @@ await_admission GITHUB_REPOSITORY GITHUB_RUN_ID GITHUB_RUN_ATTEMPT GITHUB_EVENT_
   GITHUB_WORKFLOW_REF GITHUB_EVENT_PATH || block_forever
 restore_signals
 # Kubernetes sets the setgid bit on the pod's volumes, new folders inherit it, and `dpkg-deb` refuses such folders.
-# In a container pool the temporary folder keeps it, because the runner shares its files there through the group.
-plain_folders=("$GITHUB_WORKSPACE" "${GITHUB_WORKSPACE%/*}")
-[[ -n $container_dir ]] || plain_folders+=("$RUNNER_TEMP")
-command -p chmod g-s -- "${plain_folders[@]}" 2>/dev/null
+command -p chmod g-s -- "$GITHUB_WORKSPACE" "${GITHUB_WORKSPACE%/*}" "$RUNNER_TEMP" 2>/dev/null
 printf '%s' "$agent_answer"
 if [[ -z $container_dir ]]; then # otherwise the steps run in the job's container, which is not up yet
   image_notices
