@@ -17,7 +17,7 @@ from tests.simulation.github import GitHub
 from tests.unit.operator.builders import NOW
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.usage import Ledger, month_of
-from warmforge.controller.jobs.usage import time_on_node
+from warmforge.controller.jobs.timing import PodTimer, SteadyClock
 from warmforge.controller.runners.lifecycle import Lifecycle
 from warmforge.controller.runners.reservations import Reservations
 from warmforge.controller.runners.snapshots import CONNECT_DEADLINE
@@ -43,6 +43,8 @@ class Clock:
     def __call__(self):
         return self.now
 
+    monotonic = __call__
+
 
 @dataclass
 class Totals:
@@ -67,6 +69,7 @@ class Run:
         self.cluster = Cluster(self.random, self.clock, self.faults, self.pools, self.github, self._pod_gone)
         self._agents = Agents(self.clock, self.faults, self.pools, self.github, self.cluster)
         self._ledger = Ledger()  # stored in the cluster, so it survives a restart
+        self._timer = PodTimer(SteadyClock(self.clock, self.clock))
         self._arrivals = scenario.draw_arrivals(self.random, jobs, sound, NOW, self._scale)
         self.faults.calm_at = self._arrivals[0][0] + HOUR / 2
         self._jobs, self._planner, self._new_lifecycle, self._quiet_steps = jobs, planner, lifecycle, 0
@@ -179,7 +182,7 @@ class Run:
 
     def _count_usage(self, pod):
         has_budget = self.pools[pod.runner.pool].spec.budget.gpu_hours_per_month is not None  # counting is slow
-        if has_budget and (pod_time := time_on_node(pod.parsed, self.clock.now)):
+        if has_budget and (pod_time := self._timer.time_on_node(pod.parsed)):
             spending.count(self._ledger, pod_time)
 
     def _pod_gone(self, pod):

@@ -27,10 +27,18 @@ NO_KUBELET = {"key": "test/no-kubelet", "effect": "NoSchedule"}
 
 
 class Clock(SystemClock):
-    """`advance` moves wall time alone. Polling, pacing and the Lease go on in real time."""
+    """`advance` moves the operator's wall time alone. Polling, pacing, the Lease and usage go on in real time."""
 
     def __init__(self):
-        self.offset = 0.0
+        self.offset = self.skipped = 0.0
+
+    def monotonic(self):
+        return time.monotonic() + self.skipped
+
+    def elapse(self, seconds):
+        """Time passes on every clock that the operator reads, so it counts as usage."""
+        self.skipped += seconds
+        self.offset += seconds
 
     def __call__(self):
         return time.time() + self.offset
@@ -53,6 +61,8 @@ class Rig:
 
         async def run():
             async with connect(self.namespace.name, str(self.namespace.cluster.kubeconfig)) as cluster:
+                real_time = cluster.server_time
+                cluster.server_time = lambda: real_time() + self.clock.skipped
                 operator = Operator(cluster, chosen, self.clock)
                 self._stop = partial(asyncio.get_running_loop().call_soon_threadsafe, operator.stop.set)
                 await operator.run()
@@ -122,6 +132,10 @@ class Rig:
                 name = pool["metadata"]["name"]
                 self.namespace.patch("runnerpools", f"{name}/status", {"status": {"observedGeneration": 0}})
                 self.namespace.await_status(name, observedGeneration=pool["metadata"]["generation"])
+
+    def elapse(self, seconds):
+        self.clock.elapse(seconds)
+        self.advance(0)
 
     def pod(self, name):
         return PlayedPod(self, name)

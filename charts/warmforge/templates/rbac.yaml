@@ -37,7 +37,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, create]
-  # Usage totals, and the queue as `warmforge why` reads it.
+  # Usage totals, the job history, and the queue as `warmforge why` reads it.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, patch]

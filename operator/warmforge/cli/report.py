@@ -44,17 +44,18 @@ def report(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Show cost and usage by repository and pool, and the commits at which a job's cache hit rate collapsed."""
+    """Show cost and usage by repository, pool and month, and the commits at which a job's cache hit rate collapsed."""
 
     async def show(cluster: "Cluster") -> None:
         from warmforge.cluster import state
         from warmforge.diagnosis.report.contents import compile_report
 
         pools = await state.read_pools(cluster)
-        usage, records = await state.read_usage(cluster), await state.read_records(cluster)
-        if not (pools or usage or records):
+        usage = await state.read_usage(cluster)
+        history, records = await state.read_history(cluster)
+        if not (pools or usage or records or history):
             fail(f"Namespace {cluster.namespace} has no pool and no usage. Pass the operator's namespace with -n.")
-        made = compile_report(cluster.namespace, time.time(), month, usage, records)
+        made = compile_report(cluster.namespace, time.time(), month, usage, records, history)
         if html:
             _write_page(made, html)
         if output is Format.JSON:
@@ -76,11 +77,14 @@ def _write_page(made: "UsageReport", file: Path) -> None:
 
 
 def _print(made: "UsageReport") -> None:
-    from warmforge.diagnosis.report.contents import HEADER
+    from warmforge.diagnosis.report.contents import HEADER, MONTHS_HEADER
 
     out.console().print(out.table(HEADER, made.cells()))
-    lines = ["", made.note]
+    typer.echo(f"\n{printable(made.note)}")
+    if months := made.month_cells():
+        typer.echo()
+        out.console().print(out.table(MONTHS_HEADER, months))
     for trend in made.trends:
         for collapse in trend.collapses:
-            lines.append(f"{trend.repository}, {trend.job_name}: {collapse.sentence} {collapse.run.url}".rstrip())
-    typer.echo("\n".join(map(printable, lines)))
+            line = f"{trend.repository}, {trend.job_name}: {collapse.sentence} {collapse.run.url}"
+            typer.echo(printable(line.rstrip()))

@@ -4,7 +4,8 @@ import base64
 import json
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
@@ -65,6 +66,11 @@ class Cluster:
         self.configuration: Configuration = api.configuration
         self._api = api
         self._source = kubeconfig, context
+        self._server_time: float | None = None
+
+    def server_time(self) -> float | None:
+        """The API server's clock at its latest answer. The operator's Lease keeps that a few seconds old at most."""
+        return self._server_time
 
     async def authorization(self, *, renew: bool = False) -> str | None:
         if renew:
@@ -154,6 +160,8 @@ class Cluster:
                 raise ClusterError(0, message) from error
             if response.status != 401:
                 break
+        with suppress(ValueError):
+            self._server_time = parsedate_to_datetime(response.getheader("Date", "")).timestamp()  # type: ignore[no-untyped-call]
         try:
             answer: Json = json.loads(data)
         except ValueError:

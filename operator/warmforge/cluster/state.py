@@ -5,12 +5,13 @@ import gzip
 
 from pydantic import ValidationError
 
-from warmforge.api import published_queue, usage
+from warmforge.api import history, published_queue, usage
+from warmforge.api.history import FinishedJob, MonthHistory
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.pool import PoolSpec, PoolStatus
 from warmforge.api.published_queue import PublishedQueue
-from warmforge.api.usage import Ledger, Month, UnknownFormat
-from warmforge.api.values import parse_time
+from warmforge.api.usage import Journal, Ledger, Month, UnknownFormat
+from warmforge.api.values import Json, parse_time
 from warmforge.clock import Clock
 from warmforge.cluster import kinds, lease
 from warmforge.cluster.client import Cluster, ClusterError
@@ -37,19 +38,50 @@ async def read_pools(cluster: Cluster) -> dict[str, tuple[PoolSpec | None, PoolS
 
 
 async def read_records(cluster: Cluster) -> list[tuple[JobSpec, JobStatus]]:
+    return [_record(item) for item in await cluster.items(kinds.RECORDS)]
+
+
+async def read_history(cluster: Cluster) -> tuple[list[MonthHistory], list[tuple[JobSpec, JobStatus]]]:
+    """The job history, with the RunnerJobs that the operator has yet to add to it; and all RunnerJobs."""
+    months: dict[str, MonthHistory] = {}
+    # The history is read first, because it forgets that it has counted a RunnerJob once that is deleted.
+    for item in await cluster.items(kinds.CONFIG_MAPS, history.LABEL):
+        try:
+            stored = MonthHistory.load(item)
+        except UnknownFormat as error:
+            raise _unreadable(item, error) from None
+        months[stored.month] = stored
     items = await cluster.items(kinds.RECORDS)
-    return [(JobSpec.model_validate(item["spec"]), JobStatus.model_validate(item.get("status", {}))) for item in items]
+    records = [_record(item) for item in items]
+    for item, (spec, status) in zip(items, records, strict=True):
+        if status.phase == "Completed":
+            job = FinishedJob.of(item["metadata"], spec, status)
+            months.setdefault(job.month, MonthHistory(job.month)).add(job)
+    return list(months.values()), records
+
+
+def _record(item: Json) -> tuple[JobSpec, JobStatus]:
+    return JobSpec.model_validate(item["spec"]), JobStatus.model_validate(item.get("status", {}))
+
+
+def _unreadable(config_map: Json, error: UnknownFormat) -> ClusterError:
+    return ClusterError(0, f"ConfigMap {config_map['metadata']['name']} is {error}. Use a newer warmforge.")
 
 
 async def read_usage(cluster: Cluster) -> dict[str, Month]:
     """Usage totals by month, such as 2026-12. The operator saves them every 30 seconds."""
     months: dict[str, Month] = {}
-    # A month that is being archived is in two ConfigMaps, with the same totals.
-    for item in await cluster.items(kinds.CONFIG_MAPS, usage.LABEL):
+    journal = await cluster.get(kinds.CONFIG_MAPS, usage.JOURNAL)
+    items = await cluster.items(kinds.CONFIG_MAPS, usage.LABEL)
+    # A month can be both archived and in the ledger, which then has all of it.
+    for item in sorted(items, key=lambda item: item["metadata"]["name"] == usage.LEDGER):
         try:
-            months |= Ledger.load(item.get("data", {}).get(usage.KEY, "")).months
+            ledger = Ledger.load(usage.text_of(item))
+            if journal:
+                Journal.load(usage.text_of(journal)).add_to(ledger, usage.text_of(item))
+            months |= ledger.months
         except UnknownFormat as error:
-            raise ClusterError(0, f"ConfigMap {item['metadata']['name']} is {error}. Use a newer warmforge.") from None
+            raise _unreadable(item, error) from None
     return dict(sorted(months.items()))
 
 

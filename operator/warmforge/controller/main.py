@@ -16,8 +16,10 @@ from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.cluster.lease import Lease
 from warmforge.controller.background import Background
+from warmforge.controller.jobs.history import HistoryKeeper
 from warmforge.controller.jobs.records import Records
 from warmforge.controller.jobs.reruns import Reruns
+from warmforge.controller.jobs.timing import SteadyClock
 from warmforge.controller.jobs.usage import UsageTracker
 from warmforge.controller.loop import Loop
 from warmforge.controller.runners.actions import ActionExecutor
@@ -185,8 +187,19 @@ async def _wire(
     links = GitHubLinks(connections, pools, pods)
     events, decisions = Events(cluster, background, clock), DecisionLog()
 
-    usage = UsageTracker(cluster, pods, background, clock)
-    records = Records(store=store, links=links, background=background, events=events, metrics=metrics, clock=clock)
+    steady_clock = SteadyClock(clock, cluster.server_time)
+    usage = UsageTracker(cluster, pods, background, steady_clock)
+    history = HistoryKeeper(cluster, store.records, background, steady_clock)
+    records = Records(
+        store=store,
+        links=links,
+        background=background,
+        events=events,
+        metrics=metrics,
+        history=history,
+        clock=clock,
+        steady_clock=steady_clock,
+    )
     reruns = Reruns(records=store.records, pools=pools, links=links, background=background, events=events, clock=clock)
 
     lifecycle, locks, reservations = Lifecycle(clock), PodLocks(), Reservations(clock)
@@ -309,7 +322,7 @@ async def _wire(
         executor=executor,
         cleanup=cleanup,
         records=records,
-        housekeeping=[exposure.start_due_work, sweep.start_due_work, reruns.start_due_work],
+        housekeeping=[exposure.start_due_work, sweep.start_due_work, reruns.start_due_work, history.start_due_work],
         queue_publisher=QueuePublisher(cluster, connections, background),
         pool_reconciler=pool_reconciler,
         clock=clock,

@@ -71,12 +71,13 @@ def while_busy(runner: Runner, snapshot: Snapshot, longest: str | None = None) -
     if job and job.completed_at and snapshot.now - max(job.completed_at, runner.state_since) > EXIT_DEADLINE:
         return Remove(runner, Cause(Reason.RUNNER_HUNG, "GitHub has the job's result, but the runner did not exit."))
     running = runner.state is State.BUSY and not (job and job.completed_at)
-    if running and longest and snapshot.now - runner.state_since > seconds(longest):
+    busy_for = snapshot.job_seconds.get(runner.name, snapshot.now - runner.state_since)
+    if running and longest and busy_for > seconds(longest):
         message = (
             f"The job ran for longer than the pool's budget.maxJobDuration of {longest}. Raise that, or split the job."
         )
         return Remove(runner, Cause(Reason.JOB_TOO_LONG, message))
-    if snapshot.now - runner.state_since > LONGEST_JOB and runner.state is State.BUSY:
+    if busy_for > LONGEST_JOB and runner.state is State.BUSY:
         return Remove(runner, Cause(Reason.RUNNER_HUNG, "It has been busy for longer than GitHub lets a job run."))
     return None
 

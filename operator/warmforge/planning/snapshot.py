@@ -28,4 +28,6 @@ class Snapshot:
     pools_to_try: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     faulty_since: Mapping[str, float] = field(default_factory=dict)  # by runner: when its `fault` was first seen
     runs_with_losses: frozenset[int] = frozenset()  # ids of runs that lost a job; their later attempts avoid spot nodes
+    # By runner: for how long it has had its job. Unlike `now - state_since`, no jump of a clock is in it.
+    job_seconds: Mapping[str, float] = field(default_factory=dict)
     usage: Month = field(default_factory=dict)  # this month's totals, by pool and repository

@@ -19,14 +19,19 @@ class PodTime:
     busy_since: float | None = None
     repository: str = NO_JOB
 
+    @property
+    def job_seconds(self) -> float:
+        return 0 if self.busy_since is None else max(0, self.until - self.busy_since)
 
-def count(ledger: Ledger, pod_time: PodTime) -> None:
-    """Adds the time that the ledger has not counted yet. A repeated call, or an earlier `until`, adds nothing."""
+
+def count(ledger: Ledger, pod_time: PodTime) -> Ledger:
+    """Adds the time that the ledger has not counted yet, and returns it. A repeated call adds nothing."""
+    added = Ledger()
     meter = ledger.meters.setdefault(pod_time.pod, Meter(pod_time.since))
     busy_since = pod_time.busy_since if pod_time.busy_since is not None and pod_time.repository else float("inf")
 
     def totals_at(when: float) -> Totals:
-        rows = ledger.months.setdefault(month_of(when), {}).setdefault(pod_time.pool, {})
+        rows = added.months.setdefault(month_of(when), {}).setdefault(pod_time.pool, {})
         return rows.setdefault(pod_time.repository if when >= busy_since else NO_JOB, Totals())
 
     if busy_since != float("inf") and not meter.job_counted:
@@ -38,6 +43,8 @@ def count(ledger: Ledger, pod_time: PodTime) -> None:
         totals.runner_seconds += seconds
         totals.gpu_seconds += seconds * pod_time.gpus
         totals.cost += seconds * pod_time.price_per_hour / 3600
+    ledger.add(added)
+    return added
 
 
 def overrun(limits: MonthlyLimits, used: Totals) -> tuple[str, str] | None:

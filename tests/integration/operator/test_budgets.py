@@ -21,28 +21,28 @@ def stored(namespace, name="warmforge-usage"):
 
 def test_totals_match_a_known_workload_across_a_kill_and_a_months_end(rig, namespace, github, clock):
     midnight = next_month(clock() + 3600)
-    clock.advance(midnight - 1500 - clock())
+    clock.elapse(midnight - 1500 - clock())
     rig.add_node(gpus=2)
     rig.add_pool(**PRICED)
     github.start_run(APP, workflow(**LONG))
     pod = rig.next_pod()
     pod.await_node()
-    clock.advance(500)  # it pulls its image
+    clock.elapse(500)  # it pulls its image
     pod.register()
     pod.start_job()
-    rig.advance(400)
+    rig.elapse(400)
     namespace.until("a save", lambda: APP in json.dumps(namespace.get("configmaps", "warmforge-usage")))
-    rig.advance(20)  # counted and never saved
+    rig.elapse(20)  # counted and never saved
     rig.stop()  # which saves nothing
-    clock.advance(1580)
+    clock.elapse(1580)
     rig.start()
-    rig.advance(800)
+    rig.elapse(800)
     pod.finish()
     record = namespace.await_record(pod.name)["status"]
     namespace.delete("runnerjobs", pod.name)
     rig.stop()
     rig.start()
-    rig.advance(60)
+    rig.elapse(60)
     namespace.until("the pod's meter to go", lambda: not stored(namespace).meters)
 
     began = pod.manifest["metadata"]["annotations"]["warmforge.dev/created"]
@@ -55,24 +55,24 @@ def test_totals_match_a_known_workload_across_a_kill_and_a_months_end(rig, names
     assert (new[APP].gpu_seconds, new[APP].cost) == pytest.approx((2 * seconds[2], seconds[2] / 100))
     assert record["cost"] == pytest.approx(record["durationSeconds"] / 100)
 
-    clock.advance(11 * 86400)
+    clock.elapse(11 * 86400)
     archive = f"warmforge-usage-{month_of(midnight - 1)}"
     namespace.until("the old month to move", lambda: list(stored(namespace).months) == [month_of(midnight)])
     assert stored(namespace, archive).months == {month_of(midnight - 1): {"gpu-large": old}}
 
 
 def test_a_job_that_begins_and_ends_while_no_operator_runs_counts_for_its_repository(rig, namespace, github, clock):
-    clock.advance(next_month(clock()) - clock())
+    clock.elapse(next_month(clock()) - clock())
     rig.add_node(gpus=2)
     rig.add_pool(**PRICED, minIdleRunners=1)
     pod = rig.next_pod()
     pod.register()
     rig.stop()
-    clock.advance(1000)
+    clock.elapse(1000)
     github.start_run(APP, workflow())
     pod.take_job()
     report = pod.true_report()
-    clock.advance(300)
+    clock.elapse(300)
     pod.runner.finish()
     pod.exit(job=report, job_seconds=300)
     rig.start()
@@ -80,23 +80,25 @@ def test_a_job_that_begins_and_ends_while_no_operator_runs_counts_for_its_reposi
 
     record = namespace.await_record(pod.name)
     assert (record["spec"]["repository"], record["status"]["durationSeconds"]) == (APP, 300)
+    rig.elapse(30)
+    namespace.until("the pod's meter to go", lambda: pod.name not in stored(namespace).meters)
     totals = stored(namespace).months[month_of(clock())]["gpu-large"]
     assert (totals[APP].jobs, totals[APP].runner_seconds) == (1, pytest.approx(300))
     assert totals[""].runner_seconds >= 999  # Kubernetes gives a container's end in whole seconds
 
 
 def test_a_spent_budget_ends_no_job_but_the_longest_duration_does(rig, namespace, github, clock):
-    clock.advance(next_month(clock()) - clock())
+    clock.elapse(next_month(clock()) - clock())
     rig.add_node(gpus=8)
     rig.add_pool(**PRICED, budget={"gpuHoursPerMonth": 1, "maxJobDuration": "1h"})
     (running,) = github.start_run(APP, workflow(**LONG)).jobs
     pod = rig.busy_pod()
-    rig.advance(1801)
+    rig.elapse(1801)
     (waiting,) = github.start_run(APP, workflow()).jobs
     assert "Raise budget.gpuHoursPerMonth" in await_why(namespace, waiting, "BudgetSpent")
     assert (namespace.pods(), pod.deleted) == ([pod.name], False)
 
-    clock.advance(1800)
+    clock.elapse(1800)
     pod.await_deletion()
     assert "maxJobDuration of 1h" in await_why(namespace, running, "JobTooLong")
     rig.edit_pool(budget={"gpuHoursPerMonth": 100})

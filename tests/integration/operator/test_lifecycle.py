@@ -22,7 +22,7 @@ def test_a_job_runs_is_recorded_and_leaves_nothing(rig, namespace, github):
     access = {"repository": "acme/app", "read": ["trusted"], "write": "trusted", "toolchain": DIGEST}
     assert pod.start_job()["access"].items() >= (access | {"fork": False}).items()
     assert pod.state == "busy"
-    rig.clock.advance(90)
+    rig.clock.elapse(90)
     pod.finish("failure", tools={"sccache": {"hits": 199, "misses": 1}})
 
     record = namespace.await_record(pod.name)

@@ -32,7 +32,7 @@ def cache(tmp_path):
 
 
 def test_prometheus_follows_a_job_and_answers_every_query(rig, namespace, github, clock, cache, tmp_path):
-    clock.advance(next_month(clock()) - clock())
+    clock.elapse(next_month(clock()) - clock())
     port, began = free_port(), time.time()
     rig.stop()
     rig.start(metrics_port=port)
@@ -47,12 +47,12 @@ def test_prometheus_follows_a_job_and_answers_every_query(rig, namespace, github
         pod = rig.next_pod()
         pod.await_node()
         server.await_value('warmforge_wait_reason{reason="RunnersStarting"} and on (pool) warmforge_queued_jobs > 0', 1)
-        clock.advance(90)
+        clock.elapse(90)
         server.await_value("warmforge_oldest_wait_seconds >= bool 90", 1)
         pod.register()
         pod.start_job()
         server.await_value('warmforge_runners{state="busy"}', 1)
-        rig.advance(2700)
+        rig.elapse(2700)
         pod.finish(tools={"sccache": {"hits": 90, "misses": 10}, APP: {"hits": 1}})
         record = namespace.await_record(pod.name)["status"]
         server.await_value('warmforge_jobs_total{result="Succeeded"}', 1)

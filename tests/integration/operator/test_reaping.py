@@ -1,9 +1,12 @@
 """No machine is held for nothing, and nothing of ours piles up."""
 
+import json
+
 import requests
 
+from tests.support.cli import warmforge
 from tests.support.workflows import workflow
-from warmforge.controller.jobs import records
+from warmforge.controller.jobs import history, records
 
 
 def test_a_runner_that_hangs_after_its_job_is_removed_also_after_a_restart(rig, namespace, github):
@@ -81,6 +84,7 @@ def test_the_sweep_removes_our_orphans_and_nobody_elses(rig, namespace, github):
 def test_records_are_capped_by_count_and_by_age(rig, namespace, monkeypatch):
     monkeypatch.setattr(records, "MAX_RECORDS", 3)
     monkeypatch.setattr(records, "PRUNE_INTERVAL", 0)
+    monkeypatch.setattr(history, "SAVE_INTERVAL", 0)
     for number in range(5):
         head = {"apiVersion": "warmforge.dev/v1alpha1", "kind": "RunnerJob", "metadata": {"name": f"job-{number}"}}
         namespace.create(
@@ -90,5 +94,7 @@ def test_records_are_capped_by_count_and_by_age(rig, namespace, monkeypatch):
         "three records",
         lambda: [r["metadata"]["name"] for r in namespace.items("runnerjobs")] == ["job-2", "job-3", "job-4"],
     )
-    rig.clock.advance(31 * 86400)
+    rig.clock.elapse(31 * 86400)
     namespace.until("no record", lambda: not namespace.items("runnerjobs"))
+    (other_jobs,) = json.loads(warmforge(namespace, "report", "-o", "json").stdout)["history"]
+    assert sum(month["jobs"] for month in other_jobs["months"]) == 5

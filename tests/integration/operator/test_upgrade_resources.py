@@ -46,11 +46,11 @@ def test_every_field_survives_and_the_operator_goes_on_counting(rig, namespace, 
     rig.edit_pool(podTemplate={"spec": {"nodeSelector": {"test": namespace.name}}})
     rig.add_node(gpus=2)
     last_job = parse_time(STORED["objects"]["runnerjobs"][-1]["status"]["finishedAt"])
-    clock.advance(max(0, last_job + 3600 - clock()))
+    clock.elapse(max(0, last_job + 3600 - clock()))
     rig.start()
     github.start_run("acme/app", workflow())
     rig.busy_pod("gpu-large").finish()
-    rig.advance(60)
+    rig.elapse(60)
 
     def jobs():
         ledgers = namespace.items("configmaps", "warmforge.dev/usage")
@@ -58,4 +58,11 @@ def test_every_field_survives_and_the_operator_goes_on_counting(rig, namespace, 
         return sum(row["jobs"] for month in months for row in usage(namespace, month))
 
     namespace.until("the job to be added to the two stored ones", lambda: jobs() == 3)
+
+    def jobs_in_history():
+        report = json.loads(warmforge(namespace, "report", "-o", "json").stdout)
+        return sum(month["jobs"] for job in report["history"] for month in job["months"])
+
+    namespace.until("the history to be saved", lambda: namespace.items("configmaps", "warmforge.dev/history"))
+    namespace.until("each job to count once", lambda: jobs_in_history() == len(STORED["objects"]["runnerjobs"]) + 1)
     assert "InvalidSpec" not in json.dumps([pool["status"] for pool in namespace.items("runnerpools")])

@@ -12,6 +12,8 @@ from warmforge.api.values import Json, parse_time, timestamp
 from warmforge.clock import Clock
 from warmforge.cluster.client import ClusterError
 from warmforge.controller.background import Background
+from warmforge.controller.jobs.history import HistoryKeeper
+from warmforge.controller.jobs.timing import SteadyClock
 from warmforge.controller.state.links import GitHubLinks
 from warmforge.controller.state.objects import JobRecord
 from warmforge.controller.state.pods import RunnerPod
@@ -70,10 +72,13 @@ class Records:
         background: Background,
         events: Events,
         metrics: OperatorMetrics,
+        history: HistoryKeeper,
         clock: Clock,
+        steady_clock: SteadyClock,
     ) -> None:
         self._records, self._pods, self._pools, self._links = store.records, store.pods, store.pools, links
         self._background, self._events, self._metrics, self._clock = background, events, metrics, clock
+        self._history, self._steady_clock = history, steady_clock
         self._pruned_at = float("-inf")
 
     async def open(self, pod: RunnerPod, verdict: Verdict | None) -> JobRecord | None:
@@ -253,11 +258,12 @@ class Records:
 
     def _prune(self) -> None:
         completed = [record for record in self._records if record.unfinished is None]
-        too_old = sum(self._clock() - record.created_at > MAX_AGE for record in completed)
+        too_old = sum(self._steady_clock() - record.created_at > MAX_AGE for record in completed)
         count = max(too_old, len(completed) - MAX_RECORDS)
         for record in heapq.nsmallest(count, completed, key=self._prune_order):
-            self._background.start("prune", record.name, partial(self._records.delete, record.name))
+            if not self._history.needs(record):
+                self._background.start("prune", record.name, partial(self._records.delete, record.name))
 
     def _prune_order(self, record: JobRecord) -> tuple[bool, float]:
         # Lost jobs' records go last: they hold the pending re-run, and count the re-runs already made.
-        return record.lost is not None and self._clock() - record.created_at < MAX_AGE, record.created_at
+        return record.lost is not None and self._steady_clock() - record.created_at < MAX_AGE, record.created_at

@@ -65,7 +65,7 @@ class PodCleanup:
             return
         pod = replace(pod, interruption=self._interruptions.setdefault(runner.name, pod.interruption or pod.suspicion))
         if runner.state is State.BUSY or runner.had_job or self._links.job_of(pod):
-            await self._records.note_end(pod)
+            await self._records.note_end(self._usage.timer.with_true_end(pod, self._clock()))
         if runner.volume and report and report.stored_bytes is not None:
             last_use = {names.STORED_BYTES: str(report.stored_bytes), names.LAST_USED: precise_timestamp(self._clock())}
             await self._store.volumes.patch(runner.volume, {"metadata": {"annotations": last_use}})

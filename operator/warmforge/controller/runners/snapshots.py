@@ -64,7 +64,8 @@ class Snapshots:
             ),
             runs_with_losses=frozenset(record.lost[0].run_id or 0 for record in store.records if record.lost),
             faulty_since=self._faulty_since,
-            usage=self._usage.this_month(now),
+            usage=self._usage.this_month(),
+            job_seconds=self._usage.job_seconds,
             cordoned=frozenset(store.cordoned),
             exposed_volumes=frozenset(volume.name for volume in volumes if self._exposure.has_volume(volume.name)),
         )

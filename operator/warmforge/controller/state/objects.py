@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from warmforge.api import names
+from warmforge.api.history import FinishedJob
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.pool import PoolSpec, PoolStatus
 from warmforge.api.reasons import Cause, Reason
@@ -42,6 +43,7 @@ class JobRecord:
     created_at: float
     unfinished: tuple[JobSpec, JobStatus] | None  # set until the record is completed
     lost: tuple[JobSpec, JobStatus] | None  # set if the job was lost, and so may be re-run
+    finished: FinishedJob | None = None  # set once the record is completed
 
 
 def parse_pool(pool: Json) -> PoolObject:
@@ -93,13 +95,14 @@ def parse_volume(claim: Json) -> Volume:
 
 
 def parse_record(record: Json) -> JobRecord:
-    metadata, status = record["metadata"], record.get("status", {})
-    completed = status.get("phase") == "Completed"
-    lost = completed and status.get("result") == "Lost"
-    details = (
-        (JobSpec.model_validate(record["spec"]), JobStatus.model_validate(status)) if lost or not completed else None
-    )
-    created_at = parse_time(metadata["creationTimestamp"])
+    metadata = record["metadata"]
+    spec, status = JobSpec.model_validate(record["spec"]), JobStatus.model_validate(record.get("status", {}))
+    completed = status.phase == "Completed"
     return JobRecord(
-        metadata["name"], metadata["uid"], created_at, None if completed else details, details if lost else None
+        name=metadata["name"],
+        uid=metadata["uid"],
+        created_at=parse_time(metadata["creationTimestamp"]),
+        unfinished=None if completed else (spec, status),
+        lost=(spec, status) if completed and status.result == "Lost" else None,
+        finished=FinishedJob.of(metadata, spec, status) if completed else None,
     )

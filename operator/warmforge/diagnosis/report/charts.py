@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 from statistics import median_low
 
+from warmforge.api.usage import next_month
+from warmforge.diagnosis.report.long_term import JobHistory, Period
 from warmforge.diagnosis.report.markup import Markup, is_web_address, tag
 from warmforge.diagnosis.report.trends import JobRun, RunKind, Trend, percent, when
 from warmforge.telemetry.words import span
@@ -13,6 +15,7 @@ _WIDTH, _HEIGHT = 320, 140
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 310, 18, 118
 _LABEL_WIDTH = 52
 _DAY = 86400
+_LONGEST_JOINED_GAP = 8  # days; a weekly job still has a line
 # Candidates for the top of a time axis. Half of each, for the middle grid line, is a round figure too.
 _ROUND_SECONDS = (2, 4, 10, 20, 30, 40, *(60 * minutes for minutes in (1, 2, 4, 6, 10, 20, 30, 40, 60)))
 
@@ -20,7 +23,7 @@ _ROUND_SECONDS = (2, 4, 10, 20, 30, 40, *(60 * minutes for minutes in (1, 2, 4, 
 @dataclass(frozen=True, slots=True)
 class Measure:
     title: str
-    of: Callable[[JobRun], float | None]
+    of: Callable[[JobRun | Period], float | None]
     in_words: Callable[[float], str]
     top: float | None = None
 
@@ -61,6 +64,34 @@ def chart(trend: Trend, measure: Measure) -> Markup:
     return tag("figure", tag("figcaption", *caption), drawing)
 
 
+def daily_chart(job: JobHistory, measure: Measure) -> Markup:
+    points = [(day, value) for day, period in job.days.items() if (value := measure.of(period)) is not None]
+    caption = tag("figcaption", tag("b", measure.title), tag("span", "mean of each day"))
+    if not points:
+        return tag("figure", caption, tag("p", "Not recorded for any day.", class_="quiet"))
+    values = [value for _, value in points]
+    frame = _Scales(_midnight(min(job.days)), _midnight(max(job.days)), measure.top or _top(values, values))
+    strokes, previous = [], date.min
+    for day, value in points:
+        place = f"{frame.x_at(_midnight(day)):.1f} {frame.y(value):.0f}"
+        strokes.append(f"L{place}" if (day - previous).days <= _LONGEST_JOINED_GAP else f"M{place}h0")
+        previous = day
+    drawing = tag(
+        "svg",
+        *frame.grid(measure),
+        *frame.calendar(),
+        tag("path", d="".join(strokes), class_="daily"),
+        viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
+        role="img",
+        aria_label=f"{measure.title} of {job.job_name} by day",
+    )
+    return tag("figure", caption, drawing)
+
+
+def _midnight(day: date) -> float:
+    return datetime.combine(day, time(), UTC).timestamp()
+
+
 def symbol(kind: RunKind, x: float, y: float, *children: str) -> Markup:
     """Kinds differ in shape as well as in colour."""
     if kind is RunKind.UNFINISHED:
@@ -81,19 +112,42 @@ class _Scales:
     top: float
 
     def x(self, run: JobRun) -> float:
-        share = (run.started_at - self.first) / (self.last - self.first) if self.last > self.first else 0.5
+        return self.x_at(run.started_at)
+
+    def x_at(self, at: float) -> float:
+        share = (at - self.first) / (self.last - self.first) if self.last > self.first else 0.5
         return _LEFT + 6 + share * (_RIGHT - _LEFT - 12)
 
     def y(self, value: float) -> float:
         """A value that is off the scale is drawn just above the top line."""
         return _TOP - 8.0 if value > self.top else _BOTTOM - value / self.top * (_BOTTOM - _TOP)
 
-    def axes(self, measure: Measure) -> Iterator[Markup]:
+    def grid(self, measure: Measure) -> Iterator[Markup]:
         for value in (0, self.top / 2, self.top):
             y = self.y(value)
             yield tag("line", x1=_LEFT, x2=_RIGHT, y1=y, y2=y, class_="grid")
             yield tag("text", measure.in_words(value), x=_LEFT - 6, y=y + 4, text_anchor="end")
-        form = "%b %d" if self.last - self.first > 3 * _DAY else "%b %d %H:%M"
+
+    def calendar(self) -> Iterator[Markup]:
+        """Marks the start of each month. A few weeks get their first and last day."""
+        starts, at = [], self.first - 1
+        while (at := next_month(at)) <= self.last:
+            starts.append(at)
+        if len(starts) < 2:
+            yield from self._ends("%b %d")
+            return
+        for index, start in enumerate(starts):
+            x = self.x_at(start)
+            yield tag("line", x1=x, x2=x, y1=_BOTTOM, y2=_BOTTOM + 4, class_="grid")
+            if index % -(-len(starts) // 4) == 0:
+                label = datetime.fromtimestamp(start, UTC).strftime("%b %Y")
+                yield tag("text", label, x=min(x, _WIDTH - _LABEL_WIDTH / 2), y=_HEIGHT - 5, text_anchor="middle")
+
+    def axes(self, measure: Measure) -> Iterator[Markup]:
+        yield from self.grid(measure)
+        yield from self._ends("%b %d" if self.last - self.first > 3 * _DAY else "%b %d %H:%M")
+
+    def _ends(self, form: str) -> Iterator[Markup]:
         for at, x, anchor in ((self.first, _LEFT, "start"), (self.last, _RIGHT, "end")):
             yield tag("text", datetime.fromtimestamp(at, UTC).strftime(form), x=x, y=_HEIGHT - 5, text_anchor=anchor)
 

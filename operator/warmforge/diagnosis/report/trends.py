@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from statistics import median_high
 
+from warmforge.api.history import BRANCHES, USUAL_DEFAULTS, builds_main, lasting_name
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.usage import month_of
 from warmforge.api.values import parse_time
@@ -15,9 +16,6 @@ from warmforge.protocol.scopes import filled_by_trusted_jobs
 WINDOW = 5  # the usual hit rate is the median of this many earlier runs
 MIN_LOOKUPS = 10  # in a run with fewer cache lookups, one changed file could look like a collapse
 MIN_USUAL = 0.5  # a job whose usual hit rate is lower has no collapses
-
-_BRANCHES = "refs/heads/"
-_USUAL_DEFAULTS = (f"{_BRANCHES}main", f"{_BRANCHES}master")
 
 Record = tuple[JobSpec, JobStatus]
 
@@ -85,12 +83,12 @@ def trends_of(records: Iterable[Record]) -> list[Trend]:
     by_job: defaultdict[tuple[str, str, str], list[Record]] = defaultdict(list)
     for spec, status in records:
         if status.phase == "Completed" and status.started_at and spec.job_name:
-            by_job[spec.repository, spec.workflow, spec.job_name].append((spec, status))
+            by_job[spec.repository, spec.workflow, lasting_name(spec.job_name)].append((spec, status))
     trends = []
     for job, its_records in by_job.items():
         main = _main_ref(its_records)
         runs = sorted((_run(*record, main) for record in its_records), key=lambda run: run.started_at)
-        trends.append(Trend(*job, main and main.removeprefix(_BRANCHES), runs, list(collapses_in(runs))))
+        trends.append(Trend(*job, main and main.removeprefix(BRANCHES), runs, list(collapses_in(runs))))
     return trends
 
 
@@ -116,22 +114,15 @@ def when(at: float) -> str:
     return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def _builds_main(spec: JobSpec, status: JobStatus) -> bool:
-    """The ref alone is not enough, because events such as `pull_request_target` carry the default branch's ref."""
-    if filled_by_trusted_jobs(status.cache.scope or ""):
-        return spec.ref.startswith(_BRANCHES)
-    return spec.event in ("push", "schedule") and spec.ref in _USUAL_DEFAULTS  # some pools trust no job
-
-
 def _main_ref(records: list[Record]) -> str | None:
     """Guesses the default branch: a record does not name it, and a pool may trust release branches too."""
-    counts = Counter(spec.ref for spec, status in records if _builds_main(spec, status))
+    counts = Counter(spec.ref for spec, status in records if builds_main(spec, status))
     trusted = {spec.ref for spec, status in records if filled_by_trusted_jobs(status.cache.scope or "")}
-    return max(counts, key=lambda ref: (ref in trusted, ref in _USUAL_DEFAULTS, counts[ref], ref), default=None)
+    return max(counts, key=lambda ref: (ref in trusted, ref in USUAL_DEFAULTS, counts[ref], ref), default=None)
 
 
 def _run(spec: JobSpec, status: JobStatus, main: str | None) -> JobRun:
-    on_main = spec.ref == main and _builds_main(spec, status)
+    on_main = spec.ref == main and builds_main(spec, status)
     started_at = parse_time(status.started_at)
     return JobRun(
         kind=RunKind.UNFINISHED if status.result != "Succeeded" else RunKind.MAIN if on_main else RunKind.OTHER,
