@@ -15,6 +15,8 @@ class Accounts:
         self._group_ids = itertools.count(3)
         self.owners: dict[str, Owner] = {}
         self.repositories: dict[str, Repository] = {}
+        self.by_id: dict[str, Repository] = {}
+        self.former_names: dict[str, Repository] = {}
 
     def owner(self, login: str, kind: str = "Organization") -> Owner:
         """Find the owner, or create it."""
@@ -35,8 +37,16 @@ class Accounts:
         owner, now = self.owner(login, owner_kind), self._clock()
         repository = Repository(next(self._ids), owner, name, default_branch, private, now, now)
         owner.repositories.append(repository)
-        self.repositories[full_name.lower()] = repository
+        self.repositories[full_name.lower()] = self.by_id[str(repository.id)] = repository
         return repository
+
+    def rename(self, full_name: str, new_full_name: str) -> None:
+        repository = self.former_names[full_name.lower()] = self.repositories.pop(full_name.lower())
+        login, _, repository.name = new_full_name.partition("/")
+        repository.owner.repositories.remove(repository)
+        repository.owner = self.owner(login)
+        repository.owner.repositories.append(repository)
+        self.repositories[new_full_name.lower()] = repository
 
     def fork(self, full_name: str, parent: Repository) -> Repository:
         if full_name.lower() not in self.repositories:

@@ -29,9 +29,9 @@ class Credentials:
         self._tokens: dict[str, Credential] = {}
         self._issuers: dict[str, App] = {}
 
-    def add_token(self, scopes: Iterable[str], value: str | None) -> str:
+    def add_token(self, scopes: Iterable[str], value: str | None, user: str) -> str:
         value = value or f"ghp_{secrets.token_hex(18)}"
-        self._tokens[value] = Credential("token", f"token-{next(self._token_numbers)}", frozenset(scopes))
+        self._tokens[value] = Credential("token", user or f"token-{next(self._token_numbers)}", frozenset(scopes))
         return value
 
     def revoke(self, token: str) -> None:

@@ -29,13 +29,20 @@ class Limits:
         self.registrations_per_hour = 10_000
         self.registrations_per_five_minutes = 1_500
         self.points_per_minute = 900
+        self.server_seconds_per_minute = 90.0
         self._clock = clock
         self._windows: dict[tuple[str, str], _Window] = defaultdict(_Window)
         self._recent: dict[Hashable, deque[float]] = defaultdict(deque)
+        self._server_time: dict[str, deque[tuple[float, float]]] = defaultdict(deque)  # when, and how many seconds
 
     def admit(self, credential: Credential, resource: str, method: str, endpoint: str) -> None:
         if not self.enabled:
             return
+        spent = self._server_time[credential.name]
+        while spent and spent[0][0] <= self._clock() - 60:
+            spent.popleft()
+        if sum(seconds for _, seconds in spent) >= self.server_seconds_per_minute:
+            raise ApiError(403, SECONDARY_MESSAGE, {"Retry-After": "60"})
         points = _READ_POINTS if method == "GET" else _WRITE_POINTS
         self._spend((credential.name, method, endpoint), self.points_per_minute // points, 60, 403)
         if not self.state(credential, resource)["remaining"]:
@@ -44,6 +51,10 @@ class Limits:
     def admit_registration(self, scope: Scope) -> None:
         if self.enabled:
             self._spend(scope, self.registrations_per_five_minutes, 300, 429)
+
+    def spend_server_time(self, credential: Credential, seconds: float) -> None:
+        if seconds and self.enabled:
+            self._server_time[credential.name].append((self._clock(), seconds))
 
     def charge(self, credential: Credential, resource: str) -> None:
         self._window(credential, resource).used += 1

@@ -108,6 +108,7 @@ class Run:
     commit: Commit = field(repr=False)  # what its jobs check out
     created_at: float
     html_url: str
+    ghost: bool = False
     attempts: list[Attempt] = field(default_factory=list, repr=False)
     artifacts: dict[str, Any] = field(default_factory=dict, repr=False)
 
@@ -229,6 +230,7 @@ class Exchange:
     credential: str
     query: dict[str, str] = field(default_factory=dict)
     injected: bool = False
+    seconds: float = 0  # that the answer took
     request_body: bytes | None = field(default=None, repr=False)
     response_body: bytes | None = field(default=None, repr=False)
 

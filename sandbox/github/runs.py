@@ -30,7 +30,7 @@ class Runs:
     def __init__(self, timers: Timers, views: Callable[[], Views]) -> None:
         self.runs: dict[int, Run] = {}
         self.jobs: dict[int, Job] = {}
-        self.finish_hosted_jobs = True
+        self.hosted_seconds: Callable[[Job], float | None] = lambda job: 0  # how long one runs; None: it never starts
         # Called with a webhook's action, or with "cancelling".
         self.observers: list[Callable[[str, Job], None]] = []
         self._timers, self._views = timers, views
@@ -45,10 +45,11 @@ class Runs:
         path: str,
         trigger: Trigger,
         commit: Commit,
+        ghost: bool,
     ) -> Run:
         run_id, now = next(self._run_ids), self._timers.now()
         url = f"{self._views().web}/{repository.full_name}/actions/runs/{run_id}"
-        run = Run(run_id, len(repository.runs) + 1, repository, workflow, path, trigger, commit, now, url)
+        run = Run(run_id, len(repository.runs) + 1, repository, workflow, path, trigger, commit, now, url, ghost)
         self.runs[run.id] = run
         repository.runs.append(run)
         if trigger.event == "push":
@@ -87,6 +88,8 @@ class Runs:
         attempt = run.attempts[-1]
         if attempt.status == "completed":
             raise ApiError(409, "Cannot cancel a workflow run that is completed.")
+        if run.ghost:
+            raise ApiError(409, "Cannot cancel a workflow run that has not been queued yet.")
         attempt.cancelled = True
         attempt.forced |= force
         for job in attempt.jobs:
@@ -128,7 +131,7 @@ class Runs:
             self.cancel(other.run, force=False)
 
     def _advance(self, attempt: Attempt) -> None:
-        for key, definition in () if attempt.pending else attempt.run.workflow.jobs.items():
+        for key, definition in () if attempt.pending or attempt.run.ghost else attempt.run.workflow.jobs.items():
             if key not in attempt.released and all(self._has_ended(attempt, need) for need in definition.needs):
                 self._release(attempt, definition)
         self._refresh(attempt)
@@ -189,16 +192,17 @@ class Runs:
 
     def _enqueue(self, job: Job) -> None:
         self._move(job, "queued")
-        if (
-            self.finish_hosted_jobs
-            and len(job.labels) == 1
-            and _HOSTED_LABEL.fullmatch(job.labels[0])
-            and not job.runner
-        ):
+        is_hosted = len(job.labels) == 1 and _HOSTED_LABEL.fullmatch(job.labels[0]) and not job.runner
+        if is_hosted and (seconds := self.hosted_seconds(job)) is not None:
             runner_id = 1_000_000_000 + job.id % 1_000_000
             job.runner_id, job.runner_name, job.runner_group = runner_id, f"GitHub Actions {runner_id}", _HOSTED_GROUP
             self._move(job, "in_progress")
-            self._complete(job, "success")
+            if seconds:
+                self._timers.after(
+                    seconds, lambda: self.finish(job, "cancelled" if job.cancel_requested else "success")
+                )
+            else:
+                self._complete(job, "success")
         else:
             self._timers.after(_QUEUE_SECONDS, lambda: self._expire(job))
 
@@ -238,6 +242,8 @@ class Runs:
         status = next((one for one in ("in_progress", "waiting", "queued") if one in statuses), "completed")
         if attempt.pending and not attempt.cancelled:
             status = "pending"
+        if attempt.run.ghost:
+            status = "queued"
         if status == attempt.status:
             return
         run = attempt.run

@@ -10,9 +10,9 @@ from concurrent.futures import Future
 import aiohttp
 from aiohttp import web
 
-from sandbox.github import gateway, pages, tls
+from sandbox.github import pages, tls
 from sandbox.github.broker import Broker
-from sandbox.github.rest import ROUTES
+from sandbox.github.gateway import Gateway
 from sandbox.github.results import Results
 from sandbox.github.sources import Sources
 from sandbox.github.webhooks import Hook
@@ -23,8 +23,8 @@ _BODY_BYTES = 256 * 2**20
 
 
 class Server:
-    def __init__(self, world: World, host: str, port: int, extra_routes: list[web.RouteDef]) -> None:
-        self._world, self._extra_routes = world, extra_routes
+    def __init__(self, world: World, gateway: Gateway, host: str, port: int, extra_routes: list[web.RouteDef]) -> None:
+        self._world, self._gateway, self._extra_routes = world, gateway, extra_routes
         self._socket = socket.create_server((host, port), backlog=2048)
         self.port: int = self._socket.getsockname()[1]
         self._service_socket = socket.create_server((host, 0), backlog=2048)
@@ -51,7 +51,7 @@ class Server:
         sources = Sources(world)
         application, for_runners = (web.Application(client_max_size=_BODY_BYTES) for _ in range(2))
         application.add_routes([*self._extra_routes, *sources.web_routes(), *pages.routes(world)])
-        gateway.install(application, world, ROUTES)
+        application.router.add_route("*", "/{anything:.*}", self._gateway.handle)
         for_runners.add_routes([*Broker(world).routes(), *Results(world).routes(), *sources.runner_routes()])
         certificates = tls.server_context(lambda: list(world.service_hosts))
         sites = [await _start(application, self._socket), await _start(for_runners, self._service_socket, certificates)]

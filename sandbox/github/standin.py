@@ -13,11 +13,14 @@ from sandbox.github import auth
 from sandbox.github import workflow as workflows
 from sandbox.github.commits import make_commit
 from sandbox.github.connection import ConnectedRunner
+from sandbox.github.gateway import Gateway
 from sandbox.github.manifests import Registered
 from sandbox.github.model import App, Delivery, Exchange, Job, Repository, Run, Runner, RunnerGroup
+from sandbox.github.rest import ROUTES
 from sandbox.github.server import Server
 from sandbox.github.switches import FaultSwitches
 from sandbox.github.triggers import checked_out, make_trigger
+from sandbox.github.views import Json
 from sandbox.github.webhooks import Hook
 from sandbox.github.world import World
 
@@ -43,11 +46,13 @@ class StandInGitHub:
         self._world = World(clock, prefix, public_url, record_bodies)
         self.faults = FaultSwitches(self._world)
         self.limits = self._world.limits
+        self.load = self._world.load
+        self.gateway = Gateway(self._world, ROUTES)
         self.extra_routes: list[web.RouteDef] = []
 
     def __enter__(self) -> Self:
         host, port = self._address
-        self._server = Server(self._world, host, port, self.extra_routes)
+        self._server = Server(self._world, self.gateway, host, port, self.extra_routes)
         self.port = self._server.port
         self.url = self._world.url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{self.port}"
         self.api_url = self.url + self._world.prefix
@@ -74,10 +79,15 @@ class StandInGitHub:
             repository.variables.update(variables or {})
             return repository
 
-    def add_token(self, scopes: Iterable[str] = auth.TOKEN_SCOPES, *, value: str | None = None) -> str:
-        """A classic token, of a user who administers everything."""
+    def rename_repository(self, full_name: str, new_full_name: str) -> None:
+        """With another owner in the new name, this is a transfer. The former name answers with a redirect."""
         with self._world.locked():
-            return self._world.credentials.add_token(scopes, value)
+            self._world.accounts.rename(full_name, new_full_name)
+
+    def add_token(self, scopes: Iterable[str] = auth.TOKEN_SCOPES, *, value: str | None = None, user: str = "") -> str:
+        """A classic token, of a user who administers everything. Tokens that name one `user` share their limits."""
+        with self._world.locked():
+            return self._world.credentials.add_token(scopes, value, user)
 
     def revoke_token(self, token: str) -> None:
         with self._world.locked():
@@ -154,8 +164,12 @@ class StandInGitHub:
         head_branch: str | None = None,
         merged: bool = False,
         path: str = ".github/workflows/ci.yml",
+        ghost: bool = False,
     ) -> Run:
-        """By default a push to the default branch; with `pull_request` or `fork`, a pull request against `ref`."""
+        """By default a push to the default branch; with `pull_request` or `fork`, a pull request against `ref`.
+
+        A `ghost` stays queued for ever, has no jobs, and cannot be cancelled.
+        """
         parsed = workflows.parse(workflow)
         now = self._world.clock()
         head = make_commit({path: (workflow.encode(), False), **_read_files(files or {})}, now)
@@ -163,7 +177,7 @@ class StandInGitHub:
             accounts = self._world.accounts
             home = accounts.repository(repository)
             trigger = make_trigger(accounts, home, event, ref, pull_request, fork, head_branch, merged, head.sha)
-            return self._world.runs.start(home, parsed, path, trigger, checked_out(trigger, head, now))
+            return self._world.runs.start(home, parsed, path, trigger, checked_out(trigger, head, now), ghost)
 
     def cancel(self, run: Run, *, force: bool = False) -> None:
         with self._world.locked():
@@ -180,7 +194,11 @@ class StandInGitHub:
 
     def leave_hosted_jobs_queued(self) -> None:
         """Otherwise a job for `ubuntu-latest` and the like succeeds at once, without running its steps."""
-        self._world.runs.finish_hosted_jobs = False
+        self._world.runs.hosted_seconds = lambda job: None
+
+    def run_hosted_jobs_for(self, seconds: Callable[[Job], float]) -> None:
+        """Such jobs then start at once, and succeed after so many seconds."""
+        self._world.runs.hosted_seconds = seconds
 
     def pause_assignment(self) -> None:
         with self._world.locked():
@@ -208,6 +226,11 @@ class StandInGitHub:
 
     def job(self, job_id: int) -> Job:
         return self._world.runs.jobs[job_id]
+
+    def describe(self, job: Job) -> Json:
+        """The job as a webhook would show it now."""
+        with self._world.locked():
+            return self._world.views().job(job, self._world.clock())
 
     @property
     def requests(self) -> list[Exchange]:

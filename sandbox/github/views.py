@@ -5,6 +5,7 @@ import zlib
 from functools import lru_cache
 from typing import Any
 
+from sandbox.github.load import STEP_SECONDS
 from sandbox.github.model import App, Attempt, Job, Owner, Repository, Runner, RunnerGroup
 
 Json = dict[str, Any]
@@ -25,6 +26,13 @@ def iso(seconds: float | None) -> str | None:
     return None if seconds is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
+def _live_steps(job: Job, now: float) -> list[Json]:
+    """One made-up step, which keeps changing as real ones do. So the listing of a running job rarely answers 304."""
+    done = int((now - job.started_at) // STEP_SECONDS)
+    step = {"name": f"Step {done + 1}", "number": done + 1, "status": "in_progress", "conclusion": None}
+    return [step | {"started_at": iso(job.started_at + done * STEP_SECONDS), "completed_at": None}]
+
+
 @lru_cache(maxsize=16)
 def views_at(web: str, prefix: str) -> "Views":
     return Views(web, prefix)
@@ -35,7 +43,7 @@ class Views:
 
     def __init__(self, web: str, prefix: str) -> None:
         self.web, self.api = web, web + prefix
-        self._summaries: dict[Repository, Json] = {}
+        self._summaries: dict[tuple[Repository, str], Json] = {}
 
     def user(self, owner: Owner) -> Json:
         url = f"{self.api}/users/{owner.login}"
@@ -63,9 +71,10 @@ class Views:
 
     def repository_summary(self, repository: Repository) -> Json:
         """The short form inside a run. It has no default branch."""
-        if repository not in self._summaries:
+        key = repository, repository.full_name
+        if key not in self._summaries:
             url = self._repository_url(repository)
-            self._summaries[repository] = {
+            self._summaries[key] = {
                 "id": repository.id,
                 "node_id": f"R_{repository.id}",
                 "name": repository.name,
@@ -78,7 +87,7 @@ class Views:
                 "url": url,
                 **{f"{name}_url": f"{url}/{name}" for name in _REPOSITORY_LINKS},
             }
-        return self._summaries[repository]
+        return self._summaries[key]
 
     def repository(self, repository: Repository) -> Json:
         return {
@@ -188,10 +197,11 @@ class Views:
             ),
         }
 
-    def job(self, job: Job) -> Json:
+    def job(self, job: Job, now: float) -> Json:
         run, group = job.run, job.runner_group
         url = self._repository_url(run.repository)
         times = {"started_at": iso(job.started_at), "completed_at": iso(job.completed_at)}
+        ended_steps = [{**step, "status": "completed", "number": n, **times} for n, step in enumerate(job.steps, 1)]
         return {
             "id": job.id,
             "run_id": run.id,
@@ -208,7 +218,7 @@ class Views:
             "created_at": iso(job.created_at),
             **times,
             "name": job.name,
-            "steps": [{**step, "status": "completed", "number": n, **times} for n, step in enumerate(job.steps, 1)],
+            "steps": _live_steps(job, now) if job.status == "in_progress" else ended_steps,
             "check_run_url": f"{url}/check-runs/{job.id}",
             "labels": job.labels,
             "runner_id": job.runner_id,

@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 import aiohttp
 
 from sandbox.github.faults import Faults
+from sandbox.github.load import Load
 from sandbox.github.model import App, Delivery, Job, Scope
 from sandbox.github.views import Json, Views
 
@@ -33,12 +34,12 @@ class Hook:
 
 
 class Webhooks:
-    def __init__(self, faults: Faults, views: Callable[[], Views]) -> None:
+    def __init__(self, faults: Faults, load: Load, views: Callable[[], Views]) -> None:
         self.hooks: list[Hook] = []
         self.deliveries: list[Delivery] = []
         self.held: list[tuple[Hook, Delivery]] | None = None
         self.start_sender: Callable[[Hook], object] = lambda hook: None
-        self._faults, self._views = faults, views
+        self._faults, self._load, self._views = faults, load, views
 
     def add(self, url: str, secret: str | None, content_type: str, scope: Scope | None, app: App | None) -> Hook:
         if content_type not in CONTENT_TYPES:
@@ -54,9 +55,11 @@ class Webhooks:
         if action == "cancelling" or not hooks:
             return
         views = self._views()
+        if action == "in_progress" and self._load.lag and job.id % 2:
+            job = replace(job, runner_id=None, runner_name=None, runner_group=None)
         payload = {
             "action": action,
-            "workflow_job": views.job(job),
+            "workflow_job": views.job(job, job.started_at),
             "repository": views.repository(repository),
             "sender": views.user(job.run.trigger.actor),
         }

@@ -14,6 +14,7 @@ from sandbox.github.auth import Credentials
 from sandbox.github.faults import Faults
 from sandbox.github.fleet import Fleet
 from sandbox.github.limits import Limits
+from sandbox.github.load import Load
 from sandbox.github.manifests import Manifests
 from sandbox.github.model import Exchange
 from sandbox.github.releases import Releases
@@ -34,11 +35,12 @@ class World:
         self.timers = Timers(clock)
         self.faults = Faults()
         self.limits = Limits(clock)
+        self.load = Load()
         self.accounts = Accounts(clock)
         self.credentials = Credentials(clock)
         self.releases = Releases(clock)
         self.runs = Runs(self.timers, self.views)
-        self.webhooks = Webhooks(self.faults, self.views)
+        self.webhooks = Webhooks(self.faults, self.load, self.views)
         self.runs.observers.append(self.webhooks.on_job)
         self.manifests = Manifests(clock, self.credentials, self.webhooks, "/github-apps" if prefix else "/apps")
         self.fleet = Fleet(self.timers, self.runs, self.releases)

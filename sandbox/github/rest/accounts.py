@@ -71,12 +71,12 @@ def installation_repositories(call: Call) -> Json:
     return {
         "total_count": len(repositories),
         "repository_selection": "all" if credential.repositories is None else "selected",
-        "repositories": [call.views.repository(one) for one in call.page(repositories)],
+        "repositories": _page_of(call, repositories),
     }
 
 
 def organization_repositories(call: Call) -> list[Json]:
-    query = call.request.query
+    query = call.request.url.query
     kind, sort = query.get("type", "all"), query.get("sort", "created")
     repositories = [
         one
@@ -92,7 +92,13 @@ def organization_repositories(call: Call) -> list[Json]:
         repositories.sort(key=lambda one: one.pushed_at)
     if query.get("direction", "asc" if sort == "full_name" else "desc") == "desc":
         repositories.reverse()
-    return [call.views.repository(one) for one in call.page(repositories)]
+    return _page_of(call, repositories)
+
+
+def _page_of(call: Call, repositories: list[Repository]) -> list[Json]:
+    page = call.page(repositories)
+    call.seconds += len(page) * call.world.load.seconds_per_repository
+    return [call.views.repository(one) for one in page]
 
 
 def get_repository(call: Call) -> Json:
@@ -100,7 +106,7 @@ def get_repository(call: Call) -> Json:
 
 
 def get_user(call: Call) -> Json:
-    owner = call.world.accounts.owners.get(call.request.match_info["username"].lower())
+    owner = call.world.accounts.owners.get(call.path_values["username"].lower())
     if owner is None:
         raise not_found()
     return {
@@ -112,7 +118,7 @@ def get_user(call: Call) -> Json:
 
 
 def convert_manifest(call: Call) -> Json:
-    made = call.world.manifests.redeem(call.request.match_info["code"])
+    made = call.world.manifests.redeem(call.path_values["code"])
     app = made.app
     return {
         "id": app.id,

@@ -15,7 +15,7 @@ _PLATFORMS = (("osx", "x64"), ("linux", "x64"), ("win", "x64"), ("linux", "arm")
 
 
 def _scope(call: Call, level: str) -> Scope:
-    scope = call.organization() if "org" in call.request.match_info else call.repository()
+    scope = call.organization() if "org" in call.path_values else call.repository()
     auth.require_runners(call.credential, scope, level)
     return scope
 
@@ -60,7 +60,7 @@ def generate_jitconfig(call: Call) -> Json:
 
 def list_runners(call: Call) -> Json:
     by_name = call.world.fleet.by_name[_scope(call, "read")]
-    name = call.request.query.get("name", "").lower()
+    name = call.request.url.query.get("name", "").lower()
     runners = ([by_name[name]] if name in by_name else []) if name else list(by_name.values())
     return {"total_count": len(runners), "runners": [call.views.runner(runner) for runner in call.page(runners)]}
 
@@ -87,7 +87,7 @@ def get_deprecation(call: Call) -> Json:
     _scope(call, "read")
     if call.world.prefix:  # GHES has no such route
         raise not_found()
-    version = call.request.match_info["version"]
+    version = call.path_values["version"]
     try:
         deadline = iso(call.world.releases.deprecates_at(version))
     except ValueError as error:
@@ -96,7 +96,7 @@ def get_deprecation(call: Call) -> Json:
 
 
 def latest_release(call: Call) -> Json:
-    releases, repository = call.world.releases, "{owner}/{repo}".format_map(call.request.match_info)
+    releases, repository = call.world.releases, "{owner}/{repo}".format_map(call.path_values)
     if repository.lower() != "actions/runner" or call.world.prefix:  # a GHES does not host it
         raise not_found()
     number, tag = len(releases.published_at), f"v{releases.latest}"
@@ -129,7 +129,7 @@ def list_groups(call: Call) -> Json:
     _scope(call, "read")
     owner = call.organization()
     groups = list(owner.groups.values())
-    if name := call.request.query.get("visible_to_repository"):
+    if name := call.request.url.query.get("visible_to_repository"):
         repository = call.world.accounts.repositories.get(f"{owner.login}/{name}".lower())
         groups = [group for group in groups if repository and group.admits(repository)]
     return {"total_count": len(groups), "runner_groups": [call.views.group(owner, one) for one in call.page(groups)]}

@@ -71,7 +71,7 @@ def _created_between(query: str) -> tuple[float, float]:
 
 
 def list_runs(call: Call) -> Json:
-    repository, query = _repository(call), call.request.query
+    repository, query = _repository(call), call.request.url.query
     runs = repository.runs_by_state.get(query["status"], []) if "status" in query else repository.runs
     for name in _FILTERS.keys() & query.keys():
         runs = [run for run in runs if _FILTERS[name](run) == query[name]]
@@ -84,26 +84,36 @@ def list_runs(call: Call) -> Json:
     ]
     if query.get("exclude_pull_requests", "").lower() == "true":
         listed = [{**run, "pull_requests": []} for run in listed]
+    call.seconds += len(listed) * call.world.load.seconds_per_run
     return {"total_count": len(runs), "workflow_runs": listed}
 
 
 def _jobs_page(call: Call, jobs: Sequence[Job]) -> Json:
-    return {"total_count": len(jobs), "jobs": [call.views.job(job) for job in call.page(jobs)]}
+    load, now = call.world.load, call.world.clock()
+    listed = [job for job in jobs if load.is_listed(job, now)]
+    page = call.page(listed)
+    call.seconds += load.seconds_for_jobs(_run(call), len(page))
+    return {"total_count": len(listed), "jobs": [_show(call, job) for job in page]}
+
+
+def _show(call: Call, job: Job) -> Json:
+    now = call.world.clock()
+    return call.views.job(call.world.load.as_seen(job, now), now)
 
 
 def list_jobs(call: Call) -> Json:
     attempts = _run(call).attempts
-    chosen = attempts if call.request.query.get("filter") == "all" else attempts[-1:]
+    chosen = attempts if call.request.url.query.get("filter") == "all" else attempts[-1:]
     return _jobs_page(call, [job for attempt in chosen for job in attempt.jobs])
 
 
 def cancel(call: Call) -> Json:
-    call.world.runs.cancel(_run(call), force=call.request.path.endswith("/force-cancel"))
+    call.world.runs.cancel(_run(call), force=call.request.url.path.endswith("/force-cancel"))
     return {}
 
 
 def rerun(call: Call) -> Json:
-    call.world.runs.rerun(_run(call), failed_only=call.request.path.endswith("/rerun-failed-jobs"))
+    call.world.runs.rerun(_run(call), failed_only=call.request.url.path.endswith("/rerun-failed-jobs"))
     return {}
 
 
@@ -125,6 +135,6 @@ ROUTES = [
     Route("POST", _RUN + "/force-cancel", cancel, 202),
     Route("POST", _RUN + "/rerun", rerun, 201),
     Route("POST", _RUN + "/rerun-failed-jobs", rerun, 201),
-    Route("GET", _ACTIONS + "/jobs/{job_id}", lambda call: call.views.job(_job(call))),
+    Route("GET", _ACTIONS + "/jobs/{job_id}", lambda call: _show(call, _job(call))),
     Route("POST", _ACTIONS + "/jobs/{job_id}/rerun", rerun_job, 201),
 ]
