@@ -98,8 +98,18 @@ def _doubt(report: JobReport, run: RunFacts, trust: Trust) -> str | None:
     _, kind, name = report.ref.split("/", 2)
     if kind == "tags":
         return None if matches(trust.tags, name) else "its tag is not a trusted one"
-    trusted = name == run.default_branch if trust.branches is None else matches(trust.branches, name)
+    branches = {name, _merge_queue_base(name)} if run.event == "merge_group" else {name}
+    if trust.branches is None:
+        trusted = run.default_branch in branches
+    else:
+        trusted = any(matches(trust.branches, branch) for branch in branches)
     return None if trusted else "it does not run on a trusted branch"
+
+
+def _merge_queue_base(branch: str) -> str:
+    """A merge group runs on a branch such as `gh-readonly-queue/main/pr-7-SHA`, which names its base branch."""
+    queued = re.fullmatch(r"gh-readonly-queue/(.+)/pr-[0-9]+-[0-9a-f]+", branch)
+    return queued[1] if queued else branch
 
 
 def _write_only(report: JobReport, run: RunFacts, trust: Trust) -> bool:

@@ -118,3 +118,21 @@ def test_patterns_agree_with_a_regular_expression(parts, text):
     expression = re.escape(pattern).replace(r"\*\*", ".*").replace(r"\*", "[^/]*")
     for candidate in (text, pattern.replace("*", text)):
         assert matches([pattern], candidate) == bool(re.fullmatch(expression, candidate))
+
+
+@pytest.mark.parametrize(
+    ("event", "base", "branches", "trusted"),
+    [
+        ("merge_group", "main", None, True),
+        ("merge_group", "topic", None, False),
+        ("merge_group", "main/topic", None, False),
+        ("merge_group", "main/pr-1-a", None, False),
+        ("merge_group", "release/2.9", ["release/*"], True),
+        ("merge_group", "main", ["release/*"], False),
+        ("push", "main", None, False),  # anyone who can push may name a branch so
+    ],
+)
+def test_a_merge_group_is_trusted_if_its_base_branch_is(event, base, branches, trusted):
+    settings = {"events": ["push", "merge_group"], "branches": branches}
+    verdict = judged(settings, event, f"refs/heads/gh-readonly-queue/{base}/pr-7-{'a' * 40}")
+    assert (verdict.access.write == "trusted") is trusted
