@@ -33,6 +33,8 @@ class Job:
     completed_at: float | None = None
     runner_id: int | None = None
     runner_name: str | None = None
+    # The id and name of a runner that a queued job names. It may have begun the job, or may never take it.
+    offered_to: tuple[int, str] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,10 +43,11 @@ class Pool:
     spec: PoolSpec
     revision: str
     blocked: Cause | None = None  # why a new pod could not register now
-    queue_complete: bool = True  # the operator's view of this pool's queued jobs is recent and complete
+    queue_complete: bool = True  # the operator's view has every queued job for which this pool may have a pod
     draining_since: float | None = None
     # How many pods may be starting, over all pools with this GitHub target; None if there is no limit.
     may_register: int | None = None
+    queue_answers: bool = True  # GitHub has listed runs or jobs recently
 
 
 @dataclass(frozen=True, slots=True)

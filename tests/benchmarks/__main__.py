@@ -42,6 +42,9 @@ BENCHMARKS = {
     "first-step": "operator_start:run",
     "github-calls": "operator_github:calls_per_job",
     "polling": "operator_github:quiet_repositories",
+    "large-org": "large_organization:in_real_time",
+    "large-org-hours": "large_organization:over_hours",
+    "matrix": "large_organization:lagging_matrix",
 }
 
 

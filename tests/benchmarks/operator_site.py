@@ -37,8 +37,8 @@ def start_cluster(bench):
 
 
 class Operator:
-    def __init__(self, namespace, log, flags):
-        self.port, self.agent_port = free_port(), free_port()
+    def __init__(self, namespace, log, flags, port=None):
+        self.port, self.agent_port = port or free_port(), free_port()
         command = [
             sys.executable,
             "-m",
@@ -79,17 +79,33 @@ class Site(contextlib.ExitStack):
         self.operator = self.start_operator()
         self.namespace.until("the operator", lambda: self.operator.listens(self.operator.agent_port), 60)
 
-    def start_operator(self):
-        operator = Operator(self.namespace, self._log, self._flags)
+    def restart_operator(self):
+        """Returns once the new one is active."""
+        self.operator.process.terminate()
+        self.operator.process.wait()
+        self.operator = self.start_operator(self.operator.port)
+        self.namespace.until("the operator", lambda: self.operator.listens(self.operator.agent_port), 60)
+
+    def pod_names(self):
+        """Quicker than listing the whole pods."""
+        as_metadata = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
+        return [
+            pod["metadata"]["name"]
+            for pod in self.namespace.http.get(self._pods_url, headers=as_metadata).json()["items"] or ()
+        ]
+
+    def start_operator(self, port=None):
+        operator = Operator(self.namespace, self._log, self._flags, port)
         self.callback(operator.kill)
         return operator
 
-    def add_pool(self, name="gpu-large", **spec):
+    def add_pool(self, name="gpu-large", wait=True, **spec):
         link = {"url": "https://github.com/acme", "apiUrl": self.github.api_url, "secretName": "github"}
         unscheduled = {"podTemplate": {"spec": {"schedulerName": "none"}}, "cache": {"volume": {"enabled": False}}}
         pool = {"apiVersion": "warmforge.dev/v1alpha1", "kind": "RunnerPool", "metadata": {"name": name}}
         self.namespace.create("runnerpools", pool | {"spec": {"github": link} | unscheduled | spec})
-        self.namespace.await_condition("Ready", "Ready", name, timeout=60)
+        if wait:
+            self.namespace.await_condition("Ready", "Ready", name, timeout=60)
 
     def hold_back_webhooks(self):
         """Makes GitHub record webhook deliveries without sending them, so that the benchmark chooses when to send."""

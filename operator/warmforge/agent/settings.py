@@ -45,7 +45,7 @@ class AgentSettings:
         self.programs = Path(setting("PROGRAMS", programs.IN_IMAGE))
         self.sccache = Path(setting("SCCACHE", "/usr/local/bin/sccache"))
         self.termination_log = Path(setting("TERMINATION_LOG", "/dev/termination-log"))
-        self.hook_wait_seconds = int(setting("HOOK_WAIT_SECONDS", 60))
+        self.hook_wait_seconds = int(setting("HOOK_WAIT_SECONDS", 120))
         self.shared_answer_seconds = float(setting("SHARED_ANSWER_SECONDS", 3))
         self.flush_seconds = int(setting("FLUSH_SECONDS", 10))
         self.downloads_seconds = int(setting("DIRECTORIES_SECONDS", 300))  # to restore, and again to save

@@ -116,6 +116,10 @@ class Reason(StrEnum):
         "Runners cannot be reserved for one repository, so the pool cannot share them fairly among repositories or "
         "enforce `budget.perRepository` exactly.",
     )
+    REPOSITORY_RENAMED = (
+        "RepositoryRenamed",
+        "The pool names a repository by a former name. The operator serves it under its new name.",
+    )
     PRICE_MISSING = "PriceMissing", "The pool limits cost, but some of its pods have no price and count as free."
     DOCKER_ON_ANY_NODE = "DockerOnAnyNode", "A privileged runner may land on a node that other workloads use too."
     FORKS_GET_DOCKER = "ForksGetDocker", "Pull requests from forks get a privileged Docker daemon."

@@ -23,6 +23,9 @@ class Target:
     def path(self) -> str:
         return f"/repos/{self.scope}" if self.is_repository else f"/orgs/{self.scope}"
 
+    def same_owner(self, repository: str) -> bool:
+        return repository.partition("/")[0] == self.owner
+
     def covers(self, repository: str) -> bool:
         return self.scope in (repository, repository.partition("/")[0])
 

@@ -31,7 +31,7 @@ def status(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Show each pool's queue, runners, volumes, hit rate and spending, and GitHub's remaining API quota."""
+    """Show each pool's queue, runners, volumes, hit rate and spending, and the state of polling GitHub."""
     from rich.live import Live
 
     from warmforge.cluster.state import read_usage
@@ -98,6 +98,6 @@ def _render(summary: "StatusSummary") -> "RenderableType":
         lines.append(f"Queued jobs that match no pool: {summary.unmatched_jobs}. They may be for other runners.")
     for link in summary.github:
         quota = f"about {link.quota_left} of {link.quota} requests left this hour" if link.quota else "no quota known"
-        lines.append(f"GitHub, {link.scope}: {quota}.")
+        lines.append(" ".join([f"GitHub, {link.scope}: {quota}.", *link.notes]))
     lines.append("The hit rate covers the last 24 hours. GPU-hours and cost cover this month.")
     return Group(out.table(header, rows), Text("\n" + "\n".join(map(printable, lines))))

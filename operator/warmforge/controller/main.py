@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import socket
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -15,6 +15,7 @@ from warmforge.clock import Clock
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.cluster.lease import Lease
+from warmforge.cluster.state import read_published_queue
 from warmforge.controller.background import Background
 from warmforge.controller.jobs.history import HistoryKeeper
 from warmforge.controller.jobs.records import Records
@@ -184,7 +185,7 @@ async def _wire(
     store = ClusterStore(cluster, changed.set)
     pools, pods = store.pools, store.pods
     connections = GitHubConnections(cluster, tasks, changed.set, clock)
-    links = GitHubLinks(connections, pools, pods)
+    links = GitHubLinks(connections, pools, pods, store.renames)
     events, decisions = Events(cluster, background, clock), DecisionLog()
 
     steady_clock = SteadyClock(clock, cluster.server_time)
@@ -328,6 +329,7 @@ async def _wire(
         clock=clock,
     )
 
+    connections.on_rename += [store.rename_repository]
     pools.on_change += [lifecycle.pool_changed]
     pools.on_gone += [lifecycle.pool_gone, pool_reconciler.forget]
     pods.on_change += [cleanup.pod_changed, decisions.pod_changed]
@@ -338,6 +340,8 @@ async def _wire(
     await usage.load()
     await exposure.load()
     links.connect()
+    with suppress(ClusterError):  # it only says where to look first
+        connections.resume(await read_published_queue(cluster))
     return _EntryPoints(
         loop=loop,
         changed=changed,

@@ -4,8 +4,10 @@ from warmforge.api.published_queue import CredentialStatus
 from warmforge.api.usage import Month, Totals, month_of
 from warmforge.api.values import Model, parse_time
 from warmforge.diagnosis.snapshot import NamespaceSnapshot
+from warmforge.telemetry.words import span
 
 _RECENT_SECONDS = 86400
+_FAR_BEHIND_SECONDS, _SLOW_ROUND_SECONDS = 30, 60
 
 
 class PoolSummary(Model):
@@ -24,11 +26,15 @@ class PoolSummary(Model):
     notes: list[str]
 
 
+class GitHubSummary(CredentialStatus):
+    notes: list[str]
+
+
 class StatusSummary(Model):
     operator_is_active: bool
     pools: list[PoolSummary]
     unmatched_jobs: int  # includes jobs that are meant for other runners
-    github: list[CredentialStatus]
+    github: list[GitHubSummary]
 
 
 def summarize(snapshot: NamespaceSnapshot, usage: dict[str, Month]) -> StatusSummary:
@@ -48,8 +54,28 @@ def summarize(snapshot: NamespaceSnapshot, usage: dict[str, Month]) -> StatusSum
             for name in sorted(snapshot.pools)
         ],
         unmatched_jobs=unmatched,
-        github=snapshot.queue.links,
+        github=[
+            GitHubSummary(**dict(link), notes=describe_polling(link, snapshot.now)) for link in snapshot.queue.links
+        ],
     )
+
+
+def describe_polling(link: CredentialStatus, now: float) -> list[str]:
+    """How far behind polling is, and whether a webhook would help."""
+    if link.polling_behind_seconds is None:
+        return []
+    behind, quiet_round = link.polling_behind_seconds, link.quiet_round_seconds or 0
+    sentences = [f"Polling is {span(behind)} behind." if behind else "Polling is up to date."]
+    is_slow_round = bool(link.quiet_repositories) and quiet_round >= _SLOW_ROUND_SECONDS
+    if is_slow_round:
+        sentences.append(
+            f"In the {link.quiet_repositories} quiet repositories, a job that no push started "
+            f"can take {span(quiet_round)} to be found."
+        )
+    has_webhook = link.webhook_at is not None and now - link.webhook_at < _RECENT_SECONDS
+    if (is_slow_round or behind >= _FAR_BEHIND_SECONDS) and not has_webhook:
+        sentences.append("A webhook would find each job at once: see the page on installing.")
+    return sentences
 
 
 def _pool(name: str, snapshot: NamespaceSnapshot, oldest: int | None, used: Totals) -> PoolSummary:

@@ -60,7 +60,7 @@ async def owner_is_organization(target: Target) -> bool | None:
 async def redeem(target: Target, code: str) -> NewApp:
     """Trades the code that GitHub gave the browser for the App's private key. A code works only once."""
     operation = rest("POST", f"/app-manifests/{quote(code, safe='')}/conversions")
-    reply = await GitHubSession(target, None, Clock()).call(operation, idempotent=False)
+    reply = await GitHubSession(target, None, Clock()).call(operation, retry=False)
     try:
         data = reply.data
         owner = data["owner"].get("login", "").lower()

@@ -1,31 +1,45 @@
 """Everything that the operator asks of GitHub, for one organization or repository."""
 
+import math
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TypeVar
+
+from cachetools import TTLCache
 
 from warmforge.api.reasons import Reason
 from warmforge.api.target import Target
 from warmforge.api.values import Json
 from warmforge.clock import Clock
 from warmforge.github import models
-from warmforge.github.conditional import PAGE_SIZE, ConditionalReader, Pace
+from warmforge.github.conditional import PAGE_SIZE, ConditionalReader, Poll
 from warmforge.github.credentials import App, Credentials
 from warmforge.github.errors import GitHubError
-from warmforge.github.limits import REGISTRATION
-from warmforge.github.models import NewestRuns, RegisteredRunner, Repository, RunnerGroup, WorkflowRun
+from warmforge.github.limits import REGISTRATION, RateLimits
+from warmforge.github.models import NewestRuns, RegisteredRunner, Repository, RunnerGroup, RunSummary, WorkflowRun
 from warmforge.github.session import GitHubSession, permission_error, rest
 from warmforge.github.transport import Operation
 from warmforge.model import Job
 
 DEFAULT_GROUP = 1
 RUN_LIST_CAP = 1000  # GitHub returns at most this many runs for one filter
+NEWEST = 30  # the size of the first page of runs or of pushed repositories, which is read often
+SMALLER_PAGES = (25, 10)
+SMALL_PAGE_MEMORY = 3600
 _ACTIONS = "the App Actions: read on the repository, or the token the scope repo"
 _METADATA = "the App or the token access to the repository"
 
 
+T = TypeVar("T")
+
+
 class GitHubClient:
-    def __init__(self, target: Target, credentials: Credentials, clock: Clock) -> None:
+    def __init__(
+        self, target: Target, credentials: Credentials, clock: Clock, limits: RateLimits | None = None
+    ) -> None:
         self.target, self._clock = target, clock
-        self._session = GitHubSession(target, credentials, clock)
+        self._session = GitHubSession(target, credentials, clock, limits)
+        self._page_sizes = TTLCache[tuple[str, str], int](math.inf, SMALL_PAGE_MEMORY, clock.monotonic)
         self._read = ConditionalReader(self._session)
         self.limits = self._session.limits
         self._runner_rights = (
@@ -35,46 +49,90 @@ class GitHubClient:
             "A personal account has no shared runners: put the repository in github.url"
         )
 
-    async def repositories(self) -> list[Repository]:
+    async def repositories(self, poll: Poll | None = None) -> list[Repository]:
         if self.target.is_repository:
             return [await self.repository(self.target.scope)]
         is_app = isinstance(self._session.credentials, App)
         path, field = ("/installation/repositories", "repositories") if is_app else (f"{self.target.path}/repos", None)
-        found = await self._read.all(path, field, models.parse_repository, _METADATA)
+        found = await self._read.all(path, field, models.parse_repository, _METADATA, poll=poll)
         return [repository for repository in found if self.target.covers(repository.name)]
 
     async def repository(self, name: str) -> Repository:
         return await self._read.one(f"/repos/{name}", models.parse_repository, _METADATA)
 
-    async def newest_runs(self, repository: str, pace: Pace | None) -> NewestRuns:
-        query = {"per_page": PAGE_SIZE, "exclude_pull_requests": "true"}
-        return await self._read.one(
-            f"/repos/{repository}/actions/runs", models.parse_newest_runs, _ACTIONS, query, pace
+    async def recently_pushed(self, poll: Poll) -> list[Repository]:
+        """The organization's most recently pushed repositories. An App sees all public ones here."""
+        query = {"sort": "pushed", "direction": "desc"}
+        path = f"{self.target.path}/repos"
+        return await self._read.all(
+            path, None, models.parse_repository, _METADATA, query, poll, page_size=NEWEST, max_items=NEWEST
         )
 
-    async def runs(self, repository: str, status: str, pace: Pace) -> list[WorkflowRun]:
-        """All runs with this status. Past GitHub's cap, it asks again for runs older than the oldest seen."""
-        path, query = f"/repos/{repository}/actions/runs", {"status": status, "exclude_pull_requests": "true"}
-        found: dict[int, WorkflowRun] = {}
-        while True:
-            known = len(found)
-            runs = await self._read.all(
-                path, "workflow_runs", models.parse_run, _ACTIONS, query, pace, RUN_LIST_CAP // PAGE_SIZE
-            )
-            found |= {run.id: run for run in runs}
-            if len(runs) < RUN_LIST_CAP or len(found) == known:
-                return list(found.values())
-            query = query | {"created": f"<={min(run.created_at for run in runs)}"}
+    async def newest_runs(self, repository: str, poll: Poll | None = None) -> NewestRuns:
+        path = f"/repos/{repository}/actions/runs"
+
+        async def read(page_size: int) -> NewestRuns:
+            query = {"per_page": page_size, "exclude_pull_requests": "true"}
+            return await self._read.one(path, models.parse_newest_runs, _ACTIONS, query, poll)
+
+        return await self._with_smaller_pages((repository, "newest"), read, largest=NEWEST)
+
+    async def runs(self, repository: str, status: str, poll: Poll, most: int = RUN_LIST_CAP) -> list[RunSummary]:
+        """The runs with this status. Past GitHub's cap it asks again for older ones, unless `most` is lower."""
+        path = f"/repos/{repository}/actions/runs"
+
+        async def read(page_size: int) -> list[RunSummary]:
+            query = {"status": status, "exclude_pull_requests": "true"}
+            found: dict[int, RunSummary] = {}
+            while True:
+                known = len(found)
+                runs = await self._read.all(
+                    path,
+                    "workflow_runs",
+                    models.parse_run_summary,
+                    _ACTIONS,
+                    query,
+                    poll,
+                    page_size=page_size,
+                    max_items=most,
+                )
+                found |= {run.id: run for run in runs}
+                if len(runs) < RUN_LIST_CAP or len(found) == known:
+                    return list(found.values())
+                query = query | {"created": f"<={min(run.created_at for run in runs)}"}
+
+        return await self._with_smaller_pages((repository, "runs"), read)
 
     async def run(self, repository: str, run_id: int) -> WorkflowRun:
         return await self._read.one(f"/repos/{repository}/actions/runs/{run_id}", models.parse_run, _ACTIONS)
 
-    async def jobs(self, repository: str, run_id: int, pace: Pace | None = None) -> list[Job]:
+    async def jobs(self, repository: str, run_id: int, poll: Poll | None = None) -> list[Job]:
         """The jobs of the run's latest attempt."""
         parse = partial(models.parse_job, api_url=self.target.api_url, repository=repository)
-        return await self._read.all(
-            f"/repos/{repository}/actions/runs/{run_id}/jobs", "jobs", parse, _ACTIONS, pace=pace
-        )
+        path = f"/repos/{repository}/actions/runs/{run_id}/jobs"
+
+        async def read(page_size: int) -> list[Job]:
+            return await self._read.all(path, "jobs", parse, _ACTIONS, poll=poll, page_size=page_size)
+
+        return await self._with_smaller_pages((repository, "jobs"), read)
+
+    async def _with_smaller_pages(
+        self, kind: tuple[str, str], read: Callable[[int], Awaitable[T]], largest: int = PAGE_SIZE
+    ) -> T:
+        """GitHub gives up on a page after 10 seconds. A smaller size that works is kept for lists of this kind."""
+        usual = self._page_sizes.get(kind, largest)
+        sizes = [usual, *(size for size in SMALLER_PAGES if size < usual * 0.6)]
+        while True:
+            size = sizes.pop(0)
+            try:
+                found = await read(size)
+            except GitHubError as error:
+                if error.status not in (502, 504) or not sizes:
+                    raise
+            else:
+                if size != usual:
+                    self._page_sizes[kind] = size
+                return found
 
     async def job(self, repository: str, job_id: int) -> Job:
         parse = partial(models.parse_job, api_url=self.target.api_url, repository=repository)
@@ -87,7 +145,7 @@ class GitHubClient:
             if job_id
             else lambda api: api.get_repo(repository).get_workflow_run(run_id).rerun_failed_jobs()
         )
-        reply = await self._session.call(operation, idempotent=False)
+        reply = await self._session.call(operation, retry=False)
         if reply.status != 201 and "already running" not in reply.message:
             raise permission_error(reply, "re-running the job", "the App Actions: write, or the token the scope repo")
         return reply.status == 201
@@ -140,7 +198,7 @@ class GitHubClient:
                 name, group_id, labels
             )
         )
-        create = partial(self._session.call, operation, idempotent=False, resource=REGISTRATION)
+        create = partial(self._session.call, operation, retry=False, resource=REGISTRATION)
         reply = await create()
         if reply.status == 409:  # the reply to an earlier attempt was lost, and GitHub hands out a config only once
             for stale in await self.registrations(name, repository):

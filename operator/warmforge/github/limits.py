@@ -1,5 +1,6 @@
 """GitHub's rate limits as its answers describe them. Times are on the monotonic clock."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
@@ -10,6 +11,9 @@ REGISTRATION = "actions_runner_registration"
 # GitHub allows 180 writes a minute on one route, and 10,000 registrations an hour.
 WRITES_PER_MINUTE = 150
 WRITE_BURST = 25
+# GitHub allows 90 seconds of its servers' time a minute, and says that response times estimate that.
+SERVER_SECONDS_PER_MINUTE = 62
+_MOST_SERVER_DEBT = 40.0  # GitHub counts only the last minute, so older excess need not be made up for
 _UNSPECIFIED_WAIT = 60.0  # after a refusal with no Retry-After; doubles with each further refusal
 
 
@@ -32,16 +36,28 @@ class TokenBucket:
         self._debt, self._at = max(0.0, self._debt - (now - self._at) * rate), now
         return max(0.0, self._debt + 1 - burst) / rate
 
-    def spend(self) -> None:
-        self._debt += 1
+    def spend(self, tokens: float = 1, most_debt: float = math.inf) -> None:
+        self._debt = min(max(0.0, self._debt + tokens), most_debt)
 
 
 @dataclass(slots=True)
 class RateLimits:
+    """Those of one credential."""
+
     quotas: dict[str, Quota] = field(default_factory=dict)
     _paused_until: float = 0.0  # by a secondary limit, which covers every resource
     _refusals: int = 0
     _writes: dict[str, TokenBucket] = field(default_factory=dict)
+    _server_time: TokenBucket = field(default_factory=TokenBucket)
+
+    def note_response_time(self, seconds: float, now: float) -> None:
+        self.server_time_wait(0, now)  # brings the bucket up to date
+        self._server_time.spend(seconds, _MOST_SERVER_DEBT)
+
+    def server_time_wait(self, burst: float, now: float) -> float:
+        """Seconds until response times are within `burst` seconds of their steady share."""
+        wait = self._server_time.wait(SERVER_SECONDS_PER_MINUTE / 60, burst, now)
+        return wait if self.quotas else 0.0
 
     def wait(self, resource: str, now: float) -> float:
         """Seconds until GitHub takes requests for this resource again."""

@@ -17,6 +17,7 @@ class Repository:
     default_branch: str
     runs_workflows: bool
     private: bool = False
+    pushed_at: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,15 +42,29 @@ class WorkflowRun:
     workflow_path: str
     cancelled: bool
     repository_id: int
+    repository: str  # its name now, even if it was asked for by a former one
+
+
+@dataclass(frozen=True, slots=True)
+class RunSummary:
+    """What polling needs of a run in a list."""
+
+    id: int
+    attempt: int
+    status: str
+    conclusion: str | None
+    workflow_path: str
+    created_at: str
+    updated_at: str
 
 
 @dataclass(frozen=True, slots=True)
 class NewestRuns:
-    """A summary of the first page of a repository's runs."""
+    """The first page of a repository's runs."""
 
-    fingerprint: int  # changes when a run appears, changes status or is re-run
-    unfinished: frozenset[int]
-    whole: bool  # this page holds all of the repository's runs
+    runs: tuple[RunSummary, ...]
+    total: int
+    repository: str | None  # its name now, which differs after a rename; None if there is no run
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +77,13 @@ class RegisteredRunner:
 
 def parse_repository(data: Json) -> Repository:
     usable = not (data.get("archived") or data.get("disabled"))
-    return Repository(data["full_name"].lower(), data.get("default_branch") or "", usable, bool(data.get("private")))
+    return Repository(
+        data["full_name"].lower(),
+        data.get("default_branch") or "",
+        usable,
+        bool(data.get("private")),
+        data.get("pushed_at") or "",
+    )
 
 
 def parse_group(data: Json) -> RunnerGroup:
@@ -82,16 +103,34 @@ def parse_run(data: Json) -> WorkflowRun:
         head_branch=data.get("head_branch"),
         head_sha=data["head_sha"],
         from_fork=head.get("id") != data["repository"]["id"],
-        workflow_path=(data.get("path") or "").partition("@")[0],
+        workflow_path=_workflow_path(data),
         cancelled=data.get("conclusion") == "cancelled",
         repository_id=data["repository"]["id"],
+        repository=data["repository"]["full_name"].lower(),
+    )
+
+
+def parse_run_summary(data: Json) -> RunSummary:
+    return RunSummary(
+        id=data["id"],
+        attempt=data.get("run_attempt") or 1,
+        status=sys.intern(data.get("status") or ""),
+        conclusion=sys.intern(data["conclusion"]) if data.get("conclusion") else None,
+        workflow_path=sys.intern(_workflow_path(data)),
+        created_at=data["created_at"],
+        updated_at=data.get("updated_at") or "",
     )
 
 
 def parse_newest_runs(data: Json) -> NewestRuns:
-    runs = tuple((run["id"], run["status"], run.get("run_attempt")) for run in data["workflow_runs"])
-    unfinished = frozenset(run_id for run_id, status, _ in runs if status in UNFINISHED)
-    return NewestRuns(hash(runs), unfinished, whole=data["total_count"] <= len(runs))
+    listed = data["workflow_runs"]
+    runs = tuple(map(parse_run_summary, listed))
+    return NewestRuns(runs, data["total_count"], listed[0]["repository"]["full_name"].lower() if listed else None)
+
+
+def _workflow_path(run: Json) -> str:
+    path: str = run.get("path") or ""
+    return path.partition("@")[0]
 
 
 def parse_registration(data: Json) -> RegisteredRunner:
@@ -104,10 +143,13 @@ def _labels(labels: tuple[str, ...]) -> frozenset[str]:
 
 
 def parse_job(data: Json, api_url: str, repository: str) -> Job:
-    # A queued job can already name a runner, and a job that never ran has runner_id 0. Neither has a runner.
-    has_runner = data["status"] in ("in_progress", "completed") and bool(
-        data.get("runner_id") and data.get("runner_name")
+    # A job that never ran has runner_id 0.
+    named = (
+        (int(data["runner_id"]), str(data["runner_name"]))
+        if data.get("runner_id") and data.get("runner_name")
+        else None
     )
+    runner = named if data["status"] in ("in_progress", "completed") else None
     return Job(
         id=int(data["id"]),
         api_url=api_url,
@@ -121,6 +163,7 @@ def parse_job(data: Json, api_url: str, repository: str) -> Job:
         url=str(data.get("html_url") or ""),
         conclusion=data.get("conclusion"),
         completed_at=parse_time(data.get("completed_at")) or None,
-        runner_id=int(data["runner_id"]) if has_runner else None,
-        runner_name=str(data.get("runner_name")) if has_runner else None,
+        runner_id=runner[0] if runner else None,
+        runner_name=runner[1] if runner else None,
+        offered_to=named if data["status"] == "queued" else None,
     )

@@ -34,7 +34,7 @@ class PermissionChecker(GitHubClient):
         The request is invalid on purpose. GitHub checks the permission first (403 or 404), and the body after (422).
         """
         operation = self._request_jit_config({"labels": []})
-        reply = await self._session.call(operation, idempotent=False, resource=REGISTRATION)
+        reply = await self._session.call(operation, retry=False, resource=REGISTRATION)
         if reply.status in (403, 404):
             raise permission_error(reply, "registering a runner", self._runner_rights)
 

@@ -14,7 +14,7 @@ from warmforge.api.values import Json
 from warmforge.clock import Clock
 from warmforge.github.credentials import App, Credentials, Token
 from warmforge.github.errors import GitHubError
-from warmforge.github.limits import CORE
+from warmforge.github.limits import CORE, RateLimits
 from warmforge.github.transport import Operation, Reply, Transport
 
 TOKEN_LIFE = 50 * 60  # an installation token is valid for an hour
@@ -36,26 +36,29 @@ def permission_error(reply: Reply, doing: str, needs: str) -> GitHubError:
 
 
 class GitHubSession:
-    def __init__(self, target: Target, credentials: Credentials | None, clock: Clock) -> None:
+    def __init__(
+        self, target: Target, credentials: Credentials | None, clock: Clock, limits: RateLimits | None = None
+    ) -> None:
+        """Sessions with the same credential must share `limits`."""
         self.credentials = credentials
         self.app_permissions: Mapping[str, str] = {}  # as granted to the latest installation token
+        self.limits = limits or RateLimits()
         self._target, self._clock = target, clock
-        self._transport = Transport(target.api_url, clock)
-        self.limits = self._transport.limits
+        self._transport = Transport(target.api_url, self.limits, clock)
         # PyGithub's AppInstallationAuth would renew tokens itself, but through a client of its own that bypasses our
         # rate limits and log. It also takes no lock, keeps a revoked token, and hides the token's permissions.
         self._installation_tokens: TTLCache[App, str] = TTLCache(1, TOKEN_LIFE, clock.monotonic)
         self._token_lock = asyncio.Lock()
 
-    async def call(self, operation: Operation, *, idempotent: bool = True, resource: str = CORE) -> Reply:
+    async def call(self, operation: Operation, *, retry: bool = True, resource: str = CORE) -> Reply:
         """Raises GitHubError for a refused credential, a rate limit, a 5xx or no answer. Returns any other reply.
 
-        An idempotent operation gets three attempts while GitHub is unavailable. A POST may have worked although its
-        reply was lost, so pass `idempotent=False` for one.
+        An operation gets three attempts while GitHub is unavailable. A POST may have worked although its reply was
+        lost, so pass `retry=False` for one.
         """
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(_is_unavailable),
-            stop=tenacity.stop_after_attempt(3 if idempotent else 1),
+            stop=tenacity.stop_after_attempt(3 if retry else 1),
             wait=tenacity.wait_random_exponential(0.2),
             sleep=self._clock.sleep,
             reraise=True,

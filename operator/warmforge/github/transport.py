@@ -57,6 +57,7 @@ class Reply:
 class _Exchange:
     method: str = ""
     path: str = ""
+    seconds: float = 0.0
     response: tuple[int, Json, str] | None = None  # status, headers and body
 
 
@@ -68,6 +69,7 @@ class _Recorder:
 
     def __init__(self, requester: Requester) -> None:
         self._send, self._exchange = requester.requestJson, _Exchange()
+        self._moved_repositories = f"{requester.base_url}/repositories/"
         requester.requestJson = self._record  # type: ignore[method-assign]
 
     def run(self, operation: Callable[[], object], exchange: _Exchange) -> None:
@@ -89,8 +91,12 @@ class _Recorder:
     ) -> tuple[int, Json, str]:
         self._exchange.method, self._exchange.path = verb, url
         headers = (headers or {}) | {"Accept": _MEDIA_TYPE}  # some methods ask for a preview of the API
-        self._exchange.response = self._send(verb, url, parameters, headers, *args, **kwargs)
-        return self._exchange.response
+        response = self._send(verb, url, parameters, headers, *args, **kwargs)
+        # A renamed repository answers a write with 307. PyGithub follows only a 301, and only to the same host.
+        if response[0] == 307 and (moved := response[1].get("location", "")).startswith(self._moved_repositories):
+            response = self._send(verb, moved, None, headers, *args, **kwargs)
+        self._exchange.response = response
+        return response
 
 
 class _ThreadClient:
@@ -105,8 +111,8 @@ class _ThreadClient:
 class Transport:
     """Raises GitHubError for a rate limit, a 5xx or no answer, and returns every other reply. It never retries."""
 
-    def __init__(self, api_url: str, clock: Clock) -> None:
-        self.limits = RateLimits()
+    def __init__(self, api_url: str, limits: RateLimits, clock: Clock) -> None:
+        self.limits = limits
         self._api_url, self._clock = api_url, clock
         self._threads = ThreadPoolExecutor(THREADS, "github")
         self._per_thread = threading.local()
@@ -144,11 +150,10 @@ class Transport:
         if self.limits.wait(resource, began):
             raise limited
         try:
-            reply = await asyncio.get_running_loop().run_in_executor(self._threads, self._fetch, request, exchange)
-        except GitHubError:
+            reply = await self._off_the_loop(request, exchange)
+        finally:
+            self.limits.note_response_time(exchange.seconds, self._clock.monotonic())
             self._log(exchange, began)
-            raise
-        self._log(exchange, began)
         if self.limits.observe(reply.status, reply.headers, reply.message, self._clock.monotonic()):
             raise limited
         if reply.status >= 500:
@@ -156,12 +161,18 @@ class Transport:
             raise GitHubError(Reason.GITHUB_UNAVAILABLE, message, reply.status)
         return reply
 
+    async def _off_the_loop(self, request: Callable[[_Exchange], None], exchange: _Exchange) -> Reply:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._fetch, request, exchange)
+
     def _fetch(self, request: Callable[[_Exchange], None], exchange: _Exchange) -> Reply:
+        began = self._clock.monotonic()
         try:
             request(exchange)
         except (OSError, RuntimeError) as error:  # from the requests library, or from PyGithub for a bad redirect
             message = f"Cannot reach {self._api_url} ({type(error).__name__}); check github.url and the network."
             raise GitHubError(Reason.GITHUB_UNAVAILABLE, message) from error
+        finally:
+            exchange.seconds = self._clock.monotonic() - began
         assert exchange.response is not None, "the operation made no request"
         status, headers, text = exchange.response
         try:

@@ -67,7 +67,7 @@ def _ending(
     if deadlines.has_job(runner, snapshot):
         return deadlines.while_busy(runner, snapshot, pool.spec.budget.max_job_duration)
     if runner.state is State.RETIRING:
-        return deadlines.while_retiring(runner, pool.queue_complete, snapshot)
+        return deadlines.while_retiring(runner, pool.queue_complete and pool.queue_answers, snapshot)
     if runner.state is State.IDLE:
         return deadlines.while_idle(runner, pool, snapshot)
     return deadlines.while_starting(runner, pool, placements, runner.volume in bound_volumes, snapshot)

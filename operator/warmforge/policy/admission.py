@@ -12,8 +12,10 @@ from warmforge.api.pool_kind import PoolKind
 from warmforge.policy import trust
 from warmforge.protocol.messages import JobReport, Verdict
 
-# How long to wait for GitHub's job listings to catch up. The job-started hook waits for a minute.
-IDENTITY_DEADLINE = 45
+# How long to wait for a missing fact. No job-started hook gives up sooner than this.
+FACT_DEADLINE = 45
+# How long to wait for GitHub's lists to show the job. Unless it needs a verdict, the job starts before then, uncached.
+LISTING_DEADLINE = 300
 
 NOT_ISOLATED = Verdict(
     access=None,
@@ -38,8 +40,9 @@ class PodTraits:
 @dataclass(frozen=True, slots=True)
 class Ruling:
     verdict: Verdict
-    # If set, a fact is missing that may still arrive: ask again, and use `verdict` only after IDENTITY_DEADLINE.
+    # If set, a fact is missing that may still arrive: ask again, and use `verdict` only after `patience` seconds.
     waiting_for: str | None = None
+    patience: float = FACT_DEADLINE
 
 
 def rules_for(spec: PoolSpec | None, pod: PodTraits, seconds_since_start: float) -> Trust:
@@ -48,7 +51,7 @@ def rules_for(spec: PoolSpec | None, pod: PodTraits, seconds_since_start: float)
         rules = Trust(events=[], allow_forks=False, refuse_untrusted=pod.trusted_only)
     else:
         rules = spec.trust.for_kind(pod.kind)
-    if not pod.awaits_verdict and seconds_since_start > IDENTITY_DEADLINE:
+    if not pod.awaits_verdict and seconds_since_start > FACT_DEADLINE:
         # The hook may have stopped waiting, so a refusal now could kill a job whose steps already run.
         return rules.model_copy(update={"allow_forks": True, "refuse_untrusted": False})
     return rules
@@ -60,8 +63,14 @@ def may_run_untrusted_code(report: JobReport, rules: Trust) -> bool:
     return hook_failed or not rules.refuse_untrusted
 
 
-def judge_unidentified(why: str, rules: Trust) -> Ruling:
-    """For a job that GitHub has not confirmed on this runner."""
+def judge_unlisted(rules: Trust) -> Ruling:
+    """For a job that GitHub's lists do not show on this runner."""
+    why = "GitHub shows no job on its runner."
+    return Ruling(trust.unidentified(why, rules), waiting_for=why, patience=LISTING_DEADLINE)
+
+
+def judge_unreadable(why: str, rules: Trust) -> Ruling:
+    """For a job whose run GitHub refuses to show."""
     return Ruling(trust.unidentified(why, rules), waiting_for=why)
 
 

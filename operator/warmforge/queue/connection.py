@@ -1,7 +1,6 @@
 """The connection to one organization or repository, shared by all pools with the same URL and Secret.
 
-It rereads the Secret, checks that GitHub accepts the credential, lists runners, groups and repositories, and runs the
-poller.
+It rereads the Secret, checks that GitHub accepts the credential, lists runners and groups, and runs the poller.
 """
 
 import asyncio
@@ -17,11 +16,12 @@ from warmforge.api.values import seconds
 from warmforge.clock import Clock
 from warmforge.cluster.client import Cluster, ClusterError
 from warmforge.github.client import GitHubClient
-from warmforge.github.credentials import read_credentials, read_webhook_secret
+from warmforge.github.credentials import Credentials, read_credentials, read_webhook_secret
 from warmforge.github.errors import GitHubError, as_github_error
 from warmforge.github.limits import Quota
 from warmforge.github.models import RegisteredRunner
-from warmforge.model import Job
+from warmforge.queue.listings import SharedListings
+from warmforge.queue.pacing import PollPacer
 from warmforge.queue.poller import Poller
 from warmforge.queue.view import JobView
 
@@ -33,9 +33,16 @@ log = structlog.get_logger(__name__)
 
 class GitHubConnection:
     def __init__(
-        self, target: Target, cluster: Cluster, view: JobView, changed: Callable[[], None], clock: Clock
+        self,
+        target: Target,
+        cluster: Cluster,
+        view: JobView,
+        poller: Poller,
+        pacer_for: Callable[[Credentials], PollPacer],
+        changed: Callable[[], None],
+        clock: Clock,
     ) -> None:
-        self.target, self.view = target, view
+        self.target, self.view, self.poller = target, view, poller
         self.webhook_secret = b""
         self.webhook_at: float | None = None
         self.registrations: dict[str, RegisteredRunner] = {}  # by name
@@ -44,16 +51,25 @@ class GitHubConnection:
         self._pools: Sequence[GitHub] = ()
         self._secret: dict[str, bytes] | None = None
         self._client: GitHubClient | None = None
-        self._poller: Poller | None = None
+        self._pacer: PollPacer | None = None
+        self._pacer_for, self._listings = pacer_for, SharedListings(view, clock)
         self._problem: Cause | None = Cause(Reason.CONNECTING, f"Connecting to {target.api_url}.")
         self._groups: dict[str | None, int | Cause] = {}
-        self._repositories_known = False
         self._check_now = asyncio.Event()
 
     def configure(self, pools: Sequence[GitHub]) -> None:
         if pools != self._pools:
-            self._pools, self._repositories_known = pools, False
+            self._pools, target = pools, self.target
+            named = {name for pool in pools for name in pool.only_repositories if target.covers(name)}
+            serves_all = not all(pool.only_repositories for pool in pools)
+            if serves_all and target.is_repository:
+                named, serves_all = {target.scope}, False
+            self.poller.configure(named, serves_all, self._interval)
             self.check_soon()
+
+    @property
+    def _interval(self) -> float:
+        return min((seconds(pool.poll_interval) for pool in self._pools), default=CHECK_INTERVAL)
 
     def check_soon(self) -> None:
         self._check_now.set()
@@ -71,18 +87,15 @@ class GitHubConnection:
         return self._problem or (group if isinstance(group, Cause) else None)
 
     def polling_problem(self, pool: GitHub) -> Cause | None:
-        if self._poller and self._poller.paused_until > self._clock.monotonic():
+        if self._pacer and self._pacer.is_out_of_quota():
             message = "Polling is paused, to keep the rest of the hour's quota for running jobs. Webhooks still work."
             return Cause(Reason.RATE_LIMITED, message)
-        for name, watched in self._poller.watched.items() if self._poller else ():
-            if watched.problem and (not pool.only_repositories or name in pool.only_repositories):
-                unreadable = watched.problem.reason is Reason.PERMISSION_MISSING
-                return Cause(Reason.REPOSITORY_UNREADABLE, watched.problem.message) if unreadable else watched.problem
-        return None
+        return self.poller.problem(pool.only_repositories)
 
-    def complete(self, pool: GitHub) -> bool:
-        """Whether all of the pool's repositories were polled recently, so that a job not in the view is gone."""
-        return self._repositories_known and self._poller is not None and self._poller.complete(pool.only_repositories)
+    @property
+    def is_complete(self) -> bool:
+        """Whether a pod whose job is not in the view is surplus."""
+        return self._problem is None and self.poller.is_complete
 
     def group_id(self, pool: GitHub) -> int:
         group = self._groups.get(pool.runner_group) or self.blocker(pool)
@@ -96,15 +109,11 @@ class GitHubConnection:
         listed = any(not pool.only_repositories or repository in pool.only_repositories for pool in self._pools)
         return listed and self.target.covers(repository)
 
-    def announce(self, job: Job) -> None:
-        """Takes in the job of a `workflow_job` webhook."""
-        self.view.announce(job, self._clock.monotonic())
-        if self._poller:
-            self._poller.note_job_webhook(job.repository)
-
-    def poll_soon(self, repository: str) -> None:
-        if self._poller and (watched := self._poller.watched.get(repository)):
-            watched.tried_at, watched.active_at = None, self._clock.monotonic()
+    async def look_for_job(self, runner: tuple[int, str], run: tuple[str, int]) -> None:
+        """For a runner (id and name) that says it has begun a job of this run (repository and id)."""
+        client = self.client
+        assert self._pacer is not None
+        await self._listings.look_for(runner, run, client, self._pacer)
 
     def hourly_quota(self) -> Quota | None:
         return self._client.limits.hourly(self._clock.monotonic()) if self._client else None
@@ -119,8 +128,9 @@ class GitHubConnection:
         while True:
             async with asyncio.TaskGroup() as connection:
                 tasks = []
-                if self._client and self._poller:
-                    tasks = [connection.create_task(work) for work in (self._poller.run(), self._keep_checking())]
+                if self._client and self._pacer:
+                    polling = self.poller.run(self._client, self._pacer)
+                    tasks = [connection.create_task(work) for work in (polling, self._keep_checking())]
                 await self._await_new_secret()
                 for task in tasks:
                     task.cancel()
@@ -142,25 +152,26 @@ class GitHubConnection:
 
     def _connect(self) -> None:
         name, namespace = self.target.secret_name, self._cluster.namespace
-        self._client, self._poller, self._repositories_known = None, None, False
+        self._client = None
         self.webhook_secret = read_webhook_secret(self._secret or {})
         if self._secret is None:
             fix = f"kubectl -n {namespace} create secret generic {name} --from-literal=github_token=TOKEN"
             self._set_problem(Cause(Reason.SECRET_MISSING, f"Secret {name} does not exist. Create it: {fix}"))
             return
         try:
-            self._client = GitHubClient(self.target, read_credentials(name, self._secret), self._clock)
+            credentials = read_credentials(name, self._secret)
         except GitHubError as error:
             self._set_problem(error.cause)
         else:
-            self._poller = Poller(self._client, self.view, self._changed, self._clock)
+            self._pacer = self._pacer_for(credentials)
+            self._client = GitHubClient(self.target, credentials, self._clock, self._pacer.limits)
 
     async def _keep_checking(self) -> NoReturn:
         while True:
             self._check_now.clear()
-            interval = min((seconds(pool.poll_interval) for pool in self._pools), default=CHECK_INTERVAL)
+            interval = self._interval
             try:
-                await self._check(interval)
+                await self._check()
                 self._set_problem(None)
             except Exception as error:
                 self._set_problem(as_github_error(error).cause)
@@ -172,7 +183,7 @@ class GitHubConnection:
             except TimeoutError:
                 pass
 
-    async def _check(self, interval: float) -> None:
+    async def _check(self) -> None:
         client, pools, asked_at = self.client, self._pools, self._clock()
         self.registrations = {found.name: found for found in await client.registrations()}
         self.listed_at = asked_at
@@ -184,13 +195,7 @@ class GitHubConnection:
                 if error.transient:
                     raise
                 groups[name] = error.cause
-        repositories = {name for pool in pools for name in pool.only_repositories if self.target.covers(name)}
-        if not all(pool.only_repositories for pool in pools):
-            repositories |= {found.name for found in await client.repositories() if found.runs_workflows}
-        assert self._poller is not None
-        self._poller.interval = interval
-        self._poller.watch(repositories)
-        self._groups, self._repositories_known = groups, pools == self._pools
+        self._groups = groups
         self._changed()
 
     def _set_problem(self, problem: Cause | None) -> None:

@@ -1,139 +1,357 @@
-"""Finds queued jobs by polling. GitHub cannot list them, so this lists each repository's runs, then each run's jobs."""
+"""Finds queued jobs by polling. GitHub cannot list them, so this lists each repository's runs, then each run's jobs.
+
+Each list is read by itself, so one that is slow or fails holds up no other.
+"""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from typing import NoReturn
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, NoReturn
 
 import structlog
 
+from warmforge.api.reasons import Cause, Reason
 from warmforge.clock import Clock
 from warmforge.github.client import GitHubClient
+from warmforge.github.conditional import PAGE_SIZE, Poll
 from warmforge.github.errors import GitHubError, as_github_error
-from warmforge.github.limits import Quota
 from warmforge.github.models import UNFINISHED
-from warmforge.queue.schedule import DEEP_SCAN_EVERY, PollPacer, WatchedRepository
+from warmforge.model import Job
+from warmforge.queue.lanes import Lane
+from warmforge.queue.pacing import CONCURRENT_REQUESTS, PollPacer
+from warmforge.queue.slow import SlowRuns
 from warmforge.queue.view import JobView
+from warmforge.queue.watched import (
+    LANES,
+    OUR_QUIET_REPOSITORIES,
+    QUIET_REPOSITORIES,
+    UNUSED_REPOSITORIES,
+    RecentPushes,
+    RepositoryList,
+    Resource,
+    RunScan,
+    WatchedRepository,
+    WatchedRun,
+    lane_of,
+)
+from warmforge.queue.watchlist import Watchlist
 
-CONCURRENT_REPOSITORIES = 4
-TICK = 0.25
-LONG_WAIT = 30  # a longer wait for quota shows in the pool's conditions
-UNREADABLE_GRACE = 600  # how long the jobs of a repository that answers 403 or 404 stay in the view
+TICK = 1.0  # the longest wait before looking for due reads again
+FIRST_LOOK = 3.0  # after a start, how long scaling down waits for jobs that the published queue may lack
+WEBHOOK_MEMORY = 600.0  # for this long after a webhook, the interval is WEBHOOK_STRETCH times as long
+WEBHOOK_STRETCH = 6
+FIRST_RETRY = 2.0  # after a failed read; doubles with each further failure
+SAMPLE_EVERY = 600.0  # how often a scan looks for successful runs of workflows that are still unknown
+SECONDS_PER_EXTRA_PAGE = 3.0  # a list with more pages is read less often
+SECONDS_PER_REPOSITORY = 0.3  # between two lists of the organization's repositories: 10 minutes for 2,000
 
 log = structlog.get_logger(__name__)
 
 
+class PollingLag(NamedTuple):
+    behind: float  # seconds by which the most overdue read of an active repository or a run of ours is late
+    quiet_repositories: int
+    quiet_round: float  # seconds between two reads of a quiet repository
+
+
 class Poller:
-    def __init__(self, client: GitHubClient, view: JobView, changed: Callable[[], None], clock: Clock) -> None:
-        self.interval = 10.0
-        self.paused_until = 0.0
-        self.watched: dict[str, WatchedRepository] = {}
-        self._client, self._view, self._changed, self._clock = client, view, changed, clock
-        self._pacer = PollPacer()
-        self._polling: set[str] = set()
-        self._poll_ended = asyncio.Event()
+    def __init__(
+        self,
+        view: JobView,
+        serves: Callable[[Job], bool],
+        changed: Callable[[], None],
+        renamed: Callable[[str, str], None],
+        clock: Clock,
+    ) -> None:
+        self.watchlist = Watchlist(view, serves, clock)
+        self.unconfirmed: dict[tuple[str, int], list[Job]] = {}  # the published queue's jobs, until their run is read
+        self._view, self._changed, self._renamed, self._clock = view, changed, renamed, clock
+        self._lanes, self._slow = self.watchlist.lanes, SlowRuns()
+        self._named: Collection[str] = ()
+        self._list: RepositoryList | None = None
+        self._pushes: RecentPushes | None = None
+        self._listed: set[str] | None = None
+        self._pushed: set[str] | None = None
+        self._failing: dict[Resource, None] = {}
+        self._webhook_at = self._answered_at = float("-inf")
+        self._has_looked = False
+        self._reads = 0
+        self._read_ended = asyncio.Event()
 
-    def watch(self, repositories: Collection[str]) -> None:
-        for name in self.watched.keys() - repositories:
-            self._view.forget(name)
-        self.watched = {
-            name: self.watched.get(name) or WatchedRepository(self._clock.monotonic()) for name in repositories
-        }
+    def configure(self, named: Collection[str], whole_organization: bool, interval: float) -> None:
+        """`named` are the repositories to watch whether or not the organization lists them."""
+        self._named, self._lanes.poll_interval = named, interval
+        if whole_organization and self._list is None:
+            self._list = RepositoryList()
+            self.watchlist.schedule(self._list)
+        elif not whole_organization:
+            self._list = self._pushes = self._listed = self._pushed = None
+        for name in named:
+            self.watchlist.watch(name)
+        if not whole_organization:
+            self._unwatch_others()
 
-    def note_job_webhook(self, repository: str) -> None:
-        now = self._clock.monotonic()
-        watched = self.watched.setdefault(repository, WatchedRepository(now))
-        watched.webhook_at = watched.active_at = now
+    def resume(self, queued: Iterable[Job], workflows: Iterable[tuple[str, str]]) -> None:
+        """Starts from what an earlier operator published."""
+        for repository, path in workflows:
+            self.watchlist.workflows.note_use(repository, path)
+            self.watchlist.hint(self.watchlist.watch(repository))
+        for job in queued:
+            self.unconfirmed.setdefault((job.repository, job.run_id), []).append(job)
+            self.poll_soon(job.repository, job.run_id)
 
-    def complete(self, repositories: Collection[str]) -> bool:
-        """Whether these repositories (all, if empty) were polled recently. A 403 or 404 counts as a poll."""
-        now, count = self._clock.monotonic(), len(self.watched)
-        return all(
-            watched.fresh(self.interval, count, now)
-            for name, watched in self.watched.items()
-            if not repositories or name in repositories
-        )
+    def announce(self, job: Job) -> None:
+        """Takes in the job of a `workflow_job` webhook."""
+        now = self._webhook_at = self._clock.monotonic()
+        self._view.announce(job, now)
+        self.watchlist.note_webhook(job, now + (WEBHOOK_STRETCH - 1) * self._lanes.poll_interval)
 
-    async def run(self) -> NoReturn:
-        async with asyncio.TaskGroup() as polls:
-            while True:
-                now, count = self._clock.monotonic(), len(self.watched)
-                due = [
-                    (watched.quiet(now), due_at, name)
-                    for name, watched in self.watched.items()
-                    if name not in self._polling and (due_at := watched.due_at(self.interval, count, now)) <= now
-                ]
-                # Active repositories go first, but cannot hold the others up for long.
-                due.sort(key=lambda entry: entry[1] + (self.interval if entry[0] else 0))
-                for _, _, name in due[: CONCURRENT_REPOSITORIES - len(self._polling)]:
-                    self._polling.add(name)
-                    polls.create_task(self._poll(name, self.watched[name]))
-                self._poll_ended.clear()
-                with suppress(TimeoutError):
-                    async with self._clock.timeout(TICK):
-                        await self._poll_ended.wait()
-        raise AssertionError
-
-    async def _poll(self, repository: str, watched: WatchedRepository) -> None:
-        before = watched.problem, watched.current_at is None
-        watched.tried_at = self._clock.monotonic()
-        try:
-            await self._refresh(repository, watched)
-            watched.problem, watched.current_at = None, self._clock.monotonic()
-        except Exception as failure:
-            error = as_github_error(failure)
-            if error.cause != watched.problem:
-                log.warning("cannot poll", repository=repository, error=str(error))
-            watched.problem = error.cause
-            if error.status in (403, 404):
-                # Keep recent jobs: the refusal may be brief, or another pool's credential may still see them.
-                self._view.forget(repository, unheard_since=self._clock.monotonic() - UNREADABLE_GRACE)
-                watched.current_at = self._clock.monotonic()
-        finally:
-            self._polling.discard(repository)
-            self._poll_ended.set()
-        if before != (watched.problem, watched.current_at is None):
-            self._changed()
-
-    async def _refresh(self, repository: str, watched: WatchedRepository) -> None:
-        """Reads the newest runs of a quiet or small repository, and lists the runs of any other by status."""
-        now = self._clock.monotonic()
-        # Start with the known runs: a run that changes status between two lists appears in neither.
-        runs = self._view.unfinished_runs(repository)
-        if watched.quiet(now) or watched.small:
-            newest = await self._client.newest_runs(repository, self._pace)
-            runs |= newest.unfinished
-            if runs or watched.fingerprint not in (None, newest.fingerprint):
-                watched.active_at = now
-            watched.fingerprint, watched.small = newest.fingerprint, newest.whole
-        overdue = now - watched.scanned_at > DEEP_SCAN_EVERY and self._pacer.has_slack(self._quota, now)
-        if not watched.small and (overdue or not watched.quiet(now)):
-            for status in UNFINISHED:
-                runs |= {run.id for run in await self._client.runs(repository, status, self._pace)}
-            watched.scanned_at = now
-        for run_id in sorted(runs):
-            await self._refresh_run(repository, run_id)
-        if runs:
-            watched.active_at, watched.fingerprint = self._clock.monotonic(), None
+    def poll_soon(self, repository: str, run_id: int) -> None:
+        """For a run that should have a queued job of ours."""
+        self.watchlist.expect_job(self.watchlist.watch_run(repository, run_id))
 
     @property
-    def _quota(self) -> Quota | None:
-        return self._client.limits.hourly(self._clock.monotonic())
+    def is_complete(self) -> bool:
+        """Whether the view has every job for which a pod may exist, so that other pods are surplus."""
+        return self._has_looked and not any(self.watchlist.has_run(*run) for run in self.unconfirmed)
 
-    async def _refresh_run(self, repository: str, run_id: int) -> None:
-        asked_at = self._clock.monotonic()
+    @property
+    def is_answered(self) -> bool:
+        """Whether GitHub has recently listed any runs or jobs."""
+        return self._clock.monotonic() - self._answered_at < 3 * WEBHOOK_STRETCH * self._lanes.poll_interval + 30
+
+    def problem(self, repositories: Collection[str]) -> Cause | None:
+        """Why some of these repositories (of all, if empty) cannot be polled."""
+        for resource in list(self._failing):
+            repository = _repository_of(resource)
+            if not self._holds(resource):
+                del self._failing[resource]
+            elif not repositories or (repository and repository.name in repositories):
+                return resource.problem
+        return None
+
+    def lag(self) -> PollingLag:
+        now, lanes = self._clock.monotonic(), self._lanes
+        behind = max(lanes.overdue(lane, now) for lane in LANES if not lane.background)
+        quiet = (OUR_QUIET_REPOSITORIES, QUIET_REPOSITORIES, UNUSED_REPOSITORIES)
+        quiet_round = max(lanes.interval(lane) + lanes.overdue(lane, now) for lane in quiet)
+        return PollingLag(behind, sum(map(lanes.size, quiet)), quiet_round)
+
+    async def run(self, client: GitHubClient, pacer: PollPacer) -> NoReturn:
+        """May be cancelled, and called again with another credential."""
+        began = self._clock.monotonic()
+        async with asyncio.TaskGroup() as reads:
+            while True:
+                self._read_ended.clear()
+                for run in self._slow.released(self._clock.monotonic()):
+                    self.watchlist.schedule(run)
+                while self._reads < CONCURRENT_REQUESTS and (due := self._take(pacer)):
+                    lane, resource = due
+                    self._reads, resource.is_being_read = self._reads + 1, True
+                    poll = Poll(resource.answers, pacer.turn, pacer.refund, self._clock.monotonic)
+                    read = reads.create_task(self._read(client, resource, poll))
+                    read.add_done_callback(partial(self._after_read, lane, resource, poll))
+                if not self._has_looked and (not self._reads or self._clock.monotonic() - began > FIRST_LOOK):
+                    self._has_looked = True
+                    self._changed()
+                now = self._clock.monotonic()
+                with suppress(TimeoutError):
+                    async with self._clock.timeout(min(TICK, self._lanes.next_due_at(now) - now + 0.01)):
+                        await self._read_ended.wait()
+        raise AssertionError
+
+    def _take(self, pacer: PollPacer) -> tuple[Lane, Resource] | None:
+        now = self._clock.monotonic()
+
+        def may_start(resource: Resource) -> bool:
+            return not (isinstance(resource, WatchedRun) and self._slow.must_wait(resource, now))
+
+        # While requests have to wait, one read in line is enough. Something more urgent may be due after it.
+        while not (self._reads and pacer.is_waited_for) and (
+            due := self._lanes.take(now, pacer.has_spare(), may_start)
+        ):
+            lane, resource = due
+            if not self._holds(resource):
+                self._lanes.charge(lane, 0)
+            elif lane_of(resource, self.watchlist.workflows, now) is not lane:  # such as a repository that fell quiet
+                self._lanes.charge(lane, 0)
+                self.watchlist.schedule(resource)
+            elif isinstance(resource, WatchedRun) and not self._slow.begin(resource, now):
+                self._lanes.charge(lane, 0)
+            else:
+                return due
+        return None
+
+    def _holds(self, resource: Resource) -> bool:
+        if isinstance(resource, RepositoryList | RecentPushes):
+            return resource in (self._list, self._pushes)
+        return self.watchlist.holds(resource)
+
+    async def _read(self, client: GitHubClient, resource: Resource, poll: Poll) -> None:
+        """Leaves in `resource.since` when to read it again, unless something has made it due meanwhile."""
+        resource.since = began = self._clock.monotonic()
         try:
-            jobs = await self._client.jobs(repository, run_id, self._pace)
+            await self._fetch(client, resource, poll)
+        except Exception as failure:
+            wait = self._note_failure(resource, as_github_error(failure))
+        else:
+            resource.answers, resource.failures = poll.answers, 0
+            self._set_problem(resource, None)
+            wait = self._extra_wait(resource, poll)
+            if _repository_of(resource):
+                self._answered_at = began
+        if resource.since == began or resource.failures:
+            resource.since = (self._clock.monotonic() if resource.failures else began) + wait
+
+    def _after_read(self, lane: Lane, resource: Resource, poll: Poll, _: object) -> None:
+        self._reads, resource.is_being_read = self._reads - 1, False
+        if isinstance(resource, WatchedRun):
+            self._slow.end(resource, poll.seconds, self._clock.monotonic())
+        # A 304 is cheap. With 12,500 requests an hour, a paid request is worth about 0.4 s of GitHub's time.
+        self._lanes.charge(lane, max(poll.requests / 2, poll.paid_requests, poll.seconds / 0.4))
+        self.watchlist.schedule(resource)
+        self._read_ended.set()
+
+    async def _fetch(self, client: GitHubClient, resource: Resource, poll: Poll) -> None:
+        asked_at, watchlist = self._clock.monotonic(), self.watchlist
+        match resource:
+            case WatchedRun():
+                await self._fetch_jobs(client, resource, poll)
+            case WatchedRepository():
+                page = await client.newest_runs(resource.name, poll)
+                if page.repository not in (None, resource.name):
+                    self._follow_rename(client, resource, page.repository)
+                elif watchlist.holds(resource):
+                    watchlist.note_newest(resource, page, asked_at)
+            case RunScan():
+                await self._scan(client, resource, poll)
+            case RepositoryList():
+                await self._fetch_repositories(client, resource, poll)
+            case RecentPushes():
+                await self._fetch_pushes(client, resource, poll)
+
+    async def _scan(self, client: GitHubClient, scan: RunScan, poll: Poll) -> None:
+        asked_at, repository, watchlist = self._clock.monotonic(), scan.repository, self.watchlist
+        runs = [run for status in UNFINISHED for run in await client.runs(repository.name, status, poll)]
+        if not watchlist.holds(scan):
+            return
+        watchlist.note_scan(scan, runs, asked_at)
+        if asked_at - scan.sampled_at > SAMPLE_EVERY and watchlist.unknown_workflows(repository):
+            scan.sampled_at = asked_at
+            successful = await client.runs(repository.name, "success", poll, most=PAGE_SIZE)
+            if watchlist.holds(scan):
+                watchlist.sample(repository, successful)
+
+    async def _fetch_jobs(self, client: GitHubClient, run: WatchedRun, poll: Poll) -> None:
+        asked_at, key = self._clock.monotonic(), (run.repository.name, run.id)
+        try:
+            jobs = await client.jobs(*key, poll)
         except GitHubError as error:
             if error.status != 404:
+                self._confirm(key, keep=True)
                 raise
             jobs = []
-        self._view.observe_run(repository, run_id, jobs, asked_at)
+        if self.watchlist.holds(run):
+            self.watchlist.note_jobs(run, jobs, asked_at)
+        self._confirm(key, keep=False)
 
-    async def _pace(self) -> Callable[[bool], None]:
-        now = self._clock.monotonic()
-        wait = self._pacer.reserve(self._quota, now)
-        if wait > LONG_WAIT:
-            self.paused_until = now + wait
-        await self._clock.sleep(wait)
-        return self._pacer.account
+    def _confirm(self, run: tuple[str, int], *, keep: bool) -> None:
+        """If a run of the published queue cannot be read, its jobs are kept as they were, and so are their pods."""
+        if jobs := self.unconfirmed.pop(run, None):
+            for job in jobs if keep else ():
+                if not self._view.has(job):
+                    self._view.observe(job, self._clock.monotonic())
+            self._changed()
+
+    async def _fetch_repositories(self, client: GitHubClient, resource: RepositoryList, poll: Poll) -> None:
+        found = await client.repositories(poll)
+        if resource is self._list:
+            usable = sorted((one for one in found if one.runs_workflows), key=lambda one: one.pushed_at, reverse=True)
+            self._listed = {repository.name for repository in usable}
+            for repository in usable:
+                self.watchlist.watch(repository.name)
+            self._unwatch_others()
+            is_large = len(usable) * QUIET_REPOSITORIES.spacing > 2 * self._lanes.poll_interval
+            if is_large and self._pushes is None:
+                self._pushes = RecentPushes()
+                self.watchlist.schedule(self._pushes)
+
+    async def _fetch_pushes(self, client: GitHubClient, resource: RecentPushes, poll: Poll) -> None:
+        pushed = await client.recently_pushed(poll)
+        if resource is self._pushes and self._list:
+            self.watchlist.note_pushes(pushed, is_first=self._pushed is None)
+            unlisted = {one.name for one in pushed if one.runs_workflows} - self.watchlist.repositories.keys()
+            # It may be new. Or it is a public one that the App is not installed on, so each name gets one check.
+            if self._pushed is not None and unlisted - self._pushed:
+                self.watchlist.schedule(self._list, at_once=True)
+            self._pushed = (self._pushed or set()) | unlisted
+
+    def _follow_rename(self, client: GitHubClient, repository: WatchedRepository, new_name: str) -> None:
+        if not client.target.same_owner(new_name):
+            fix = "Remove it from the pool, or add a pool for its new owner."
+            raise GitHubError(Reason.REPOSITORY_UNREADABLE, f"It has moved to {new_name}. {fix}", 301)
+        if self.watchlist.holds(repository):
+            self.watchlist.rename(repository, new_name)
+            if self._listed is not None:
+                self._listed.add(new_name)
+            for name, run_id in [run for run in self.unconfirmed if run[0] == repository.name]:
+                jobs = self.unconfirmed.pop((name, run_id))
+                self.resume([replace(job, repository=new_name) for job in jobs], ())
+            self._renamed(repository.name, new_name)
+
+    def _unwatch_others(self) -> None:
+        """A repository that has just sent a webhook may be newer than the organization's list."""
+        now, listed = self._clock.monotonic(), self._listed or ()
+        for name, repository in list(self.watchlist.repositories.items()):
+            is_new = self._list is not None and now - repository.webhook_at < WEBHOOK_MEMORY
+            if name not in self._named and name not in listed and not is_new:
+                self.watchlist.unwatch(name)
+        for run in [run for run in self.unconfirmed if run[0] not in self.watchlist.repositories]:
+            self._confirm(run, keep=False)
+
+    def _extra_wait(self, resource: Resource, poll: Poll) -> float:
+        """Seconds to add to the interval of the resource's lane."""
+        interval, repository = self._lanes.poll_interval, _repository_of(resource)
+        if isinstance(resource, RepositoryList):
+            return max(5 * min(interval, 10), len(self._listed or ()) * SECONDS_PER_REPOSITORY)
+        has_webhooks = (
+            self._clock.monotonic() - (repository.webhook_at if repository else self._webhook_at) < WEBHOOK_MEMORY
+        )
+        extra_pages = max(0, poll.paid_requests - (len(UNFINISHED) if isinstance(resource, RunScan) else 1))
+        return (WEBHOOK_STRETCH - 1) * interval * has_webhooks + extra_pages * min(interval, SECONDS_PER_EXTRA_PAGE)
+
+    def _note_failure(self, resource: Resource, error: GitHubError) -> float:
+        """Returns the seconds to add to the interval of the resource's lane. The first retries come before that."""
+        repository, cause = _repository_of(resource), error.cause
+        is_refused = 300 <= error.status < 500 and error.cause.reason is not Reason.CREDENTIAL_REFUSED
+        if repository and cause.reason is not Reason.RATE_LIMITED and error.status != 401:
+            what = f"run {resource.id} of {repository.name}" if isinstance(resource, WatchedRun) else repository.name
+            cause = Cause(
+                Reason.REPOSITORY_UNREADABLE if is_refused else cause.reason, f"Cannot poll {what}. {cause.message}"
+            )
+        if is_refused and isinstance(resource, WatchedRepository) and self.watchlist.holds(resource):
+            self.watchlist.note_refused(resource)
+        resource.failures += 1
+        if resource.failures > 1 or error.status < 500:  # one 5xx is nothing unusual
+            self._set_problem(resource, cause)
+        usual = self._lanes.interval(lane_of(resource, self.watchlist.workflows, self._clock.monotonic()))
+        longest = 600 if resource.was_slow else max(usual, WEBHOOK_STRETCH * self._lanes.poll_interval)
+        return float(min(FIRST_RETRY * 2 ** min(resource.failures - 1, 20), longest) - usual)
+
+    def _set_problem(self, resource: Resource, problem: Cause | None) -> None:
+        if problem != resource.problem:
+            resource.problem = problem
+            if problem:
+                self._failing[resource] = None
+                log.warning("cannot poll", error=problem.message)
+            else:
+                self._failing.pop(resource, None)
+            self._changed()
+
+
+def _repository_of(resource: Resource) -> WatchedRepository | None:
+    if isinstance(resource, WatchedRun | RunScan):
+        return resource.repository
+    return resource if isinstance(resource, WatchedRepository) else None

@@ -75,5 +75,5 @@ def _announce(payload: Json, signers: list[GitHubConnection]) -> bool:
     # A webhook secret is trusted only for the repositories of the pools that use it.
     concerned = [connection for connection in signers if connection.wants(repository)]
     for connection in concerned:
-        connection.announce(parse_job(job, connection.target.api_url, repository))
+        connection.poller.announce(parse_job(job, connection.target.api_url, repository))
     return bool(concerned)

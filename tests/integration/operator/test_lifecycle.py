@@ -163,7 +163,7 @@ def test_only_the_agent_of_a_runner_pod_gets_an_answer(rig, namespace, github):
     assert pod.call("/v1/register", {})[0] == 410
 
 
-def test_identity_comes_from_github_not_from_the_report(rig, namespace, github):
+def test_identity_comes_from_github_not_from_the_report(monkeypatch, rig, namespace, github):
     rig.add_node()
     rig.add_pool()
     github.start_run("acme/app", workflow(), fork="mallory/app", pull_request=7, head_branch="main")
@@ -183,5 +183,5 @@ def test_identity_comes_from_github_not_from_the_report(rig, namespace, github):
     jobless.register()
     claim = {"repository": "acme/app", "run_id": push.id, "event_name": "push", "ref": "refs/heads/main"}
     assert jobless.call("/v1/job", claim)[0] == 503
-    rig.clock.advance(60)
+    monkeypatch.setattr("warmforge.policy.admission.LISTING_DEADLINE", 0)
     assert jobless.insist("/v1/job", claim)["access"] is None

@@ -105,3 +105,25 @@ def test_a_queued_run_behind_a_page_of_finished_ones_is_found(rig, namespace, gi
         github.start_run("acme/app", workflow(runs_on="ubuntu-latest"))
     rig.add_pool(maxRunners=0)
     namespace.await_status(queuedJobs=1)
+
+
+def test_pools_that_name_a_renamed_repository_follow_it_and_say_so(rig, namespace, github):
+    rig.add_node()
+    rig.add_pool("listed", github={"repositories": ["app"]})
+    rig.add_pool("own", github={"url": "https://github.com/acme/app"})
+    github.start_run("acme/app", workflow(runs_on="own"))
+    earlier = rig.next_pod("own")
+    earlier.register()
+    earlier.take_job()
+    github.rename_repository("acme/app", "acme/engine")
+    for pool in ("listed", "own"):
+        (warning,) = namespace.until("a warning", lambda pool=pool: namespace.status(pool).get("warnings"))
+        assert (warning["reason"], "acme/app is now acme/engine" in warning["message"]) == ("RepositoryRenamed", True)
+        github.start_run("acme/engine", workflow(runs_on=pool))
+        pod = rig.next_pod(pool)
+        pod.register()
+        access = pod.start_job()["access"]
+        assert (access["repository"], access["write"]) == ("acme/engine", "trusted")
+    assert earlier.report(repository="acme/engine")["access"]["write"] == "trusted"
+    earlier.finish()
+    assert namespace.await_record(earlier.name)["status"]["result"] == "Succeeded"

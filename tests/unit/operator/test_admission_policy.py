@@ -7,7 +7,7 @@ import pytest
 from tests.unit.operator.builders import REPOSITORY, spec
 from warmforge.api.pool_kind import PoolKind
 from warmforge.policy import admission
-from warmforge.policy.admission import IDENTITY_DEADLINE, PodTraits
+from warmforge.policy.admission import FACT_DEADLINE, PodTraits
 from warmforge.policy.trust import Exposed, RunFacts
 from warmforge.protocol.messages import JobReport
 
@@ -20,7 +20,7 @@ EXPOSED = Exposed("gpu", "its node is exposed")
 PLAIN, DOCKER = PodTraits(PoolKind.PLAIN), PodTraits(PoolKind.DOCKER)
 OLD_AGENT = replace(PLAIN, knows_pool_scopes=False)
 WAITING = replace(PLAIN, awaits_verdict=True)
-LATE = IDENTITY_DEADLINE + 1
+LATE = FACT_DEADLINE + 1
 NO_FORKS, TRUSTED_ONLY = spec(trust={"allowForks": False}), spec(trust={"refuseUntrusted": True})
 
 
@@ -34,7 +34,7 @@ NO_FORKS, TRUSTED_ONLY = spec(trust={"allowForks": False}), spec(trust={"refuseU
         pytest.param(TRUSTED_ONLY, PLAIN, 0, True, True, id="trusted jobs only"),
         pytest.param(None, PLAIN, 0, True, False, id="pool gone"),
         pytest.param(None, replace(PLAIN, trusted_only=True), 0, True, True, id="pool gone, pod for trusted jobs"),
-        pytest.param(NO_FORKS, PLAIN, IDENTITY_DEADLINE, True, False, id="just in time"),
+        pytest.param(NO_FORKS, PLAIN, FACT_DEADLINE, True, False, id="just in time"),
         pytest.param(NO_FORKS, PLAIN, LATE, False, False, id="late, so steps may run"),
         pytest.param(TRUSTED_ONLY, PLAIN, LATE, False, False, id="late, trusted jobs only"),
         pytest.param(NO_FORKS, WAITING, LATE, True, False, id="late, but the hook waits"),
@@ -91,5 +91,5 @@ def test_an_identified_job(run, image, pod, exposed, has_cache, refused, waits, 
 
 @pytest.mark.parametrize(("pool", "refused"), [(spec(), False), (NO_FORKS, True), (TRUSTED_ONLY, True)])
 def test_an_unidentified_job_is_waited_for_and_then_gets_no_cache(pool, refused):
-    ruling = admission.judge_unidentified("GitHub is slow.", pool.trust)
+    ruling = admission.judge_unreadable("GitHub is slow.", pool.trust)
     assert (ruling.waiting_for, ruling.verdict.access, ruling.verdict.refused) == ("GitHub is slow.", None, refused)

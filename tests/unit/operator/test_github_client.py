@@ -203,3 +203,14 @@ async def test_requests_are_not_logged_by_default(connect, capsys, set_up):
     set_up()
     await connect().registrations()
     assert capsys.readouterr() == ("", "")
+
+
+async def test_writes_follow_a_renamed_repository(clock):
+    with StandInGitHub() as github:
+        github.add_repository("acme/app")
+        github.rename_repository("acme/app", "acme/engine")
+        client = PermissionChecker(Target(github.api_url, "acme/app", "github"), Token(github.add_token()), clock)
+        runner_id, _ = await client.register("pod", ["gpu"])
+        assert [runner.name for runner in await client.registrations()] == ["pod"]
+        assert await client.deregister(runner_id)
+        assert [request.status for request in github.requests] == [307, 201, 301, 200, 307, 204]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.unit.operator.builders import REPOSITORY, job, seeded
-from warmforge.queue.view import JobView
+from warmforge.queue.view import LISTING_LAG, JobView
 
 ON_POD = {"runner_id": 5, "runner_name": "pod"}
 LIFE = [job(status="waiting"), job(), job(status="in_progress", **ON_POD), job(status="completed", **ON_POD)]
@@ -42,8 +42,8 @@ def test_a_job_behind_an_environment_gate_is_queued_again():
     assert told(QUEUED, WAITING, QUEUED).queued == {1: QUEUED}
 
 
-@pytest.mark.parametrize(("asked_at", "queued"), [(-1, False), (1, True)])
-def test_only_a_later_poll_puts_a_job_back_in_the_queue(asked_at, queued):
+@pytest.mark.parametrize(("asked_at", "queued"), [(-1, False), (60, False), (LISTING_LAG + 1, True)])
+def test_only_a_poll_that_cannot_be_lagging_puts_a_job_back_in_the_queue(asked_at, queued):
     view = told(RUNNING)
     view.observe(QUEUED, asked_at)
     assert (bool(view.queued), view.on_runner("pod") is None) == (queued, queued)

@@ -1,12 +1,11 @@
-"""GitHub's rate limits, and the schedule that keeps polling inside them."""
+"""GitHub's rate limits, as its answers describe them."""
 
 from email.utils import formatdate
 
 import pytest
 
 from tests.unit.operator.builders import NOW
-from warmforge.github.limits import CORE, REGISTRATION, Quota, RateLimits
-from warmforge.queue.schedule import PollPacer, WatchedRepository
+from warmforge.github.limits import CORE, REGISTRATION, SERVER_SECONDS_PER_MINUTE, RateLimits
 
 T = 5000.0  # our monotonic clock, which has nothing to do with GitHub's
 
@@ -49,49 +48,11 @@ def test_unexplained_refusals_back_off_until_a_call_passes():
     assert waits == [60, 120, 240, 0, 60]
 
 
-def sent_within(period, limit, *, charged):
-    pacer, now, sent = PollPacer(), T, 0
-    while (now := now + pacer.reserve(limit and Quota(limit, limit, T + 3600), now)) < T + period:
-        pacer.account(charged)
-        sent += 1
-    return sent
-
-
-@pytest.mark.parametrize("limit", [None, 5000])
-def test_unchanged_answers_are_paced_only_by_the_secondary_limit(limit):
-    assert 400 < sent_within(60, limit, charged=False) <= 900 / 2
-    assert sent_within(600, limit, charged=False) > 3000
-
-
-@pytest.mark.parametrize("limit", [1000, 5000, 15000])
-def test_polling_uses_under_half_of_the_hourly_quota(limit):
-    assert limit / 3 < sent_within(3600, limit, charged=True) < limit / 2
-
-
-def test_polling_leaves_the_last_of_the_quota_to_trust_checks():
-    assert PollPacer().reserve(Quota(5000, 100, T + 700), T) == 700
-    assert PollPacer().reserve(Quota(5000, 100, T - 1), T) == 0
-
-
-@pytest.mark.parametrize(
-    ("fields", "repositories", "interval"),
-    [
-        ({}, 1, 10),
-        ({}, 200, 60),
-        ({"active_at": T - 5}, 200, 10),
-        ({"active_at": T - 5, "webhook_at": T - 5}, 1, 60),
-        ({"webhook_at": T - 3600}, 1, 10),
-    ],
-    ids=["alone", "quiet among many", "active among many", "webhooks arrive", "webhooks stopped"],
-)
-def test_poll_interval(fields, repositories, interval):
-    assert WatchedRepository(0, tried_at=T, **fields).due_at(10, repositories, T) == T + interval
-
-
-def test_a_new_repository_is_due_at_once():
-    assert WatchedRepository(T).due_at(10, 200, T) == T
-
-
-@pytest.mark.parametrize(("current_at", "fresh"), [(None, False), (T - 25, True), (T - 300, False)])
-def test_a_view_goes_stale_when_polls_keep_failing(current_at, fresh):
-    assert WatchedRepository(0, tried_at=T, current_at=current_at).fresh(10, 1, T) is fresh
+def test_response_times_count_against_a_share_of_githubs_time():
+    limits = RateLimits()
+    limits.note_response_time(30, T)
+    assert limits.server_time_wait(10, T) == 0  # GitHub Enterprise Server has no limits unless its admin sets them
+    limits.observe(200, quota(10), "", T)
+    assert limits.server_time_wait(10, T) == pytest.approx(21 * 60 / SERVER_SECONDS_PER_MINUTE)
+    limits.note_response_time(3000, T)
+    assert limits.server_time_wait(10, T + 60) == 0

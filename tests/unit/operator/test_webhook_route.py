@@ -8,6 +8,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from tests.unit.operator.builders import spec
 from warmforge.clock import Clock
 from warmforge.queue.connection import GitHubConnection
+from warmforge.queue.poller import Poller
 from warmforge.queue.view import JobView
 from warmforge.server.webhook import MAX_BODY, public_app
 
@@ -38,9 +39,8 @@ async def client(view):
     connections = []
     for owner, secret in {"acme": SECRET, "other": b"other's secret", "polled": b""}.items():
         github = spec(github={"url": f"https://github.com/{owner}"}).github
-        connection = GitHubConnection(
-            github.target, None, view, lambda: None, Clock()
-        )  # never run, so it needs no cluster
+        poller = Poller(view, lambda job: True, lambda: None, lambda old, new: None, Clock())
+        connection = GitHubConnection(github.target, None, view, poller, None, lambda: None, Clock())  # never run
         connection.configure([github])
         connection.webhook_secret = secret
         connections.append(connection)

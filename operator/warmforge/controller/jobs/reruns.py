@@ -45,7 +45,7 @@ class Reruns:
             if any(_stage(status) == Reason.RERUN_PENDING for _, _, status in losses):
                 # While the queue shows the run as unfinished, asking GitHub would tell nothing new.
                 connection = self._links.of_record(losses[-1][1])
-                if connection and run_id not in connection.view.unfinished_runs(repository):
+                if connection and not connection.view.has_run(repository, run_id):
                     work = partial(self._decide, repository, run_id)
                     self._background.start(
                         "rerun",
@@ -114,7 +114,7 @@ class Reruns:
             return decision
         if not await connection.client.rerun(repository, run_id, decision.job_id):
             return None
-        connection.poll_soon(repository)
+        connection.poller.poll_soon(repository, run_id)
         return Cause(Reason.RERUN_REQUESTED, f"Asked GitHub for attempt {run.attempt + 1}.")
 
     def _undecided_siblings(self, run_id: int) -> bool:

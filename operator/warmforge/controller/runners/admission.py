@@ -100,9 +100,9 @@ class JobAdmission:
         except GitHubError as error:
             if error.status not in (403, 404):
                 raise
-            return policy.judge_unidentified(str(error), rules)
+            return policy.judge_unreadable(str(error), rules)
         if run is None:
-            return policy.judge_unidentified("GitHub shows no job on its runner.", rules)
+            return policy.judge_unlisted(rules)
         exposed = Exposed(pod.runner.pool, why_exposed) if why_exposed else None
         return policy.judge(report, run, await self._await_image_id(pod), pod.traits, rules, exposed)
 
@@ -110,8 +110,8 @@ class JobAdmission:
         if ruling.waiting_for:
             if pod_name not in self._waiting_since:
                 log.debug("verdict delayed", why=ruling.waiting_for)
-            now = self._clock()
-            if now - self._waiting_since.setdefault(pod_name, now) < policy.IDENTITY_DEADLINE:
+            now = self._clock.monotonic()
+            if now - self._waiting_since.setdefault(pod_name, now) < ruling.patience:
                 raise NotReadyYet(ruling.waiting_for)
         self._waiting_since.pop(pod_name, None)
         return ruling.verdict

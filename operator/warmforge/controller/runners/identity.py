@@ -24,24 +24,22 @@ T = TypeVar("T")
 
 class JobIdentifier:
     def __init__(self, links: GitHubLinks, clock: Clock) -> None:
-        self._links, self._clock = links, clock
+        self._links = links
         self._lookups = TTLCache[Hashable, asyncio.Future[Any]](math.inf, LOOKUP_LIFE, clock.monotonic)
 
     async def identify(self, pod: RunnerPod, report: JobReport) -> RunFacts | None:
         connection = self._links.of_pod(pod)
         client, reported = connection.client, report.repository.lower()
         if not self._links.job_of(pod) and is_full_name(reported) and pod.target.covers(reported) and report.run_id:
-            asked_at = self._clock.monotonic()
-            for listed in await client.jobs(reported, report.run_id):
-                connection.view.observe(listed, asked_at)
+            await connection.look_for_job((pod.runner_id or 0, pod.runner.name), (reported, report.run_id))
         job = self._links.job_of(pod)
         if job is None or not is_full_name(job.repository):
             return None
         structlog.contextvars.bind_contextvars(job=job.id)  # for the rest of this call from the agent
-        run = await self._shared((job.api_url, job.run_id), lambda: client.run(job.repository, job.run_id))
+        run = await self._shared((job.api_url, job.run_id, reported), lambda: client.run(job.repository, job.run_id))
         repository = await self._shared((job.api_url, job.repository), lambda: client.repository(job.repository))
         return RunFacts(
-            repository=job.repository,
+            repository=run.repository if pod.target.same_owner(run.repository) else job.repository,
             run_id=run.id,
             event=run.event,
             head_branch=run.head_branch,

@@ -90,6 +90,7 @@ class Snapshots:
             revision=revision(pool.owner, pool.spec, self._installation),
             blocked=blocked,
             may_register=connection.registrations_within(REGISTRATION_DEADLINE * 0.9),
-            queue_complete=connection.complete(github),
+            queue_complete=connection.is_complete,
+            queue_answers=connection.poller.is_answered,
             draining_since=self._draining_since.get(pool.owner.uid),
         )

@@ -4,6 +4,7 @@ from warmforge.api.job import JobSpec
 from warmforge.api.target import Target
 from warmforge.controller.state.objects import PoolObject
 from warmforge.controller.state.pods import RunnerPod
+from warmforge.controller.state.renames import Renames
 from warmforge.controller.state.store import Collection
 from warmforge.model import Job
 from warmforge.queue.connection import GitHubConnection
@@ -12,15 +13,23 @@ from warmforge.queue.connections import GitHubConnections
 
 class GitHubLinks:
     def __init__(
-        self, connections: GitHubConnections, pools: Collection[PoolObject], pods: Collection[RunnerPod]
+        self,
+        connections: GitHubConnections,
+        pools: Collection[PoolObject],
+        pods: Collection[RunnerPod],
+        renames: Renames,
     ) -> None:
         self._connections, self._pools, self._pods = connections, pools, pods
+        self._renames = renames
 
     def connect(self) -> None:
         """Opens the connections that the current pools and pods need, and closes all others."""
         wanted = [pool.spec.github for pool in self._pools if pool.spec]
         one_pod_per_target = {(pod.runner.pool, pod.target): pod for pod in self._pods}
-        self._connections.configure(wanted, {self._target_of(pod) for pod in one_pod_per_target.values()})
+        labels = frozenset(
+            label.lower() for pool in self._pools if pool.spec for label in pool.spec.own_labels(pool.owner.name)
+        )
+        self._connections.configure(wanted, labels, {self._target_of(pod) for pod in one_pod_per_target.values()})
 
     def of_pod(self, pod: RunnerPod) -> GitHubConnection:
         return self._connections[self._target_of(pod)]
@@ -29,7 +38,11 @@ class GitHubLinks:
         """The connection of the record's pool. If that pool is gone or has moved, any that covers the repository."""
         pool = self._pools.get(record.pool)
         own = pool.spec.github.target if pool and pool.spec else None
-        covering = (connection for connection in self._connections if connection.target.covers(record.repository))
+        covering = (
+            connection
+            for connection in self._connections
+            if connection.target.covers(self._renames.current(connection.target.api_url, record.repository))
+        )
         return max(covering, key=lambda connection: connection.target == own, default=None)
 
     def job_of(self, pod: RunnerPod) -> Job | None:

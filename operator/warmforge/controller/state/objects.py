@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from warmforge.api import names
 from warmforge.api.history import FinishedJob
 from warmforge.api.job import JobSpec, JobStatus
-from warmforge.api.pool import PoolSpec, PoolStatus
+from warmforge.api.pool import GitHub, PoolSpec, PoolStatus
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.values import Json, amount, parse_time
 from warmforge.manifests.kinds import settings_problem
@@ -29,6 +29,8 @@ class PoolObject:
     status: PoolStatus | None
     deleted_at: float | None
     drain_until: float
+    written_github: GitHub | None = None  # set if `spec.github` has been changed to follow a renamed repository
+    renamed: Cause | None = None
 
     def draining(self, now: float) -> bool:
         return self.deleted_at is not None or now < self.drain_until

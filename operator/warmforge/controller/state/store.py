@@ -17,6 +17,7 @@ from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster
 from warmforge.controller.state.objects import parse_pool, parse_record, parse_volume
 from warmforge.controller.state.pods import parse_pod
+from warmforge.controller.state.renames import Renames
 
 REMEMBERED_DELETIONS = 10_000
 
@@ -71,6 +72,11 @@ class Collection(Generic[T]):
         if gone and version >= self._versions.get(name, ("", 0))[1]:
             self._forget(name, uid, version)
 
+    def revise(self, change: Callable[[T], T]) -> None:
+        """Changes how the objects are read, and writes nothing."""
+        self._items = {name: change(item) for name, item in self._items.items()}
+        self._changed()
+
     async def relist(self) -> None:
         present, listed_at = set(), 0
         async for page in self._cluster.pages(self.kind, self.selector, self.fields):
@@ -115,14 +121,26 @@ class Collection(Generic[T]):
 
 class ClusterStore:
     def __init__(self, cluster: Cluster, changed: Callable[[], None]) -> None:
-        self.pools = Collection(cluster, kinds.POOLS, "", parse_pool, changed)
-        self.pods = Collection(cluster, kinds.PODS, names.POOL, parse_pod, changed)
+        renames = self.renames = Renames()
+        self.pools = Collection(cluster, kinds.POOLS, "", lambda body: renames.in_pool(parse_pool(body)), changed)
+        self.pods = Collection(
+            cluster,
+            kinds.PODS,
+            names.POOL,
+            lambda body: renames.in_pod(pod) if (pod := parse_pod(body)) else None,
+            changed,
+        )
         self.volumes = Collection(cluster, kinds.CLAIMS, names.POOL, parse_volume, changed)
         self.records = Collection(cluster, kinds.RECORDS, "", parse_record, lambda: None)
         self.cordoned = Collection(
             cluster, kinds.NODES, "", lambda node: str(node["metadata"]["name"]), changed, "spec.unschedulable=true"
         )
         self.collections = (self.pools, self.pods, self.volumes, self.records, self.cordoned)
+
+    def rename_repository(self, api_url: str, old: str, new: str) -> None:
+        self.renames.add(api_url, old, new)
+        self.pools.revise(self.renames.in_pool)
+        self.pods.revise(self.renames.in_pod)
 
     async def relist(self) -> None:
         for collection in self.collections:

@@ -125,7 +125,7 @@ class PoolReconciler:
             volumes=report.volumes,
             warnings=[
                 PoolWarning(reason=cause.reason.value, message=cause.message)
-                for cause in self._warnings.get(pool.owner.name, ())
+                for cause in filter(None, (*self._warnings.get(pool.owner.name, ()), pool.renamed))
             ],
             conditions=[
                 make("Ready", problem is None, problem or ready),

@@ -4,7 +4,7 @@ import heapq
 from collections import defaultdict
 from functools import partial
 
-from warmforge.api.published_queue import MAX_JOBS, CredentialStatus, JobGroup, PublishedQueue
+from warmforge.api.published_queue import MAX_JOBS, MAX_WORKFLOWS, CredentialStatus, JobGroup, PublishedQueue
 from warmforge.api.reasons import Cause
 from warmforge.cluster.client import Cluster
 from warmforge.cluster.state import publish_queue
@@ -38,7 +38,15 @@ class QueuePublisher:
         groups: defaultdict[tuple[str, str, frozenset[str], Cause | None], list[tuple[int, int, int]]] = defaultdict(
             list
         )
-        for job in heapq.nsmallest(MAX_JOBS, snapshot.queued, key=lambda job: (job.created_at, job.id)):
+        # Jobs from before a restart stay until their runs are read, in case the operator restarts again.
+        earlier = (job for one in self._connections for jobs in one.poller.unconfirmed.values() for job in jobs)
+        queued = {job.id: job for job in (*earlier, *snapshot.queued)}
+        workflows = {
+            (connection.target.api_url, *workflow)
+            for connection in self._connections
+            for workflow in connection.poller.watchlist.workflows.ours()
+        }
+        for job in heapq.nsmallest(MAX_JOBS, queued.values(), key=lambda job: (job.created_at, job.id)):
             cause = NOT_ASSIGNED if job.id in snapshot.set_aside else admission.held_back.get(job.id)
             groups[job.api_url, job.repository, job.labels, cause].append((job.id, job.run_id, int(job.created_at)))
         return PublishedQueue(
@@ -53,14 +61,15 @@ class QueuePublisher:
                 )
                 for (api_url, repository, labels, cause), jobs in groups.items()
             ],
-            left_out=max(0, len(snapshot.queued) - MAX_JOBS),
+            left_out=max(0, len(queued) - MAX_JOBS),
+            workflows=sorted(workflows)[:MAX_WORKFLOWS],
             links=[_credential_status(connection) for connection in self._connections],
             refused_webhook_at=_to_the_minute(self._connections.refused_webhook_at),
         )
 
 
 def _credential_status(connection: GitHubConnection) -> CredentialStatus:
-    quota = connection.hourly_quota()
+    quota, lag = connection.hourly_quota(), connection.poller.lag()
     return CredentialStatus(
         api_url=connection.target.api_url,
         scope=connection.target.scope,
@@ -68,7 +77,15 @@ def _credential_status(connection: GitHubConnection) -> CredentialStatus:
         quota=quota.limit if quota else None,
         quota_left=quota.remaining // QUOTA_STEP * QUOTA_STEP if quota else None,
         webhook_at=_to_the_minute(connection.webhook_at),
+        polling_behind_seconds=_roughly(lag.behind),
+        quiet_repositories=lag.quiet_repositories,
+        quiet_round_seconds=_roughly(lag.quiet_round),
     )
+
+
+def _roughly(seconds: float) -> int:
+    step = 10 if seconds < 120 else 60
+    return int(seconds // step * step)
 
 
 def _to_the_minute(at: float | None) -> int | None:

@@ -61,7 +61,7 @@ class GitHubChecks:
             fix = "Install the App on the repositories to serve, or give the token the scope repo."
             return Result.FAILURE, f"The credential sees no active repository of {self._target.scope}. {fix}"
         # Anyone may read the jobs of a public repository, so a private repository is the better test.
-        await self._github.newest_runs(max(served, key=lambda repository: repository.private).name, None)
+        await self._github.newest_runs(max(served, key=lambda repository: repository.private).name)
         if grants.permissions is not None and "actions" not in grants.permissions:
             return Result.WARNING, f"The App sees only the jobs of public repositories. Grant Actions: read {_ACCEPT}."
         if grants.scopes is not None and "repo" not in grants.scopes:
