@@ -81,6 +81,9 @@ class Runner:
     awaits_image: bool = False  # the job has asked for its image, and that container has not started
     prefetch_failed: bool = False  # the pool's usual image could not be pulled ahead of a job
     held_until: float | None = None  # the job is over, and the pod is kept for debugging until then
+    placement_revision: str | None = None
+    registration_revision: str | None = None  # set when the runner registers
+    exists: bool = True  # false for a pod that is planned, and that the API server has yet to confirm
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,7 +53,7 @@ class Agents:
                 return
             check_reservation(self._cluster, pool, self._github, choice.repository)
             self._github.registered[pod.runner.name] = choice.repository
-            pod.patch(lifecycle.registered(pod.parsed, 1, checked, choice.repository))
+            pod.patch(lifecycle.registered(pod.parsed, pool.spec, 1, checked, choice.repository))
 
     def _probe_gpus(self, pod, count):
         errors = 2 if pod.runner.node in self._cluster.bad_nodes else 0

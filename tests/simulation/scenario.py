@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tests.simulation.faults import Fault
 from tests.unit.operator.builders import GITHUB, INSTALLATION, REPOSITORY
 from warmforge.controller.state.objects import parse_pool
-from warmforge.manifests.pod import revision
+from warmforge.manifests.revisions import revision
 
 ZONES = ("a", "b", "c")
 REPOSITORIES = (REPOSITORY, "acme/kernels")

@@ -33,6 +33,8 @@ DRAIN_UNTIL = f"{GROUP}/drain-until"
 
 # Annotations of a runner pod.
 REVISION = f"{GROUP}/revision"
+PLACEMENT_REVISION = f"{GROUP}/placement-revision"
+REGISTRATION_REVISION = f"{GROUP}/registration-revision"
 PLACEMENT = f"{GROUP}/placement"
 CREATED = f"{GROUP}/created"
 STATE_SINCE = f"{GROUP}/state-since"

@@ -290,6 +290,9 @@ class PoolSpec(Model):
         volume = self.cache.volume
         return volume.model_copy(update={"enabled": False}) if self.forks_get_privileged_kind else volume
 
+    def placement_named(self, name: str | None) -> Placement | None:
+        return next((placement for placement in self.placements if placement.name == name), None)
+
     def own_labels(self, pool_name: str) -> list[str]:
         return self.labels or [pool_name]
 

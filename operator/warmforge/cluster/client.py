@@ -19,6 +19,7 @@ from warmforge.api.values import Json
 from warmforge.cluster.kinds import SECRETS, ResourceKind
 
 TIMEOUT = 30
+SERVER_TIMEOUT = 60  # by default, the API server abandons a request after this many seconds
 PAGE_SIZE = 250
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -29,6 +30,11 @@ class ClusterError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+    @property
+    def may_have_succeeded(self) -> bool:
+        """Whether the API server may have carried the request out, or may still do so."""
+        return self.status == 0 or self.status >= 500
 
     @property
     def lacks_right(self) -> bool:
@@ -54,7 +60,8 @@ async def _load(configuration: Configuration, kubeconfig: str | None, context: s
 async def connect(
     namespace: str | None = None, kubeconfig: str | None = None, context: str | None = None
 ) -> AsyncIterator["Cluster"]:
-    configuration = Configuration()
+    # No limit on connections, or requests that hang would hold up all others. Each caller limits its own.
+    configuration = Configuration(connection_pool_maxsize=0)
     default_namespace = await _load(configuration, kubeconfig, context)
     async with ApiClient(configuration) as api:
         yield Cluster(api, namespace or default_namespace, kubeconfig, context)

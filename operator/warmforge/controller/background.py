@@ -1,10 +1,14 @@
-"""Runs work that must not hold up the loop, such as a call to GitHub or a status update."""
+"""Runs work that must not hold up the loop, such as a call to GitHub or to the API server."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Hashable, Mapping
+from contextlib import nullcontext, suppress
 
 import structlog
+from cachetools import TLRUCache
 
+from warmforge.clock import Clock
 from warmforge.cluster.client import ClusterError
 from warmforge.github.errors import GitHubError
 
@@ -20,9 +24,11 @@ log = structlog.get_logger(__name__)
 class Background:
     """The loop asks for unfinished work again in every round, so a task that fails needs no retry logic of its own."""
 
-    def __init__(self, tasks: asyncio.TaskGroup) -> None:
-        self._tasks = tasks
-        self._taken: set[Hashable] = set()
+    def __init__(self, tasks: asyncio.TaskGroup, clock: Clock | None = None) -> None:
+        self._tasks, self._clock = tasks, clock or Clock()
+        self._running: dict[Hashable, asyncio.Task[None]] = {}
+        # Each entry expires at its value, which is the time from which the task may start again.
+        self._paused = TLRUCache[Hashable, float](math.inf, lambda _, until, _now: until, self._clock.monotonic)
         self._slots: dict[str, asyncio.Semaphore] = {}
 
     def start(
@@ -32,23 +38,32 @@ class Background:
         work: Work,
         *,
         min_interval: float = 0,
+        limited: bool = True,
         log_fields: Mapping[str, object] | None = None,
     ) -> None:
         """Does nothing if the task with this group and name is running, or started less than `min_interval` ago.
 
-        Each group has its own concurrency limit, so a slow group delays no other. `log_fields` are added to every
-        line that the task logs.
+        Each group has its own concurrency limit, unless `limited` is false, so a slow group delays no other.
+        `log_fields` are added to every line that the task logs.
         """
-        if (group, name) not in self._taken:
-            self._taken.add((group, name))
-            with structlog.contextvars.bound_contextvars(**log_fields or {}):  # the task copies the context
-                self._tasks.create_task(self._run(group, name, work, min_interval))
+        if (group, name) not in self._running and (group, name) not in self._paused:
+            run = self._run(group, name, work, min_interval, limited, log_fields or {})
+            self._running[group, name] = self._tasks.create_task(run)
 
-    async def _run(self, group: str, name: Hashable, work: Work, min_interval: float) -> None:
-        loop = asyncio.get_running_loop()
-        earliest_restart, retry_delay = loop.time() + min_interval, 0.0
+    async def wait(self, group: str, name: Hashable, seconds: float) -> None:
+        """Waits at most `seconds` for the task, if it is running. The task carries on after that."""
+        if seconds > 0 and (task := self._running.get((group, name))):
+            with suppress(TimeoutError):
+                async with self._clock.timeout(seconds):
+                    await asyncio.wait([task])
+
+    async def _run(
+        self, group: str, name: Hashable, work: Work, min_interval: float, limited: bool, fields: Mapping[str, object]
+    ) -> None:
+        structlog.contextvars.bind_contextvars(**fields)  # the task has its own copy of the context
+        earliest_restart, retry_delay = self._clock.monotonic() + min_interval, 0.0
         try:
-            async with self._slots.setdefault(group, asyncio.Semaphore(CONCURRENCY)):
+            async with self._slots.setdefault(group, asyncio.Semaphore(CONCURRENCY)) if limited else nullcontext():
                 await work()
         except (ClusterError, GitHubError) as error:
             if isinstance(error, ClusterError) and error.status == 409:  # our copy of the object was out of date
@@ -59,4 +74,5 @@ class Background:
         except Exception:
             log.exception("unexpected failure", task=group, name=name)
             retry_delay = RETRY_DELAY
-        loop.call_later(max(retry_delay, earliest_restart - loop.time()), self._taken.discard, (group, name))
+        del self._running[group, name]
+        self._paused[group, name] = max(self._clock.monotonic() + retry_delay, earliest_restart)

@@ -44,31 +44,30 @@ class Loop:
         while True:
             changed.clear()
             began = self.clock.monotonic()
-            planning_time = await self.run_round()
+            planning_time = self.run_round()
             if planning_time > 0.002:
                 await self.clock.sleep(began + planning_time / MAX_PLANNING_SHARE - self.clock.monotonic())
             with suppress(TimeoutError):
                 async with self.clock.timeout(TICK):
                     await changed.wait()
 
-    async def run_round(self) -> float:
-        """Returns how many seconds it took to make the plan."""
+    def run_round(self) -> float:
+        """Waits for nothing. Returns how many seconds it took to make the plan."""
         began = self.clock.monotonic()
-        pools = list(self.store.pools)  # as the plan sees them; the store may change while actions are applied
         self.links.connect()
         self.usage.update()
-        snapshot = self.snapshots.take()
+        snapshot = self.executor.with_unconfirmed(self.snapshots.take())
         planned = plan(snapshot, self.lifecycle.histories)
         self.decisions.planned(planned)
         planning_time = self.clock.monotonic() - began
 
-        await self.executor.apply(planned.actions)
+        self.executor.apply(planned.actions)
 
         self.cleanup.start_due_work()
         for start_due_work in self.housekeeping:
             start_due_work()
         self.queue_publisher.publish(snapshot, planned.admission)
         cleaning_up = self.cleanup.pools_with_work()
-        in_use = {pod.runner.pool for pod in self.store.pods} | cleaning_up | self.records.start_due_work(cleaning_up)
-        self.pool_reconciler.reconcile(pools, snapshot.pools, planned.reports, in_use)
+        in_use = {runner.pool for runner in snapshot.runners} | cleaning_up | self.records.start_due_work(cleaning_up)
+        self.pool_reconciler.reconcile(list(self.store.pools), snapshot.pools, planned.reports, in_use)
         return planning_time

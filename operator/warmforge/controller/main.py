@@ -37,10 +37,12 @@ from warmforge.controller.runners.lifecycle import Lifecycle
 from warmforge.controller.runners.locks import PodLocks
 from warmforge.controller.runners.network import NetworkFindings
 from warmforge.controller.runners.prefetch import ImagePrefetch
+from warmforge.controller.runners.prices import Repricing
 from warmforge.controller.runners.registration import Registrar
 from warmforge.controller.runners.reservations import Reservations
 from warmforge.controller.runners.snapshots import Snapshots
 from warmforge.controller.runners.sweep import RunnerSweep
+from warmforge.controller.runners.volumes import VolumeUpkeep
 from warmforge.controller.state import watches
 from warmforge.controller.state.links import GitHubLinks
 from warmforge.controller.state.store import ClusterStore
@@ -181,7 +183,7 @@ async def _wire(
     tasks: asyncio.TaskGroup,
 ) -> _EntryPoints:
     """Builds every part, and loads the state that the first round needs."""
-    changed, metrics, background = asyncio.Event(), OperatorMetrics(), Background(tasks)
+    changed, metrics, background = asyncio.Event(), OperatorMetrics(), Background(tasks, clock)
     store = ClusterStore(cluster, changed.set)
     pools, pods = store.pools, store.pods
     connections = GitHubConnections(cluster, tasks, changed.set, clock)
@@ -274,16 +276,20 @@ async def _wire(
         lifecycle=lifecycle,
         exposure=exposure,
         installation=installation,
+        background=background,
         events=events,
         metrics=metrics,
         wake_loop=changed.set,
+        clock=clock,
     )
+    volumes, repricing = VolumeUpkeep(store, background, events), Repricing(store, lifecycle, background)
     cleanup = PodCleanup(
         store=store,
         links=links,
         lifecycle=lifecycle,
         records=records,
         usage=usage,
+        volumes=volumes,
         exposure=exposure,
         background=background,
         metrics=metrics,
@@ -297,6 +303,7 @@ async def _wire(
         lifecycle=lifecycle,
         creator=creator,
         cleanup=cleanup,
+        volumes=volumes,
         reservations=reservations,
         background=background,
         events=events,
@@ -323,7 +330,7 @@ async def _wire(
         executor=executor,
         cleanup=cleanup,
         records=records,
-        housekeeping=[exposure.start_due_work, sweep.start_due_work, reruns.start_due_work, history.start_due_work],
+        housekeeping=[part.start_due_work for part in (exposure, sweep, reruns, history, repricing)],
         queue_publisher=QueuePublisher(cluster, connections, background),
         pool_reconciler=pool_reconciler,
         clock=clock,
@@ -332,7 +339,7 @@ async def _wire(
     connections.on_rename += [store.rename_repository]
     pools.on_change += [lifecycle.pool_changed]
     pools.on_gone += [lifecycle.pool_gone, pool_reconciler.forget]
-    pods.on_change += [cleanup.pod_changed, decisions.pod_changed]
+    pods.on_change += [creator.pod_changed, cleanup.pod_changed, decisions.pod_changed]
     pods.on_gone += [lifecycle.pod_gone, cleanup.pod_gone, usage.pod_gone, decisions.pod_gone]
     pods.on_gone += [registrar.forget, admission.forget]
 

@@ -1,6 +1,5 @@
 """The runner pod: the agent as a sidecar, a copy of the official runner, and the job's own image."""
 
-import hashlib
 import json
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
@@ -20,6 +19,7 @@ from warmforge.manifests.containers import (
 )
 from warmforge.manifests.merge import PRIVATE_VOLUMES, merge
 from warmforge.manifests.owner import Owner
+from warmforge.manifests.revisions import placement_revision, revision
 from warmforge.protocol import pod as layout
 
 _CACHE, _STATE, _IDENTITY = PRIVATE_VOLUMES
@@ -37,28 +37,6 @@ trap 'exit 143' TERM
 class Claim:
     name: str
     size_bytes: int
-
-
-def revision(owner: Owner, spec: PoolSpec, installation: Installation) -> str:
-    """A hash of the settings that shape a pod. When it changes, runners that have no job are replaced."""
-    settings = spec.model_dump(
-        exclude={
-            "max_runners": True,
-            "min_idle_runners": True,
-            "cache": {"volume"},
-            "container_jobs": {"images"},
-            "debug": True,
-            "budget": True,
-            "schedules": True,
-            "lost_job_reruns": True,
-            "trust": {"events", "branches", "tags", "write_only"},
-            "github": {"poll_interval", "repositories", "secret_name"},
-        },
-        exclude_defaults=True,
-    )
-    return hashlib.sha256(json.dumps([owner.uid, settings, asdict(installation)], sort_keys=True).encode()).hexdigest()[
-        :16
-    ]
 
 
 def runner_pod(
@@ -111,6 +89,7 @@ def runner_pod(
     annotations = {
         names.REVISION: revision(owner, spec, installation),
         names.PLACEMENT: placement.name if placement else "",
+        names.PLACEMENT_REVISION: placement_revision(placement),
         names.GPU_COUNT: str(spec.resources.gpu),
         **({names.PRICE: str(placement.price_per_hour)} if placement and placement.price_per_hour is not None else {}),
         names.CREATED: precise_timestamp(now),

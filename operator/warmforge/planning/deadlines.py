@@ -4,6 +4,7 @@ import re
 
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.values import seconds
+from warmforge.manifests.revisions import placement_revisions, registration_revision
 from warmforge.model import Pool, Runner, State
 from warmforge.planning.actions import Remove, Retire
 from warmforge.planning.history import NODE_SUSPICION
@@ -146,6 +147,8 @@ def while_starting(
     now = snapshot.now
     if cause := _unwanted(runner, pool):
         return Remove(runner, cause)
+    if not runner.exists:
+        return None
     if runner.scheduled_at is None:
         return _while_unscheduled(runner, placements, volume_bound, now)
     on_node = now - runner.scheduled_at
@@ -170,9 +173,18 @@ def while_starting(
 def _unwanted(runner: Runner, pool: Pool) -> Cause | None:
     if pool.draining_since is not None:
         return Cause(Reason.DRAINING, "Its pool is draining.")
-    if runner.revision != pool.revision:
+    if _is_outdated(runner, pool):
         return Cause(Reason.SPEC_CHANGED, "Its pool or the operator changed.")
     return None
+
+
+def _is_outdated(runner: Runner, pool: Pool) -> bool:
+    placement, registration = runner.placement_revision, runner.registration_revision
+    if placement is not None and (runner.placement, placement) not in placement_revisions(pool.spec):
+        return True
+    if runner.state is State.IDLE and registration not in (None, registration_revision(pool.name, pool.spec)):
+        return True
+    return runner.revision != pool.revision
 
 
 def _while_unscheduled(runner: Runner, placements: Placements, volume_bound: bool, now: float) -> Remove | None:

@@ -36,7 +36,7 @@ class Placements:
 
     def overdue(self, runner: Runner) -> bool:
         waited = self._now - runner.created_at
-        return runner.node is None and waited >= self._patience.get(runner.placement, LAST_PATIENCE)
+        return runner.exists and runner.node is None and waited >= self._patience.get(runner.placement, LAST_PATIENCE)
 
     @property
     def exhausted(self) -> bool:

@@ -16,7 +16,7 @@ def report_on(assessed: PoolAssessment, demand: Demand, scaling: Scaling, now: f
     problem = _why_not_ready(assessed, now)
     return PoolReport(
         queued=scaling.queued + demand.set_aside + demand.held_back,
-        starting=len(assessed.pods.starting),
+        starting=sum(runner.exists for runner in assessed.pods.starting),
         idle=len(assessed.pods.idle),
         busy=assessed.pods.busy,
         volumes=len(assessed.volumes),

@@ -91,7 +91,7 @@ def _surplus(assessed: PoolAssessment, count: int, now: float) -> list[Remove | 
     pods = assessed.pods
     cause = Cause(Reason.NOT_NEEDED, "The pool has more runners than jobs.")
     endings: list[Remove | Retire] = []
-    for runner in sorted(pods.starting, key=lambda r: (r.node is not None, -r.created_at, r.name))[:count]:
+    for runner in sorted(pods.starting, key=lambda r: (r.exists, r.node is not None, -r.created_at, r.name))[:count]:
         # Recording that the placement had no node keeps jobs that moved to another pool from coming straight back.
         overdue = assessed.placements.overdue(runner)
         endings.append(Remove(runner, deadlines.exhausted(runner, "It is no longer needed.") if overdue else cause))

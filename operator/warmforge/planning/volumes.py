@@ -31,12 +31,14 @@ class FreeVolumes:
         """A volume in `last_resort` is used only if no other is free, and `maxCount` allows no new volume."""
         in_use = {runner.volume for runner in runners}
         kept = [volume for volume in volumes if not volume.deleted]
+        planned = {runner.volume for runner in runners if runner.volume and not runner.exists}
+        planned -= {volume.name for volume in volumes}
         self._now = now
         self._history = history
         self._last_resort = last_resort
         free = (volume for volume in kept if volume.name not in in_use)
         self._free = sorted(free, key=lambda volume: (volume.name not in last_resort, _warmth(volume)))
-        self._may_create = (settings.max_count if settings.enabled else 0) - len(kept)
+        self._may_create = (settings.max_count if settings.enabled else 0) - len(kept) - len(planned)
         self._in_service = settings.enabled and history.volumes_paused_until <= now
 
     def discard(self) -> Iterator[DeleteVolume]:

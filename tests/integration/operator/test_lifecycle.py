@@ -141,7 +141,10 @@ def test_the_warmest_free_volume_is_reused_and_none_is_shared(rig, namespace, gi
     github.start_run("acme/app", workflow())
     assert rig.next_pod().volume == warm.volume
     rig.clock.advance(8 * 86400)
-    assert cool.volume in namespace.await_event("VolumeRemoved")["message"]
+    namespace.until(
+        "the unused volume to be removed",
+        lambda: [e for e in namespace.items("events") if f"Deleted the cache volume {cool.volume}" in e["message"]],
+    )
 
 
 def test_only_the_agent_of_a_runner_pod_gets_an_answer(rig, namespace, github):

@@ -10,7 +10,8 @@ from tests.unit.operator.test_trust_defaults import MAIN, PULL, PUSH, report
 from warmforge.api.pool import Trust
 from warmforge.controller.runners.exposure_list import NODE, key
 from warmforge.manifests.merge import PREFERRED, template_problem
-from warmforge.manifests.pod import revision, runner_pod
+from warmforge.manifests.pod import runner_pod
+from warmforge.manifests.revisions import revision
 from warmforge.planning.actions import Create, DeleteVolume
 from warmforge.policy.trust import Exposed, decide, unidentified
 from warmforge.protocol.scopes import CacheAccess, filled_by_trusted_jobs, ref_scope, stays_in_pool

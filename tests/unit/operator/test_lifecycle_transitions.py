@@ -10,6 +10,7 @@ from warmforge.api.reasons import Cause, Reason
 from warmforge.api.values import timestamp
 from warmforge.controller.runners.lifecycle import PROVEN_AFTER, Lifecycle
 from warmforge.controller.state.objects import parse_pool
+from warmforge.manifests.revisions import registration_revision
 from warmforge.model import State
 from warmforge.planning.actions import Remove
 from warmforge.policy.gpus import Healthy
@@ -29,7 +30,8 @@ def pool(generation=1, draining=False, **fields):
 def pod_in(state, annotations=None):
     pod = Pod(manifest(), NOW)
     pod.show_scheduled("node", NOW, mounted=True)
-    registered = {} if state is State.STARTING else {names.RUNNER_ID: "7"}
+    registered = {names.RUNNER_ID: "7", names.REGISTRATION_REVISION: registration_revision(OWNER.name, pool().spec)}
+    registered = {} if state is State.STARTING else registered
     pod.patch({"metadata": {"labels": {names.STATE: state.value}, "annotations": registered | (annotations or {})}})
     return pod
 
@@ -47,7 +49,7 @@ def lifecycle(time):
 def test_what_each_transition_stores_is_read_back(lifecycle, time):
     pod, report, verdict = pod_in(State.STARTING), JobReport(run_id=42), Verdict(access=None, explanation="None.")
     time.now += 10
-    pod.patch(lifecycle.registered(pod.parsed, 7, Healthy("1 x L4"), "acme/app"))
+    pod.patch(lifecycle.registered(pod.parsed, pool().spec, 7, Healthy("1 x L4"), "acme/app"))
     assert (pod.runner.state, pod.runner.state_since) == (State.IDLE, NOW + 10)
     assert (pod.parsed.runner_id, pod.parsed.gpus, pod.runner.reserved_for) == (7, "1 x L4", "acme/app")
     time.now += 10
@@ -61,7 +63,7 @@ def test_what_each_transition_stores_is_read_back(lifecycle, time):
 def test_registering_again_replaces_the_reservation_and_restarts_no_deadline(lifecycle, time):
     pod = pod_in(State.IDLE, {names.RESERVED_FOR: "acme/app"})
     time.now += 10
-    pod.patch(lifecycle.registered(pod.parsed, 8, Healthy(""), ""))
+    pod.patch(lifecycle.registered(pod.parsed, pool().spec, 8, Healthy(""), ""))
     assert (pod.parsed.runner_id, pod.runner.reserved_for, pod.runner.state_since) == (8, "", NOW)
 
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from tests.unit.operator.builders import GIB, INSTALLATION, OWNER, manifest, spec
+from tests.unit.operator.builders import GIB, INSTALLATION, OWNER, manifest
 from warmforge.api.pool import MAX_NAME_LENGTH, CacheVolume, Placement
 from warmforge.manifests.merge import merge, template_problem
-from warmforge.manifests.pod import Claim, revision
+from warmforge.manifests.pod import Claim
 from warmforge.manifests.pool_objects import disruption_budget, volume_claim
 
 CLAIM = Claim("gpu-cache-1", GIB)
@@ -156,23 +156,6 @@ def test_usable_templates(template):
 )
 def test_a_bad_template_is_named(template, named):
     assert named in template_problem(template)
-
-
-@pytest.mark.parametrize(
-    ("fields", "replaces"),
-    [
-        ({"image": "other"}, True),
-        ({"labels": ["other"]}, True),
-        ({"resources": {"gpu": 1}}, True),
-        ({"env": [{"name": "A"}]}, True),
-        ({"github": {"runnerGroup": "other"}}, True),
-        ({"maxRunners": 9, "minIdleRunners": 1}, False),
-        ({"github": {"pollInterval": "1m", "secretName": "rotated"}}, False),
-        ({"defaultLabels": True}, False),
-    ],
-)
-def test_only_changes_to_the_runner_replace_idle_ones(fields, replaces):
-    assert (revision(OWNER, spec(**fields), INSTALLATION) != revision(OWNER, spec(), INSTALLATION)) is replaces
 
 
 def test_runner_names_fit_and_tell_namesakes_apart():

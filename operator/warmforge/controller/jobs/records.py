@@ -1,18 +1,17 @@
 """RunnerJobs: opened when a job starts, filled in when its pod ends, completed once GitHub has its conclusion."""
 
 import heapq
+from collections.abc import Callable
 from functools import partial
-
-import structlog
 
 from warmforge.api import names
 from warmforge.api.job import CacheUse, JobSpec, JobStatus, ToolUse
 from warmforge.api.reasons import MACHINE_TAKEN, Cause, Reason
 from warmforge.api.values import Json, parse_time, timestamp
 from warmforge.clock import Clock
-from warmforge.cluster.client import ClusterError
 from warmforge.controller.background import Background
 from warmforge.controller.jobs.history import HistoryKeeper
+from warmforge.controller.jobs.record_writer import JobEnd, RecordWriter, log_fields_of_record
 from warmforge.controller.jobs.timing import SteadyClock
 from warmforge.controller.state.links import GitHubLinks
 from warmforge.controller.state.objects import JobRecord
@@ -35,15 +34,9 @@ PRUNE_INTERVAL = 10
 LOOKUP_INTERVAL = 60
 RERUN = "Rerun"
 
-log = structlog.get_logger(__name__)
-
 
 def reference(record: JobRecord) -> Json:
     return {"apiVersion": names.API_VERSION, "kind": "RunnerJob", "name": record.name, "uid": record.uid}
-
-
-def log_fields_of_record(spec: JobSpec) -> dict[str, object]:
-    return {"pool": spec.pool, "pod": spec.pod} | ({"job": spec.job_id} if spec.job_id else {})
 
 
 def cache_use(report: FinalReport | None, scope: str | None) -> CacheUse:
@@ -79,55 +72,24 @@ class Records:
         self._records, self._pods, self._pools, self._links = store.records, store.pods, store.pools, links
         self._background, self._events, self._metrics, self._clock = background, events, metrics, clock
         self._history, self._steady_clock = history, steady_clock
+        self._writer = RecordWriter(store.records, background, clock)
+        self._completing: dict[str, Callable[[], None]] = {}  # by record: counts the job, once its result is stored
         self._pruned_at = float("-inf")
 
     async def open(self, pod: RunnerPod, verdict: Verdict | None) -> JobRecord | None:
-        """Creates the pod's RunnerJob, or adds what has been learnt about the job since. None if it is refused."""
-        name = pod.runner.name
-        spec, status = self._describe(pod, verdict)
-        if existing := self._records.get(name):
-            return await self._add_identity(existing, spec, status)
-        metadata = {"name": name, "labels": {names.POOL: pod.runner.pool}}
-        body = {"apiVersion": names.API_VERSION, "kind": "RunnerJob", "metadata": metadata}
-        try:
-            return await self._records.create(body | {"spec": spec.to_json(), "status": status.to_json()})
-        except ClusterError as error:
-            if error.status == 409:
-                return await self._records.refresh(name)
-            if error.status not in (400, 403, 422):
-                raise
-            # A quota or an admission rule must not cost the job its cache, or keep its pod from being deleted.
-            log.warning("the RunnerJob was refused", name=name, error=str(error))
-            return None
+        """Creates the pod's RunnerJob, or adds what has been learnt since. A write that fails is repeated later."""
+        self._writer.write(*self._describe(pod, verdict))
+        await self.wait_for_write(pod)
+        return self._records.get(pod.runner.name)
 
-    async def _add_identity(self, record: JobRecord, spec: JobSpec, status: JobStatus) -> JobRecord | None:
-        if record.unfinished is None:
-            return record
-        known_spec, known_status = record.unfinished
-        changes: Json = {"spec": spec.to_json()} if spec.url and spec != known_spec else {}
-        new_image = status.image and status.image != known_status.image
-        if (
-            changes
-            or new_image
-            or [c.message for c in status.conditions] != [c.message for c in known_status.conditions]
-        ):
-            learnt = {"queued_at", "image", "container", "cache", "conditions"}
-            changes["status"] = status.model_dump(mode="json", by_alias=True, exclude_none=True, include=learnt)
-        return await self._records.patch(record.name, changes) if changes else record
+    def note_end(self, pod: RunnerPod) -> None:
+        cause = pod.interruption or pod.container_failure
+        end = JobEnd(pod.runner.ended_at or self._clock(), cause, pod.price_per_hour)
+        self._writer.write(*self._describe(pod, pod.verdict), end, cache_use(pod.final_report, None))
 
-    async def note_end(self, pod: RunnerPod) -> None:
-        record = await self.open(pod, pod.verdict)
-        if record is None:
-            return
-        changes: Json = {"cache": cache_use(pod.final_report, None).to_json()}
-        if record.unfinished and record.unfinished[1].finished_at is None:
-            changes |= self._end_fields(
-                record.unfinished[1], pod.runner.ended_at, pod.interruption or pod.container_failure
-            )
-            if pod.price_per_hour is not None:
-                changes["cost"] = round(changes["durationSeconds"] * pod.price_per_hour / 3600, 6)
-        if updated := await self._records.patch(record.name, {"status": changes}):
-            self._start_completion(updated)
+    async def wait_for_write(self, pod: RunnerPod) -> None:
+        """Waits only briefly, and never fails."""
+        await self._writer.wait(pod.runner.name)
 
     async def conclusion_of(self, pod: RunnerPod) -> Job | None:
         return await self._concluded_job(self._describe(pod, pod.verdict)[0])
@@ -138,7 +100,10 @@ class Records:
         Returns the pools with a job that ended seconds ago. Such a pool must stay until the record is complete,
         because asking GitHub for the conclusion needs the pool's credential.
         """
-        waiting = set()
+        waiting = self._writer.start_due_work()
+        for name in list(self._completing):
+            if (stored := self._records.get(name)) is None or stored.unfinished is None:
+                self._completing.pop(name)()  # the write arrived, although its answer did not
         for record in self._records:
             if record.unfinished is None:
                 continue
@@ -176,17 +141,17 @@ class Records:
 
     async def _complete(self, name: str) -> None:
         record = self._records.get(name)
-        if record is None or record.unfinished is None:
+        if record is None or record.unfinished is None or self._writer.is_behind(name):
             return
         spec, status = record.unfinished
         now = self._clock()
         job = await self._concluded_job(spec)
         if job is None and spec.job_id and now - parse_time(status.finished_at, now) < CONCLUSION_DEADLINE:
             if status.finished_at is None:  # the pod went while no operator was watching
-                await self._records.patch(name, {"status": self._end_fields(status, None, None)})
+                await self._records.patch(name, {"status": self._unseen_end(spec, status, None)})
             return
         interruption = Cause(Reason(status.reason), status.message or "") if status.reason else None  # type: ignore[call-arg]
-        changes = {} if status.finished_at else self._end_fields(status, job.completed_at if job else None, None)
+        changes = {} if status.finished_at else self._unseen_end(spec, status, job.completed_at if job else None)
         duration = changes.get("durationSeconds", status.duration_seconds or 0)
         result, cause = outcome(job.conclusion if job else None, interruption, duration)
         conditions = [old for old in status.conditions if old.type != "Complete"]
@@ -195,9 +160,19 @@ class Records:
             pending = Cause(Reason.RERUN_PENDING, "Waiting for the rest of the run to end.")
             conditions.append(condition(RERUN, False, pending, [], now))
         changes |= {"phase": "Completed", "result": result, "reason": cause.reason.value, "message": cause.message}
+        if (current := self._records.get(name)) is None or current.unfinished is None:
+            return  # an earlier write has arrived meanwhile
+        completed = JobStatus.model_validate(status.to_json() | changes)
+        warning = interruption is not None and result != "Succeeded"
+        self._completing[name] = partial(self._count, record, spec, completed, cause, warning=warning)
         await self._records.patch(name, {"status": changes | {"conditions": [item.to_json() for item in conditions]}})
-        count_job(self._metrics, spec.pool, JobStatus.model_validate(status.to_json() | changes))
-        self._events.emit(reference(record), cause, warning=interruption is not None and result != "Succeeded")
+        if count := self._completing.pop(name, None):
+            count()
+
+    def _count(self, record: JobRecord, spec: JobSpec, status: JobStatus, cause: Cause, *, warning: bool) -> None:
+        """Called once for each job, when its RunnerJob has been completed."""
+        count_job(self._metrics, spec.pool, status)
+        self._events.emit(reference(record), cause, warning=warning)
 
     async def _concluded_job(self, spec: JobSpec) -> Job | None:
         connection = self._links.of_record(spec)
@@ -211,11 +186,11 @@ class Records:
                 return None  # the pool's conditions show the error, and CONCLUSION_DEADLINE bounds the wait
         return connection.view.completed(spec.job_id)
 
-    def _end_fields(self, status: JobStatus, ended_at: float | None, interruption: Cause | None) -> Json:
-        finished = ended_at or self._clock()
-        duration = max(0, round(finished - parse_time(status.started_at, finished)))
-        cause = {"reason": interruption.reason.value, "message": interruption.message} if interruption else {}
-        return {"finishedAt": timestamp(finished), "durationSeconds": duration} | cause
+    def _unseen_end(self, spec: JobSpec, status: JobStatus, ended_at: float | None) -> Json:
+        """For a job whose pod went while no operator was watching."""
+        pool = self._pools.get(spec.pool)
+        placement = pool.spec.placement_named(status.placement) if pool and pool.spec else None
+        return JobEnd(ended_at or self._clock(), None, placement.price_per_hour if placement else None).fields(status)
 
     def _describe(self, pod: RunnerPod, verdict: Verdict | None) -> tuple[JobSpec, JobStatus]:
         runner, report, job = pod.runner, pod.report or JobReport(), self._links.job_of(pod)

@@ -7,7 +7,8 @@ from functools import partial
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.reasons import Cause, Reason
 from warmforge.controller.background import Background
-from warmforge.controller.jobs.records import RERUN, log_fields_of_record, reference
+from warmforge.controller.jobs.record_writer import log_fields_of_record
+from warmforge.controller.jobs.records import RERUN, reference
 from warmforge.controller.state.links import GitHubLinks
 from warmforge.controller.state.objects import JobRecord, PoolObject
 from warmforge.controller.state.store import Collection

@@ -5,25 +5,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-import structlog
-
 from warmforge.api.reasons import Cause, Reason
-from warmforge.cluster.client import ClusterError
-from warmforge.controller.background import Background
+from warmforge.controller.background import CONCURRENCY, Background
 from warmforge.controller.runners.cleanup import PodCleanup
 from warmforge.controller.runners.creation import PodCreator
 from warmforge.controller.runners.lifecycle import Lifecycle
 from warmforge.controller.runners.locks import PodLocks
 from warmforge.controller.runners.reservations import Reservations
+from warmforge.controller.runners.volumes import VolumeUpkeep
 from warmforge.controller.state.links import GitHubLinks
 from warmforge.controller.state.pods import log_fields_of
 from warmforge.controller.state.store import ClusterStore
 from warmforge.controller.status.events import Events
 from warmforge.github.errors import GitHubError
 from warmforge.planning.actions import Action, Create, DeleteVolume, Remove, Retire
+from warmforge.planning.snapshot import Snapshot
 from warmforge.telemetry.metrics import OperatorMetrics
 
-CONCURRENT_CREATES = 16
 RETIRE_INTERVAL = 5  # between attempts; GitHub refuses to deregister a runner that has just been given a job
 _WARNING_REASONS = (
     Reason.VOLUME_UNAVAILABLE,
@@ -36,8 +34,6 @@ _WARNING_REASONS = (
     Reason.RUNNER_CANNOT_CONNECT,
 )
 
-log = structlog.get_logger(__name__)
-
 
 class ActionExecutor:
     def __init__(
@@ -49,6 +45,7 @@ class ActionExecutor:
         lifecycle: Lifecycle,
         creator: PodCreator,
         cleanup: PodCleanup,
+        volumes: VolumeUpkeep,
         reservations: Reservations,
         background: Background,
         events: Events,
@@ -57,32 +54,33 @@ class ActionExecutor:
         self._store, self._links, self._locks, self._lifecycle = store, links, locks, lifecycle
         self._creator, self._cleanup, self._reservations = creator, cleanup, reservations
         self._background, self._events, self._metrics = background, events, metrics
+        self._volumes, self._deleting = volumes, asyncio.Semaphore(CONCURRENCY)
 
-    async def apply(self, actions: Sequence[Action]) -> None:
-        """Returns once every new pod is in the store, so that the next plan counts it.
+    def with_unconfirmed(self, snapshot: Snapshot) -> Snapshot:
+        """Adds the creations and deletions that are on their way, so that the planner does not repeat them."""
+        runners = [*snapshot.runners, *self._creator.planned_runners()]
+        return replace(snapshot, runners=runners, volumes=[self._volumes.as_planned(v) for v in snapshot.volumes])
 
-        Pods are retired and removed in the background.
-        """
-        creates: list[Create] = []
+    def apply(self, actions: Sequence[Action]) -> None:
+        """Returns at once: every action is carried out in the background."""
+        unwanted = set()
         for action in actions:
             match action:
                 case Create():
-                    creates.append(action)
+                    self._creator.add(action)
                 case Retire(runner=runner):
                     work, fields = partial(self._retire, action), log_fields_of(runner)
                     self._background.start("retire", runner.name, work, min_interval=RETIRE_INTERVAL, log_fields=fields)
+                case Remove(runner=runner) if not runner.exists:
+                    unwanted.add(runner.name)
                 case Remove(runner=runner):
+                    # Not limited, or the pods would take turns at waiting for their results to be saved.
                     work, fields = partial(self._remove, action), log_fields_of(runner)
-                    self._background.start("remove", runner.name, work, log_fields=fields)
+                    self._background.start("remove", runner.name, work, limited=False, log_fields=fields)
                 case DeleteVolume():
-                    await self._delete_volume(action)
-        pending = iter(creates)
-
-        async def create_pending() -> None:
-            for action in pending:
-                await self._creator.create(action)
-
-        await asyncio.gather(*(create_pending() for _ in creates[:CONCURRENT_CREATES]))
+                    self._volumes.delete(action)
+        self._creator.start_due_work(unwanted)
+        self._volumes.start_due_work()
 
     async def _retire(self, action: Retire) -> None:
         name = action.runner.name
@@ -113,23 +111,13 @@ class ActionExecutor:
             if reason is Reason.JOB_TOO_LONG:
                 pod = replace(pod, interruption=action.cause)
             await self._cleanup.save_results(pod)
-            if action.failed:
-                self._metrics.failures.labels(action.runner.pool).inc()
             self._lifecycle.removing(action)
-            await self._store.pods.delete(name, {"uid": pod.uid}, force=action.force)
+            async with self._deleting:
+                await self._store.pods.delete(name, {"uid": pod.uid}, force=action.force)
+        if action.failed:
+            self._metrics.failures.labels(action.runner.pool).inc()
         if reason is not Reason.JOB_ENDED:
             self._emit_event(action, "Removed pod", warning=action.failed or reason in _WARNING_REASONS)
-
-    async def _delete_volume(self, action: DeleteVolume) -> None:
-        volume = action.volume
-        try:
-            await self._store.volumes.delete(volume.name)
-        except ClusterError as error:
-            log.warning("cannot delete a volume", pool=volume.pool, volume=volume.name, error=str(error))
-            return
-        if pool := self._store.pools.get(volume.pool):
-            with structlog.contextvars.bound_contextvars(pool=volume.pool):
-                self._events.emit(pool.owner.reference(), action.cause)
 
     def _emit_event(self, action: Retire | Remove, what_happened: str, *, warning: bool) -> None:
         if pool := self._store.pools.get(action.runner.pool):

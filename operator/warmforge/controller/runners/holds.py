@@ -30,7 +30,8 @@ class DebugHolds:
         hold = self._lifecycle.start_hold(pod, pool.spec, job.conclusion)
         if hold is None:
             return 0
-        await self._records.note_end(replace(pod, runner=replace(runner, ended_at=hold.since)))
+        self._records.note_end(replace(pod, runner=replace(runner, ended_at=hold.since)))
+        await self._records.wait_for_write(pod)
         await store.pods.patch(runner.name, hold.patch)
         if record := store.records.get(runner.name):
             until = timestamp(hold.since + hold.seconds)

@@ -165,7 +165,7 @@ class JobContainers:
             seal = self._grants.seal(pod, verdict.access)
         await self._patch(pod, self._lifecycle.container_started(pod, change, verdict, seal))
         if verdict.access and verdict.access.write == TRUSTED:
-            await self._prefetch.note_trusted_use(pod.runner.pool, change.image)
+            await self._prefetch.note_trusted_use(pod, change.image)
         return await self._running(self._current(pod), change)
 
     async def _running(self, pod: RunnerPod, change: ImageChange) -> ContainerAnswer:

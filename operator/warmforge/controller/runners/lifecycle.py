@@ -21,6 +21,7 @@ from warmforge.api.values import Json, seconds
 from warmforge.controller.state import pod_codec as codec
 from warmforge.controller.state.objects import PoolObject
 from warmforge.controller.state.pods import RunnerPod
+from warmforge.manifests.revisions import placement_revisions, registration_revision
 from warmforge.model import State
 from warmforge.planning.actions import Remove
 from warmforge.planning.history import History
@@ -69,13 +70,18 @@ class PodCreation:
         self._history.restricted = True
 
     def volume_refused(self) -> None:
-        self._history.note_volume_trouble(None, self.began_at)
+        """The pause counts from now, so a claim whose request timed out is known before another is made."""
+        self._history.note_volume_trouble(None, self._clock())
 
     def refused(self, cause: Cause) -> None:
         self._history.note_failure(cause, self.began_at, self._clock())
 
     def accepted(self) -> None:
         self._history.note_accepted(self.began_at)
+
+    def accepted_late(self) -> None:
+        """The pod exists, although its request seemed to fail."""
+        self._history.note_accepted(self._clock())
 
 
 class Lifecycle:
@@ -129,7 +135,8 @@ class Lifecycle:
             return RegistrationRefusal("This pod has had its runner, or is being removed.", final=True)
         if pool is None or pool.spec is None or pool.draining(self._clock()):
             return RegistrationRefusal("The pool takes no new runners.", final=False)
-        if pod.runner.revision != revision:
+        placement = pod.runner.placement, pod.runner.placement_revision
+        if pod.runner.revision != revision or placement not in placement_revisions(pool.spec):
             return RegistrationRefusal("The pool has changed, and this pod will be replaced.", final=False)
         return None
 
@@ -152,7 +159,9 @@ class Lifecycle:
         self._histories[pod.runner.pool].note_failure(cause, pod.runner.created_at, self._clock())
         return True
 
-    def registered(self, pod: RunnerPod, runner_id: int, checked: gpus.Healthy, reserved_for: str) -> Json:
+    def registered(
+        self, pod: RunnerPod, spec: PoolSpec, runner_id: int, checked: gpus.Healthy, reserved_for: str
+    ) -> Json:
         """Send this patch before the agent gets its config, so that a `starting` pod can never have a job."""
         return self._enter(
             pod,
@@ -160,7 +169,17 @@ class Lifecycle:
             codec.RUNNER_ID.to(runner_id),
             codec.GPUS.to(checked.description or None),
             codec.RESERVED_FOR.to(reserved_for or None),
+            codec.REGISTRATION_REVISION.to(registration_revision(pod.runner.pool, spec)),
         )
+
+    def repriced(self, pod: RunnerPod, pool: PoolObject | None) -> Json | None:
+        """None unless the pod has no job, and its placement's price has changed. This patch needs no lock."""
+        if pod.runner.state is State.BUSY or pool is None or pool.spec is None:
+            return None
+        placement = pool.spec.placement_named(pod.runner.placement)
+        if placement is None or placement.price_per_hour == pod.price_per_hour:
+            return None
+        return codec.patch(pod.uid, codec.PRICE.to(placement.price_per_hour))
 
     # The job
 

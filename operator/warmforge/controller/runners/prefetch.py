@@ -19,6 +19,7 @@ REMEMBERED_JOBS = 20
 # queued gets this many seconds to reach the runner first.
 QUEUED_JOB_WAIT = 5
 _RETRY_INTERVAL = 300
+_WRITE_PATIENCE = 2
 
 log = structlog.get_logger(__name__)
 
@@ -28,8 +29,8 @@ class ImagePrefetch:
         self._pools, self._pods, self._background, self._clock = store.pools, store.pods, background, clock
         self._writing = asyncio.Lock()
 
-    async def note_trusted_use(self, pool: str, image: str) -> None:
-        await self._rewrite(pool, lambda recent: [*recent, image][-REMEMBERED_JOBS:])
+    async def note_trusted_use(self, pod: RunnerPod, image: str) -> None:
+        await self._change_recent(pod, lambda recent: [*recent, image][-REMEMBERED_JOBS:])
 
     async def note_heartbeat(self, pod: RunnerPod) -> None:
         """Only a pod without a job counts, so that no job can make the pool forget an image."""
@@ -37,7 +38,7 @@ class ImagePrefetch:
         if pod.job_sidecar is None or runner.state not in (State.IDLE, State.RETIRING):
             return
         if prefetch and prefetch.fault:
-            await self._rewrite(runner.pool, lambda recent: [image for image in recent if image != prefetch.asked])
+            await self._change_recent(pod, lambda recent: [image for image in recent if image != prefetch.asked])
         elif prefetch is None and runner.state is State.IDLE and (image := self._due_image(pod)):
             work = partial(self._start_pull, pod, image)
             self._background.start(
@@ -59,6 +60,12 @@ class ImagePrefetch:
             await self._pods.patch(pod.runner.name, prefetching(pod.uid, image), "ephemeralcontainers")
         except ClusterError as error:  # such as an admission rule against ephemeral containers
             log.warning("cannot pull the usual image ahead of the job", image=image, error=str(error))
+
+    async def _change_recent(self, pod: RunnerPod, change: Callable[[list[str]], list[str]]) -> None:
+        """The caller holds the pod's lock, so a slow write is left to finish in the background."""
+        runner = pod.runner
+        self._background.start("recent-images", runner.name, partial(self._rewrite, runner.pool, change))
+        await self._background.wait("recent-images", runner.name, _WRITE_PATIENCE)
 
     async def _rewrite(self, name: str, change: Callable[[list[str]], list[str]]) -> None:
         async with self._writing:

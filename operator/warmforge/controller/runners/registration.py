@@ -18,7 +18,7 @@ from warmforge.controller.status.events import Events
 from warmforge.github.errors import GitHubError
 from warmforge.manifests.containers import Installation
 from warmforge.manifests.owner import Owner
-from warmforge.manifests.pod import revision
+from warmforge.manifests.revisions import revision
 from warmforge.planning.actions import AdmittedJobs
 from warmforge.planning.plan import plan
 from warmforge.planning.snapshot import Snapshot
@@ -67,7 +67,7 @@ class Registrar:
         await self._record_exposure(pod)  # now, because the job may start while no operator runs
         try:
             runner_id, config, reserved_for = await self._register_on_github(pod, pool.owner, pool.spec, connection)
-            patch = self._lifecycle.registered(pod, runner_id, checked, reserved_for)
+            patch = self._lifecycle.registered(pod, pool.spec, runner_id, checked, reserved_for)
             updated = await self._pods.patch(pod.runner.name, patch)
         except GitHubError as error:
             connection.check_soon()

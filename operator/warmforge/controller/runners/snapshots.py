@@ -12,7 +12,7 @@ from warmforge.controller.state.objects import PoolObject
 from warmforge.controller.state.pods import RunnerPod
 from warmforge.controller.state.store import ClusterStore
 from warmforge.manifests.containers import Installation
-from warmforge.manifests.pod import revision
+from warmforge.manifests.revisions import revision
 from warmforge.model import Pool, State
 from warmforge.planning.deadlines import REGISTRATION_DEADLINE
 from warmforge.planning.snapshot import Snapshot

@@ -81,15 +81,17 @@ def _hold_seconds(text: str) -> int | None:
 
 # Part of a new pod's manifest, and never changed.
 REVISION = PodAnnotation[str](names.REVISION, str)
+PLACEMENT_REVISION = PodAnnotation[str](names.PLACEMENT_REVISION, str)
 PLACEMENT = PodAnnotation[str](names.PLACEMENT, str)
 CREATED = PodAnnotation[float](names.CREATED, _time, precise_timestamp)
 GPU_COUNT = PodAnnotation[int](names.GPU_COUNT, _whole_number)
-PRICE = PodAnnotation[float](names.PRICE, _price)
 AVOIDED_NODES = PodAnnotation[str](names.AVOIDED_NODES, str)
 
 # Written by the transitions in `warmforge.controller.runners.lifecycle`.
 STATE_SINCE = PodAnnotation[float](names.STATE_SINCE, _time, precise_timestamp)
 RUNNER_ID = PodAnnotation[int](names.RUNNER_ID, _whole_number)
+REGISTRATION_REVISION = PodAnnotation[str](names.REGISTRATION_REVISION, str)
+PRICE = PodAnnotation[float](names.PRICE, _price)  # a new pod's manifest has it too
 GPUS = PodAnnotation[str](names.GPUS, str)
 RESERVED_FOR = PodAnnotation[str](names.RESERVED_FOR, str)
 JOB_REPORT = PodAnnotation[JobReport](names.JOB_REPORT, partial(decode_message, JobReport), JobReport.model_dump_json)

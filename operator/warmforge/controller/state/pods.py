@@ -146,6 +146,9 @@ def parse_pod(pod: Json) -> RunnerPod | None:
         awaits_image=bool(change and not change.container_id),
         prefetch_failed=bool(prefetch and prefetch.fault),
         held_until=held_since + (hold_seconds or 0) if held_since else None,
+        # Without these, nothing would show that the settings have changed, so a missing one counts as outdated.
+        placement_revision=codec.PLACEMENT_REVISION.read(metadata) or "",
+        registration_revision=codec.REGISTRATION_REVISION.read(metadata) or "",
     )
     return RunnerPod(
         runner=runner,

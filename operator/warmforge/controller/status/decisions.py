@@ -34,7 +34,7 @@ class DecisionLog:
             if (message, key) not in previous:
                 log.debug(message, **fields)
         for action in plan.actions:
-            if isinstance(action, Create):  # carried out within its round, so never a repeat
+            if isinstance(action, Create):  # the next round counts this pod, so it is never a repeat
                 volume = action.volume.name if action.volume else "new" if action.new_volume else None
                 placement = action.placement.name if action.placement else None
                 log.debug("planned to create a pod", pool=action.pool, placement=placement, volume=volume)
