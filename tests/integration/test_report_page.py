@@ -6,6 +6,7 @@ import pytest
 
 from sandbox import browser
 from tests.support.records import PULL_REQUEST, START, history, record
+from warmforge.api.history import FinishedJob, MonthHistory
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.usage import Totals
 from warmforge.api.values import timestamp
@@ -74,6 +75,25 @@ def test_the_line_is_mains_and_the_collapse_is_marked(chromium, page):
     slowest, fewest_hits = min(drawn(1), key=lambda at: at[1]), max(drawn(3), key=lambda at: at[1])
     assert slowest[0] == fewest_hits[0] == marked
     assert drawn(1)[0][1] - slowest[1] >= 20, "the job that hung flattened the line"
+
+
+def test_a_year_is_drawn_by_day_and_listed_by_month(chromium, tmp_path):
+    months = {}
+    for day in [*range(-365, -100), *range(-50, 0)]:
+        spec, status = record(day, 90, job_name=ODD_NAME)
+        job = FinishedJob.of({"name": str(day), "creationTimestamp": status.started_at}, spec, status)
+        months.setdefault(job.month, MonthHistory(job.month)).add(job)
+    usage = {month: {"gpu": {"acme/app": Totals(1)}} for month in months}
+    file = tmp_path / "year.html"
+    file.write_text(render(compile_report("ci", START, None, usage, [], list(months.values()))), encoding="utf-8")
+    chromium.open(file, 340)
+    assert (each(chromium, "h3"), each(chromium, "img")) == ([ODD_NAME[:200]], [])
+    assert each(chromium, ".months", "e.tBodies[0].rows.length") == [len(months)] * 2
+    assert [(path.count("M"), path.count("L")) for path in each(chromium, ".daily", "e.getAttribute('d')")] == [
+        (2, 313)
+    ] * 3
+    assert "Dec 2025" in each(chromium, "text")
+    assert chromium.evaluate("document.documentElement.scrollWidth") == 340
 
 
 def luminance(colour):

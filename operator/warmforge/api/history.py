@@ -20,7 +20,7 @@ LABEL = f"{GROUP}/history"
 KEY = "history.json.gz"
 MONTHS = 13  # this one and the twelve before. A month takes over the ConfigMap of the month that long ago.
 MAX_SERIES = 2000  # in a month
-MAX_BYTES = 512 * 1024  # of a month, compressed
+MAX_BYTES = 900 * 1024  # of a month, compressed; a ConfigMap holds 1 MiB
 MAX_TEXT = 200  # characters of a name
 MAX_LOOKUPS = 10**9  # of a job, whose own code can inflate them
 
