@@ -31,6 +31,7 @@ class Job:
     url: str = ""
     conclusion: str | None = None
     completed_at: float | None = None
+    step_failed: bool = False  # known only once the job has failed
     runner_id: int | None = None
     runner_name: str | None = None
     # The id and name of a runner that a queued job names. It may have begun the job, or may never take it.

@@ -44,14 +44,21 @@ class ConnectedRunner:
             raise ValueError("Take a job first")
         with self._world.locked():
             self.job.output.feed.append(log)
-            self._world.runs.finish(self.job, conclusion or ("cancelled" if self.job.cancel_requested else "success"))
+            conclusion = conclusion or ("cancelled" if self.job.cancel_requested else "success")
+            self._end_step(conclusion)
+            self._world.runs.finish(self.job, conclusion)
 
     def disconnect(self) -> None:
         """Shut down cleanly, as on SIGTERM: a job fails, and an idle runner stays registered, offline."""
         with self._world.locked():
             self._world.fleet.close_session(self.record, self._session)
             if self.job:
+                self._end_step("cancelled")
                 self._world.runs.finish(self.job, "failure", "The runner has received a shutdown signal.")
+
+    def _end_step(self, conclusion: str) -> None:
+        if self.job and self.job.status == "in_progress":
+            self.job.steps = [{"name": "Step 1", "conclusion": conclusion}]
 
     def vanish(self) -> None:
         """Stop answering, as if the node was lost: offline after 60 s, and a job fails after 10 minutes."""

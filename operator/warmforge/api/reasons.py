@@ -185,6 +185,7 @@ class Reason(StrEnum):
     )
     NODE_LOST = "NodeLost", "The node stopped answering, or was deleted."
     POD_DELETED = "PodDeleted", "Someone other than the operator deleted the pod during the job."
+    RUNNER_LOST = "RunnerLost", "The runner stopped during the job. No step failed, and its node kept working."
     RERUN_PENDING = "RerunPending", "The lost job is run again once the rest of its run has ended."
     RERUN_REQUESTED = (
         "RerunRequested",

@@ -194,6 +194,7 @@ async def _wire(
     usage = UsageTracker(cluster, pods, background, steady_clock)
     history = HistoryKeeper(cluster, store.records, background, steady_clock)
     records = Records(
+        cluster=cluster,
         store=store,
         links=links,
         background=background,

@@ -163,6 +163,8 @@ def parse_job(data: Json, api_url: str, repository: str) -> Job:
         url=str(data.get("html_url") or ""),
         conclusion=data.get("conclusion"),
         completed_at=parse_time(data.get("completed_at")) or None,
+        step_failed=data.get("conclusion") == "failure"
+        and any(step.get("conclusion") == "failure" for step in data.get("steps") or ()),
         runner_id=runner[0] if runner else None,
         runner_name=runner[1] if runner else None,
         offered_to=named if data["status"] == "queued" else None,

@@ -2,6 +2,8 @@
 
 from warmforge.api.job import Result
 from warmforge.api.reasons import Cause, Reason
+from warmforge.api.values import Json, parse_time
+from warmforge.model import Job
 
 # GitHub reports a job that timed out as cancelled. We do not know a workflow's own timeout, but the default of 360
 # minutes shows in the job's duration.
@@ -41,3 +43,32 @@ def outcome(conclusion: str | None, interruption: Cause | None, seconds: int) ->
         conclusion = "timed_out"
     unknown = Cause(Reason.NO_RESULT, f"GitHub's conclusion was {conclusion or 'never given'}.")
     return _CONCLUSIONS.get(conclusion or "", ("Unknown", unknown))
+
+
+def is_unexplained(job: Job | None) -> bool:
+    """Whether GitHub has no result, or has failed the job although no step failed, as it does when a runner is lost."""
+    return job is None or (job.conclusion == "failure" and not job.step_failed)
+
+
+def unseen_interruption(job: Job | None, node: Json | None, started_at: float) -> Cause | None:
+    """What ended a job whose pod left no explanation and no final report. `node` is its node as it is now."""
+    if not is_unexplained(job):
+        return None
+    if fate := _fate(node, started_at):
+        return Cause(Reason.NODE_LOST, f"Its runner stopped although no step had failed, and its node {fate}.")
+    message = (
+        "Its runner stopped although no step had failed, and its node kept working. Its pod may have been deleted."
+    )
+    return Cause(Reason.RUNNER_LOST, message) if job else None
+
+
+def _fate(node: Json | None, since: float) -> str | None:
+    if node is None or "deletionTimestamp" in node["metadata"]:
+        return "is gone"
+    if parse_time(node["metadata"]["creationTimestamp"]) > since:
+        return "was replaced"
+    for condition in node.get("status", {}).get("conditions", []):
+        changed = parse_time(condition.get("lastTransitionTime")) > since
+        if condition["type"] == "Ready" and (changed or condition["status"] != "True"):
+            return "stopped answering"
+    return None

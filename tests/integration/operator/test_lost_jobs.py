@@ -118,3 +118,23 @@ def test_a_node_that_dies_before_its_kubelet_explains_still_counts(rig, namespac
     rig.clock.advance(200)
     assert namespace.await_record(silent.name)["status"]["reason"] == "NodeLost"
     await_rerun_stage(namespace, silent, "RerunRequested")
+
+
+def test_a_job_lost_while_no_operator_ran_is_run_again_unless_a_step_had_failed(rig, namespace, github, spot_node):
+    github.start_run("acme/app", workflow(jobs=2))
+    lost, failing = rig.busy_pod(), rig.busy_pod()
+    rig.stop()
+    failing.runner.finish("failure")
+    github.faults.lose_runner(lost.name)
+    namespace.delete("nodes", spot_node)
+    for pod in (lost, failing):
+        namespace.delete("pods", pod.name, gracePeriodSeconds=0)
+    rig.start()
+
+    records = [namespace.await_record(pod.name)["status"] for pod in (lost, failing)]
+    assert [(status["result"], status["reason"]) for status in records] == [
+        ("Lost", "NodeLost"),
+        ("Failed", "StepFailed"),
+    ]
+    await_rerun_stage(namespace, lost, "RerunRequested")
+    assert reruns(github) == ["rerun"]

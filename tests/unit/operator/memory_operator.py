@@ -43,7 +43,7 @@ class _KnownJobs:
     listed_at = None
 
     def __init__(self):
-        self.on_runner, self.view = {}, self
+        self.on_runner, self.view, self.client = {}, self, self
 
     def connect(self):
         return None
@@ -58,6 +58,9 @@ class _KnownJobs:
 
     def completed(self, job_id):
         return next(job for job in self.on_runner.values() if job.id == job_id)
+
+    async def job(self, _, job_id):
+        return self.completed(job_id)
 
     async def deregister(self, *_):
         return True
@@ -77,7 +80,13 @@ class MemoryOperator:
         volumes = VolumeUpkeep(store, background, events)
         usual = {"store": store, "background": background, "metrics": self.metrics}
         self.records = Records(
-            **usual, links=self.github, events=events, history=history, clock=clock, steady_clock=steady
+            **usual,
+            cluster=self.cluster,
+            links=self.github,
+            events=events,
+            history=history,
+            clock=clock,
+            steady_clock=steady,
         )
         usual |= {"lifecycle": self.lifecycle}
         timed = usual | {"exposure": self.exposure, "wake_loop": lambda: None, "clock": clock}

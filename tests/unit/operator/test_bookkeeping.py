@@ -71,6 +71,10 @@ async def test_a_starting_job_does_not_wait_for_its_record(fault):
         operator.cluster.faults = {}
         await operator.run(40)
         assert operator.record(pod.runner.name)["phase"] == "Running"
+        assert [owner["kind"] for owner in operator.store.pods.get(pod.runner.name).owners] == [
+            "RunnerPool",
+            "RunnerJob",
+        ]
 
 
 async def test_a_pod_stays_until_the_node_that_it_exposed_is_stored():

@@ -2,8 +2,11 @@
 
 import pytest
 
+from tests.unit.operator.builders import API, NOW
 from warmforge.api.reasons import Cause, Reason
-from warmforge.policy.outcome import outcome
+from warmforge.api.values import timestamp
+from warmforge.github.models import parse_job
+from warmforge.policy.outcome import outcome, unseen_interruption
 
 
 @pytest.mark.parametrize(
@@ -33,3 +36,30 @@ def test_outcome(conclusion, interruption, result, reason):
 def test_a_job_that_github_cancels_after_six_hours_has_timed_out(minutes, reason):
     _, cause = outcome("cancelled", None, minutes * 60)
     assert (cause.reason, "timeout-minutes" in cause.message) == (reason, True)
+
+
+def node(ready="True", ready_since=-500, created=-600):
+    condition = {"type": "Ready", "status": ready, "lastTransitionTime": timestamp(NOW + ready_since)}
+    return {"metadata": {"creationTimestamp": timestamp(NOW + created)}, "status": {"conditions": [condition]}}
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "steps", "its_node", "reason"),
+    [
+        ("failure", ["success", None], None, Reason.NODE_LOST),
+        ("failure", ["success", "cancelled", "skipped"], node(ready="Unknown", ready_since=50), Reason.NODE_LOST),
+        ("failure", [], node(ready_since=50), Reason.NODE_LOST),
+        ("failure", [None], node(created=50), Reason.NODE_LOST),
+        ("failure", [None], node(), Reason.RUNNER_LOST),
+        ("failure", ["failure", None], None, None),
+        ("cancelled", ["cancelled"], None, None),
+        ("success", ["success"], None, None),
+        (None, [], None, Reason.NODE_LOST),
+        (None, [], node(), None),
+    ],
+)
+def test_a_pod_that_went_unseen_is_judged_by_its_steps_and_its_node(conclusion, steps, its_node, reason):
+    listed = {"id": 1, "run_id": 1, "labels": [], "status": "completed", "conclusion": conclusion}
+    job = parse_job(listed | {"steps": [{"conclusion": step} for step in steps]}, API, "acme/app")
+    cause = unseen_interruption(job if conclusion else None, its_node, NOW)
+    assert (cause and cause.reason) == reason

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from warmforge.api import names
@@ -9,9 +10,11 @@ from warmforge.api.job import CacheUse, JobSpec, JobStatus, ToolUse
 from warmforge.api.reasons import MACHINE_TAKEN, Cause, Reason
 from warmforge.api.values import Json, parse_time, timestamp
 from warmforge.clock import Clock
+from warmforge.cluster.client import Cluster
+from warmforge.cluster.nodes import read_node
 from warmforge.controller.background import Background
 from warmforge.controller.jobs.history import HistoryKeeper
-from warmforge.controller.jobs.record_writer import JobEnd, RecordWriter, log_fields_of_record
+from warmforge.controller.jobs.record_writer import PATIENCE, JobEnd, RecordWriter, log_fields_of_record
 from warmforge.controller.jobs.timing import SteadyClock
 from warmforge.controller.state.links import GitHubLinks
 from warmforge.controller.state.objects import JobRecord
@@ -22,7 +25,7 @@ from warmforge.controller.status.events import Events
 from warmforge.controller.status.metrics import count_job
 from warmforge.github.errors import GitHubError
 from warmforge.model import Job
-from warmforge.policy.outcome import outcome
+from warmforge.policy.outcome import is_unexplained, outcome, unseen_interruption
 from warmforge.protocol.messages import FinalReport, JobReport, Verdict
 from warmforge.protocol.scopes import TRUSTED
 from warmforge.telemetry.metrics import OperatorMetrics
@@ -32,6 +35,7 @@ MAX_RECORDS = 2000
 MAX_AGE = 30 * 86400
 PRUNE_INTERVAL = 10
 LOOKUP_INTERVAL = 60
+OWNING_INTERVAL = 10
 RERUN = "Rerun"
 
 
@@ -60,6 +64,7 @@ class Records:
     def __init__(
         self,
         *,
+        cluster: Cluster,
         store: ClusterStore,
         links: GitHubLinks,
         background: Background,
@@ -71,16 +76,18 @@ class Records:
     ) -> None:
         self._records, self._pods, self._pools, self._links = store.records, store.pods, store.pools, links
         self._background, self._events, self._metrics, self._clock = background, events, metrics, clock
-        self._history, self._steady_clock = history, steady_clock
+        self._cluster, self._history, self._steady_clock = cluster, history, steady_clock
         self._writer = RecordWriter(store.records, background, clock)
         self._completing: dict[str, Callable[[], None]] = {}  # by record: counts the job, once its result is stored
         self._pruned_at = float("-inf")
 
-    async def open(self, pod: RunnerPod, verdict: Verdict | None) -> JobRecord | None:
+    async def open(self, pod: RunnerPod, verdict: Verdict | None) -> None:
         """Creates the pod's RunnerJob, or adds what has been learnt since. A write that fails is repeated later."""
         self._writer.write(*self._describe(pod, verdict))
         await self.wait_for_write(pod)
-        return self._records.get(pod.runner.name)
+        if record := self._records.get(pod.runner.name):
+            self._start_owning(record, self._pods.get(record.name) or pod)
+            await self._background.wait("owner", record.name, PATIENCE)
 
     def note_end(self, pod: RunnerPod) -> None:
         cause = pod.interruption or pod.container_failure
@@ -109,6 +116,8 @@ class Records:
                 continue
             spec, status = record.unfinished
             pod = self._pods.get(spec.pod)
+            if pod:
+                self._start_owning(record, pod)
             # The queue does not know this job, so its run may have ended while no operator was polling.
             if pod and self._links.job_of(pod) is None and self._links.of_pod(pod).listed_at:
                 self._background.start(
@@ -126,6 +135,13 @@ class Records:
             self._pruned_at = self._clock.monotonic()
             self._prune()
         return waiting
+
+    def _start_owning(self, record: JobRecord, pod: RunnerPod) -> None:
+        """With a second owner, the pod survives a foreground deletion of its pool, which Argo CD does by default."""
+        if pod.runner.ended_at is None and pod.runner.deleted_at is None and reference(record) not in pod.owners:
+            patch = {"metadata": {"uid": pod.uid, "ownerReferences": [*pod.owners, reference(record)]}}
+            work = partial(self._pods.patch, pod.runner.name, patch)
+            self._background.start("owner", record.name, work, min_interval=OWNING_INTERVAL, log_fields=pod.log_fields)
 
     def _start_completion(self, record: JobRecord) -> None:
         if record.unfinished:
@@ -151,6 +167,8 @@ class Records:
                 await self._records.patch(name, {"status": self._unseen_end(spec, status, None)})
             return
         interruption = Cause(Reason(status.reason), status.message or "") if status.reason else None  # type: ignore[call-arg]
+        if interruption is None and status.cache.hits is None and is_unexplained(job):  # hits come with a final report
+            interruption = await self._unseen_interruption(spec, status, job)
         changes = {} if status.finished_at else self._unseen_end(spec, status, job.completed_at if job else None)
         duration = changes.get("durationSeconds", status.duration_seconds or 0)
         result, cause = outcome(job.conclusion if job else None, interruption, duration)
@@ -173,6 +191,14 @@ class Records:
         """Called once for each job, when its RunnerJob has been completed."""
         count_job(self._metrics, spec.pool, status)
         self._events.emit(reference(record), cause, warning=warning)
+
+    async def _unseen_interruption(self, spec: JobSpec, status: JobStatus, job: Job | None) -> Cause | None:
+        if status.node is None:
+            return None
+        if job and (connection := self._links.of_record(spec)):
+            with suppress(GitHubError):
+                job = await connection.client.job(spec.repository, job.id)  # a webhook's steps may be out of date
+        return unseen_interruption(job, await read_node(self._cluster, status.node), parse_time(status.started_at))
 
     async def _concluded_job(self, spec: JobSpec) -> Job | None:
         connection = self._links.of_record(spec)

@@ -6,7 +6,7 @@ import structlog
 from cachetools import LRUCache
 
 from warmforge.clock import Clock
-from warmforge.controller.jobs.records import Records, reference
+from warmforge.controller.jobs.records import Records
 from warmforge.controller.runners.exposure import Exposure
 from warmforge.controller.runners.grants import GrantIssuer
 from warmforge.controller.runners.identity import JobIdentifier
@@ -58,7 +58,7 @@ class JobAdmission:
             if updated is None:
                 raise Dismissed("This pod is gone.")
             pod = updated
-        await self._add_record_as_owner(pod)
+        await self._records.open(pod, None)
         verdict = self._accept_or_wait(name, await self._judge(pod, pod.report or report))
         if verdict.access and self._grants and self._grants.ambiguous(pod.target):
             note = f"The shared cache is off, because pools serve {pod.target.owner} on more than one GitHub host."
@@ -79,12 +79,6 @@ class JobAdmission:
 
     def forget(self, pod: RunnerPod) -> None:
         self._waiting_since.pop(pod.runner.name, None)
-
-    async def _add_record_as_owner(self, pod: RunnerPod) -> None:
-        """With a second owner, the pod survives a foreground deletion of its pool, which Argo CD does by default."""
-        record = await self._records.open(pod, None)
-        if record and reference(record) not in pod.owners:
-            await self._pods.patch(pod.runner.name, {"metadata": {"ownerReferences": [*pod.owners, reference(record)]}})
 
     async def _judge(self, pod: RunnerPod, report: JobReport) -> policy.Ruling:
         if report.lacks_isolation:  # the hook of such a job waits for the verdict, however late it comes

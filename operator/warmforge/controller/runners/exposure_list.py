@@ -10,6 +10,7 @@ from warmforge.api.reasons import Reason
 from warmforge.api.values import Json, parse_time
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster
+from warmforge.cluster.nodes import read_node
 from warmforge.controller.state.store import ClusterStore
 
 NODE, VOLUME = "node.", "volume."
@@ -52,9 +53,9 @@ async def change(cluster: Cluster, added: ExposureList, removed: list[str]) -> b
 
 
 async def find_node(cluster: Cluster, name: str) -> Json | None:
-    """Returns the node's metadata. It uses a list call, because the operator has no `get` right on nodes."""
-    found = [node async for page in cluster.pages(kinds.NODES, "", f"metadata.name={name}") for node in page["items"]]
-    return found[0]["metadata"] if found else None
+    """Returns the node's metadata."""
+    node = await read_node(cluster, name)
+    return node["metadata"] if node else None
 
 
 async def reconstruct(cluster: Cluster, store: ClusterStore) -> ExposureList:
