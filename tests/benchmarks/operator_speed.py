@@ -42,7 +42,7 @@ def burst(bench):
             site.operator.kill()
             bare.append(site.seconds_until_pods(copies, count))
     figures = statistics.median(ours), statistics.median(bare)
-    yield Row(f"{count:,} jobs to as many pods", "s", *figures, "bare requests", WITHIN_THREE_TIMES)
+    yield Row(f"{count:,} jobs to as many pods", "s", *figures, "bare requests", Target("ratio", "at most", 1.75))
 
 
 def await_periodic_work(site, jobs):

@@ -86,11 +86,14 @@ def operator(
         fail("--metrics-port must be a port of its own, other than --port and --agent-port.")
 
     import asyncio
+    import gc
     import signal
 
     from warmforge.controller.main import Operator, OperatorSettings
     from warmforge.telemetry import logs
 
+    gc.freeze()  # what the imports made stays for good, so no collection need look at it again
+    gc.set_threshold(10_000)  # at the default of 700, parsing one pod would start a collection
     logs.configure(log_level)
     settings = OperatorSettings(
         port=port,

@@ -1,19 +1,20 @@
 """Kubernetes calls on plain JSON. The typed API is avoided: it is slower, and refuses pod fields newer than itself."""
 
 import base64
-import json
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
+from pydantic_core import from_json
 
 from warmforge.api.values import Json
 from warmforge.cluster.kinds import SECRETS, ResourceKind
@@ -56,6 +57,11 @@ async def _load(configuration: Configuration, kubeconfig: str | None, context: s
     return str(loader.current_context["context"].get("namespace", "default"))
 
 
+def _has_proxy(url: str) -> bool:
+    address = urlsplit(url)
+    return address.scheme in getproxies() and not proxy_bypass(address.hostname or "")
+
+
 @asynccontextmanager
 async def connect(
     namespace: str | None = None, kubeconfig: str | None = None, context: str | None = None
@@ -63,6 +69,8 @@ async def connect(
     # No limit on connections, or requests that hang would hold up all others. Each caller limits its own.
     configuration = Configuration(connection_pool_maxsize=0)
     default_namespace = await _load(configuration, kubeconfig, context)
+    # Otherwise aiohttp would look for a proxy and a .netrc in a thread, for every request.
+    configuration.client_session_kwargs = {"trust_env": _has_proxy(configuration.host)}
     async with ApiClient(configuration) as api:
         yield Cluster(api, namespace or default_namespace, kubeconfig, context)
 
@@ -170,7 +178,7 @@ class Cluster:
         with suppress(ValueError):
             self._server_time = parsedate_to_datetime(response.getheader("Date", "")).timestamp()  # type: ignore[no-untyped-call]
         try:
-            answer: Json = json.loads(data)
+            answer: Json = from_json(data)  # faster than json.loads
         except ValueError:
             raise ClusterError(response.status, data.decode(errors="replace").strip()[:200]) from None
         if response.status >= 300:

@@ -22,6 +22,7 @@ from warmforge.planning.plan import plan
 
 TICK = 1.0  # the longest wait between rounds, so that deadlines are noticed
 MAX_PLANNING_SHARE = 0.25  # of the time, however fast changes come
+BACKLOG_INTERVAL = 0.5  # between rounds while many pods wait to be created; each new pod would otherwise cause a round
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,22 +45,25 @@ class Loop:
         while True:
             changed.clear()
             began = self.clock.monotonic()
-            planning_time = self.run_round()
-            if planning_time > 0.002:
-                await self.clock.sleep(began + planning_time / MAX_PLANNING_SHARE - self.clock.monotonic())
+            self.run_round()
+            if (took := self.clock.monotonic() - began) > 0.002:
+                await self.clock.sleep(self._interval(took) - took)
             with suppress(TimeoutError):
                 async with self.clock.timeout(TICK):
                     await changed.wait()
 
-    def run_round(self) -> float:
-        """Waits for nothing. Returns how many seconds it took to make the plan."""
-        began = self.clock.monotonic()
+    def _interval(self, took: float) -> float:
+        """The least time from the start of a round to that of the next."""
+        usual = took / MAX_PLANNING_SHARE
+        return max(usual, BACKLOG_INTERVAL) if self.executor.has_backlog() else usual
+
+    def run_round(self) -> None:
+        """Waits for nothing."""
         self.links.connect()
         self.usage.update()
         snapshot = self.executor.with_unconfirmed(self.snapshots.take())
         planned = plan(snapshot, self.lifecycle.histories)
         self.decisions.planned(planned)
-        planning_time = self.clock.monotonic() - began
 
         self.executor.apply(planned.actions)
 
@@ -70,4 +74,3 @@ class Loop:
         cleaning_up = self.cleanup.pools_with_work()
         in_use = {runner.pool for runner in snapshot.runners} | cleaning_up | self.records.start_due_work(cleaning_up)
         self.pool_reconciler.reconcile(list(self.store.pools), snapshot.pools, planned.reports, in_use)
-        return planning_time

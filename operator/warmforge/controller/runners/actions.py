@@ -22,6 +22,7 @@ from warmforge.planning.actions import Action, Create, DeleteVolume, Remove, Ret
 from warmforge.planning.snapshot import Snapshot
 from warmforge.telemetry.metrics import OperatorMetrics
 
+BACKLOG = 4 * CONCURRENCY  # planned pods
 RETIRE_INTERVAL = 5  # between attempts; GitHub refuses to deregister a runner that has just been given a job
 _WARNING_REASONS = (
     Reason.VOLUME_UNAVAILABLE,
@@ -60,6 +61,9 @@ class ActionExecutor:
         """Adds the creations and deletions that are on their way, so that the planner does not repeat them."""
         runners = [*snapshot.runners, *self._creator.planned_runners()]
         return replace(snapshot, runners=runners, volumes=[self._volumes.as_planned(v) for v in snapshot.volumes])
+
+    def has_backlog(self) -> bool:
+        return len(self._creator.planned_runners()) > BACKLOG
 
     def apply(self, actions: Sequence[Action]) -> None:
         """Returns at once: every action is carried out in the background."""

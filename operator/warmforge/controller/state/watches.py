@@ -16,6 +16,19 @@ LOGIN_LIFE = timedelta(minutes=5)
 log = structlog.get_logger(__name__)
 
 
+class _NoDiffs(kopf.DiffBaseStorage):
+    """By default kopf copies each object three times for every event, for a diff that no raw event handler gets."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 async def watch(store: ClusterStore, cluster: Cluster, stop: asyncio.Event) -> None:
     """Returns on SIGTERM or SIGINT, which kopf takes over, or once `stop` is set."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
@@ -24,6 +37,7 @@ async def watch(store: ClusterStore, cluster: Cluster, stop: asyncio.Event) -> N
     settings.posting.enabled = False
     settings.watching.chunk_size = 250
     settings.queueing.idle_timeout = 0.5
+    settings.persistence.diffbase_storage = _NoDiffs()
     for collection in store.collections:
         _register(collection, registry, settings)
 
