@@ -1,33 +1,10 @@
-"""From a queued job to a warm build: the chart, the image, the kubelet and the real build tools."""
+"""From a queued job to its result, with the chart, the image and the kubelet. test_warm_builds.py has the caches."""
 
-import re
-from collections import Counter
-
-from tests.support import projects
 from tests.support.release import HOLD
 from tests.support.workflows import workflow
 
 APP = "acme/app"
 VALUES = {"cache": {"enabled": False}}  # so that whatever is warm comes from the volume
-
-
-def test_the_second_pod_builds_from_the_cache_with_every_build_system(release):
-    build = workflow(*projects.BUILDS.values(), checkout=True)
-    first, cold = release.run(APP, build, projects.sources())
-    second, warm = release.run(APP, build, projects.sources())
-
-    assert first.runner_name != second.runner_name
-    assert warm["volume"] == cold["volume"]
-    assert second.log.count(projects.output()) == len(projects.BUILDS)
-    after_the_steps = second.log.rpartition(projects.output())[2]
-    for tool, builds in Counter(projects.CACHED_BY.values()).items():
-        assert cold["cache"]["tools"][tool]["misses"] >= builds * projects.UNITS
-        use = warm["cache"]["tools"][tool]
-        assert use["hits"] >= builds * projects.UNITS
-        assert use["misses"] == 0
-        closing = rf"^Warmforge: (.*; )?{tool} {use['hits']} hits, 0 misses .*the job took \d"
-        assert re.search(closing, after_the_steps, re.MULTILINE)
-    release.assert_nothing_is_left()
 
 
 def test_a_fork_that_takes_the_runner_of_a_push_reads_main_and_changes_nothing(release, github, namespace):

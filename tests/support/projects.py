@@ -1,6 +1,6 @@
 """Small C projects that know nothing of any cache."""
 
-UNITS = 20
+UNITS = 6
 
 
 def sources(edited=0):

@@ -16,7 +16,7 @@ CLUSTER_FILES = (
     "e2e/test_docker.py",
     "e2e/test_container_pool.py",
     "e2e/test_main_job.py",
-    "e2e/test_shared_cache.py",
+    "e2e/test_warm_builds.py",
     "e2e/",
     "test_terraform.py",
     "test_sandbox_images.py",
