@@ -19,7 +19,8 @@ _BAZEL = f"""#!/bin/sh
 export JAVA_HOME={TOOLCHAIN_MOUNT}/lib/jvm
 [ "$*" != --version ] || exec {TOOLCHAIN_MOUNT}/bin/bazel-real --version
 exec {TOOLCHAIN_MOUNT}/bin/bazel-real --output_user_root="/tmp/bazel-$(id -u)" \\
-  --install_base="$(echo {TOOLCHAIN_MOUNT}/share/bazel/install/*)" --host_jvm_args=-XX:TieredStopAtLevel=1 "$@"
+  --install_base="$(echo {TOOLCHAIN_MOUNT}/share/bazel/install/*)" \\
+  --host_jvm_args=-XX:TieredStopAtLevel=1 --host_jvm_args=-XX:+UseSerialGC "$@"
 """
 
 

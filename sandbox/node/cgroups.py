@@ -68,6 +68,10 @@ def confine(groups: list[Path]) -> None:
 
 def _create(group: Path) -> None:
     group.mkdir()
+    # By default, a whole cluster would get no more of a busy machine's CPU than each thread outside it.
+    for name, weight in (("cpu.shares", 8192), ("cpu.weight", 800)):
+        if (group / name).exists():
+            (group / name).write_text(str(weight))
     for name in ("cpuset.cpus", "cpuset.mems"):  # version 1 starts these empty, and then admits no process
         if not _unified() and (group / name).exists():
             (group / name).write_text((group.parent / name).read_text())
