@@ -99,12 +99,16 @@ def test_deleting_the_pool_waits_for_its_job(rig, namespace, github):
 def test_deleting_the_pool_in_the_foreground_spares_the_job_too(rig, namespace, github):
     rig.add_node()
     busy, idle = busy_and_idle(rig, github)
+    # Without a dependent that blocks, the garbage collector may finish with the pool before it has looked at the pods.
+    owner = idle.manifest["metadata"]["ownerReferences"][0] | {"blockOwnerDeletion": True}
+    namespace.create("configmaps", {"metadata": {"name": "blocks", "ownerReferences": [owner], "finalizers": ["a/b"]}})
     namespace.delete("runnerpools", "gpu-large", propagationPolicy="Foreground")
     # Kubernetes' garbage collector looks for new CRDs only every 30 s, and this cluster may have just started.
     namespace.until("the idle pod to be collected", lambda: idle.deleted, timeout=90)
     idle.await_deletion()
     namespace.until("the pool to let go", lambda: len(busy.read()["metadata"]["ownerReferences"]) == 1, timeout=60)
     assert not busy.deleted
+    namespace.patch("configmaps", "blocks", {"metadata": {"finalizers": None}})
     busy.finish()
     namespace.until("the pool to go", lambda: not namespace.items("runnerpools"))
     github.wait_until(lambda: not github.runners())
