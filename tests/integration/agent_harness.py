@@ -108,6 +108,8 @@ class Operator:
 
 
 class Pod:
+    container_prefix = ()  # a command that the entrypoint and steps run under
+
     def __init__(self, folder, operator, volume, **environment):
         self.folder = folder
         self.port = free_port()
@@ -120,7 +122,6 @@ class Pod:
         self.set_runner(f"env -0 > {folder}/runner.env")
         (folder / "token").write_text("first-token")
         self.agent = None
-        self.container_prefix = ()  # a command that the entrypoint and steps run under
         self.job_environment = {}
         self.agent_environment = {
             layout.ENV_OPERATOR_URL: operator.url,

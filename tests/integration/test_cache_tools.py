@@ -142,6 +142,7 @@ def test_ccache_is_warm_in_the_next_pod_however_the_project_calls_it(job, path_w
     assert finish_with_ccache(both) == ToolCounts(hits=3, misses=0)
 
 
+@pytest.mark.usefixtures("in_small_image")
 def test_bazel_is_warm_in_the_next_pod_except_where_a_blob_is_gone(job, tmp_path):
     prefix = tools.conda_env("toolchain")
     offline = tools.write_bazel_stubs(tmp_path)

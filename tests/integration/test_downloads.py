@@ -79,7 +79,7 @@ def store(shared, files, used):
 
 
 @pytest.fixture
-def bazel(tmp_path):
+def bazel(tmp_path, in_small_image):
     """Builds in a pod from nothing but its repository cache. The server is kept, to save its start."""
     prefix, root = tools.conda_env("toolchain"), tmp_path / "project"
     root.mkdir()

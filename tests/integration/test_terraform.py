@@ -28,9 +28,10 @@ def test_format_and_lint(tofu):
     assert tofu.run("tflint", "--recursive", "--call-module-type=local").stdout == ""
 
 
-@pytest.mark.parametrize("module", ["gke", "gke/examples/basic", "eks", "eks/examples/basic"])
-def test_validate(tofu, module):
-    assert tofu.validate(module) == []
+@pytest.mark.parametrize("cloud", CLOUDS)
+def test_validate(tofu, cloud):
+    """Validating an example validates the module that it calls too."""
+    assert tofu.validate(f"{cloud}/examples/basic") == []
 
 
 @pytest.mark.parametrize("module", ["modules/values", "gke/modules/machine", "eks/modules/machine", *CLOUDS])

@@ -13,7 +13,7 @@ import pytest
 
 from sandbox import tools
 from tests.integration import agent_harness, tier_harness
-from tests.integration.agent_harness import BASH, MAIN, wait_for
+from tests.integration.agent_harness import BASH, MAIN, Pod, wait_for
 from tests.integration.tier_harness import Link, Proxy, SharedCache
 from tests.support.bazel import quick_start
 from tests.support.ports import free_port
@@ -100,7 +100,14 @@ class Checkout:
     def _run(self, *command, **variables):
         environment = {**self._base, **variables}
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        done = subprocess.run(command, env=environment, cwd=self.root, stdin=subprocess.DEVNULL, timeout=240, **output)
+        done = subprocess.run(
+            [*Pod.container_prefix, *command],
+            env=environment,
+            cwd=self.root,
+            stdin=subprocess.DEVNULL,
+            timeout=240,
+            **output,
+        )
         assert done.returncode == 0, done.stdout
         return done.stdout
 
@@ -119,6 +126,7 @@ def laptop(tmp_path_factory):
     checkout.ask_bazel("shutdown")
 
 
+@pytest.mark.usefixtures("in_small_image")
 def test_what_one_job_built_is_warm_on_a_new_volume_and_for_contributors(
     new_pod, operator, shared, ci, laptop, tmp_path
 ):
@@ -168,6 +176,7 @@ def test_what_one_job_built_is_warm_on_a_new_volume_and_for_contributors(
     ],
     ids=["down", "slow", "full", "killed"],
 )
+@pytest.mark.usefixtures("in_small_image")
 def test_builds_succeed_whatever_ails_the_shared_cache(new_pod, operator, ci, tmp_path, fault, says):
     with contextlib.ExitStack() as stack:
         url = f"http://127.0.0.1:{free_port()}"
