@@ -18,6 +18,7 @@ class Repository:
     runs_workflows: bool
     private: bool = False
     pushed_at: str = ""
+    id: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +84,7 @@ def parse_repository(data: Json) -> Repository:
         usable,
         bool(data.get("private")),
         data.get("pushed_at") or "",
+        data.get("id") or 0,
     )
 
 

@@ -197,6 +197,7 @@ class GitHubConnection:
                 groups[name] = error.cause
         self._groups = groups
         self._changed()
+        await self.poller.check_former_names(client)
 
     def _set_problem(self, problem: Cause | None) -> None:
         if problem != self._problem:

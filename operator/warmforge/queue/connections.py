@@ -27,6 +27,7 @@ class GitHubConnections:
         self._cluster, self._tasks, self._changed, self._clock = cluster, tasks, changed, clock
         self._running: dict[Target, tuple[GitHubConnection, asyncio.Task[None]]] = {}
         self._views: dict[str, JobView] = {}
+        self._former_names: dict[str, dict[str, str]] = {}  # by the API's URL
         self._pacers = WeakValueDictionary[Hashable, PollPacer]()
         self._labels: frozenset[str] = frozenset()
         self.refused_webhook_at: float | None = None
@@ -39,6 +40,7 @@ class GitHubConnections:
         if target not in self._running:
             view = self.view(target)
             poller = Poller(view, self._serves, self._changed, partial(self._note_rename, target), self._clock)
+            poller.former_names = self._former_names.setdefault(target.api_url, {})
             pacer_for = partial(self._pacer, target)
             connection = GitHubConnection(target, self._cluster, view, poller, pacer_for, self._changed, self._clock)
             # With an empty context, or all its log lines would name the pod whose call happened to start it.
@@ -67,8 +69,12 @@ class GitHubConnections:
                 self[target].poller.watchlist.look_again()
         for view in self._views.values():
             for repository in view.repositories():
-                if not any(connection.view is view and connection.target.covers(repository) for connection in self):
+                covering = [one for one in self if one.view is view and one.target.covers(repository)]
+                if not covering:
                     view.forget(repository)
+                elif not any(connection.wants(repository) for connection in covering):
+                    for run_id in view.unfinished_runs(repository):  # a job that has begun may be on a pod of ours
+                        view.drop_unstarted(repository, run_id)
 
     def resume(self, published: PublishedQueue) -> None:
         """After a start: has each connection read first what an earlier operator knew to matter."""
@@ -96,5 +102,9 @@ class GitHubConnections:
         return self._pacers.setdefault(key, PollPacer(self._clock))
 
     def _note_rename(self, target: Target, old: str, new: str) -> None:
+        """The names are the same if a former name is in use again."""
+        former = self._former_names[target.api_url]
+        former |= {name: new for name, current in former.items() if current == old} | {old: new}
+        former.pop(new, None)
         for listener in self.on_rename:
             listener(target.api_url, old, new)

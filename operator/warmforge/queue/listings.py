@@ -51,8 +51,9 @@ class SharedListings:
                 await asyncio.shield(series.listing)
         job = series.by_runner.get(runner)
         if job and job.status == "queued":  # the list lags, since the runner has begun
-            started = replace(job, status="in_progress", runner_id=runner[0], runner_name=runner[1], offered_to=None)
-            self._view.announce(started, self._clock.monotonic())
+            job = replace(job, status="in_progress", runner_id=runner[0], runner_name=runner[1], offered_to=None)
+        if job:  # the view passes over a listing that a webhook has overtaken, although that may name no runner
+            self._view.announce(job, self._clock.monotonic())
 
     async def _list(self, series: _Series, run: tuple[str, int], client: GitHubClient, pacer: PollPacer) -> None:
         asked_at, jobs = self._clock.monotonic(), []

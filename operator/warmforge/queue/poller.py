@@ -4,7 +4,7 @@ Each list is read by itself, so one that is slow or fails holds up no other.
 """
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -36,7 +36,7 @@ from warmforge.queue.watched import (
     WatchedRun,
     lane_of,
 )
-from warmforge.queue.watchlist import Watchlist
+from warmforge.queue.watchlist import UNREADABLE_GRACE, Watchlist
 
 TICK = 1.0  # the longest wait before looking for due reads again
 FIRST_LOOK = 3.0  # after a start, how long scaling down waits for jobs that the published queue may lack
@@ -46,6 +46,7 @@ FIRST_RETRY = 2.0  # after a failed read; doubles with each further failure
 SAMPLE_EVERY = 600.0  # how often a scan looks for successful runs of workflows that are still unknown
 SECONDS_PER_EXTRA_PAGE = 3.0  # a list with more pages is read less often
 SECONDS_PER_REPOSITORY = 0.3  # between two lists of the organization's repositories: 10 minutes for 2,000
+_CREDENTIAL_PROBLEMS = (Reason.CREDENTIAL_REFUSED, Reason.RATE_LIMITED, Reason.APP_NOT_INSTALLED)
 
 log = structlog.get_logger(__name__)
 
@@ -67,16 +68,17 @@ class Poller:
     ) -> None:
         self.watchlist = Watchlist(view, serves, clock)
         self.unconfirmed: dict[tuple[str, int], list[Job]] = {}  # the published queue's jobs, until their run is read
+        self.former_names: Mapping[str, str] = {}  # of the host's renamed repositories, each with its name now
         self._view, self._changed, self._renamed, self._clock = view, changed, renamed, clock
         self._lanes, self._slow = self.watchlist.lanes, SlowRuns()
         self._named: Collection[str] = ()
         self._list: RepositoryList | None = None
         self._pushes: RecentPushes | None = None
-        self._listed: set[str] | None = None
+        self._listed: dict[str, int] | None = None  # each repository's id
         self._pushed: set[str] | None = None
         self._failing: dict[Resource, None] = {}
         self._webhook_at = self._answered_at = float("-inf")
-        self._has_looked = False
+        self._has_looked = self._has_credential_problems = False
         self._reads = 0
         self._read_ended = asyncio.Event()
 
@@ -111,6 +113,13 @@ class Poller:
     def poll_soon(self, repository: str, run_id: int) -> None:
         """For a run that should have a queued job of ours."""
         self.watchlist.expect_job(self.watchlist.watch_run(repository, run_id))
+
+    async def check_former_names(self, client: GitHubClient) -> None:
+        """A pool follows a rename only until another repository takes the old name."""
+        for old in [old for old, new in self.former_names.items() if new in self._named]:
+            with suppress(GitHubError):
+                if (await client.repository(old)).name == old:
+                    self._renamed(old, old)
 
     @property
     def is_complete(self) -> bool:
@@ -199,6 +208,7 @@ class Poller:
         else:
             resource.answers, resource.failures = poll.answers, 0
             self._set_problem(resource, None)
+            self._clear_credential_problems()
             wait = self._extra_wait(resource, poll)
             if _repository_of(resource):
                 self._answered_at = began
@@ -269,10 +279,18 @@ class Poller:
         found = await client.repositories(poll)
         if resource is self._list:
             usable = sorted((one for one in found if one.runs_workflows), key=lambda one: one.pushed_at, reverse=True)
-            self._listed = {repository.name for repository in usable}
+            before, self._listed = self._listed or {}, {repository.name: repository.id for repository in usable}
+            names = {repository.id: repository.name for repository in usable}
+            for old in before.keys() - self._listed.keys():
+                if before[old] in names and old in self.watchlist.repositories:
+                    self._follow_rename(client, self.watchlist.repositories[old], names[before[old]])
             for repository in usable:
                 self.watchlist.watch(repository.name)
-            self._unwatch_others()
+            for name in self._unwatch_others():
+                self._view.forget(name)
+            for name in self._view.repositories():  # a connection that could see more may have closed
+                if name not in self.watchlist.repositories and client.target.covers(name):
+                    self._view.forget(name, unheard_since=self._clock.monotonic() - UNREADABLE_GRACE)
             is_large = len(usable) * QUIET_REPOSITORIES.spacing > 2 * self._lanes.poll_interval
             if is_large and self._pushes is None:
                 self._pushes = RecentPushes()
@@ -295,21 +313,23 @@ class Poller:
         if self.watchlist.holds(repository):
             self.watchlist.rename(repository, new_name)
             if self._listed is not None:
-                self._listed.add(new_name)
+                self._listed.setdefault(new_name, self._listed.pop(repository.name, 0))
             for name, run_id in [run for run in self.unconfirmed if run[0] == repository.name]:
                 jobs = self.unconfirmed.pop((name, run_id))
                 self.resume([replace(job, repository=new_name) for job in jobs], ())
             self._renamed(repository.name, new_name)
 
-    def _unwatch_others(self) -> None:
-        """A repository that has just sent a webhook may be newer than the organization's list."""
-        now, listed = self._clock.monotonic(), self._listed or ()
+    def _unwatch_others(self) -> list[str]:
+        """Returns their names. A repository that has just sent a webhook may be newer than the organization's list."""
+        now, listed, others = self._clock.monotonic(), self._listed or (), []
         for name, repository in list(self.watchlist.repositories.items()):
             is_new = self._list is not None and now - repository.webhook_at < WEBHOOK_MEMORY
             if name not in self._named and name not in listed and not is_new:
                 self.watchlist.unwatch(name)
+                others.append(name)
         for run in [run for run in self.unconfirmed if run[0] not in self.watchlist.repositories]:
             self._confirm(run, keep=False)
+        return others
 
     def _extra_wait(self, resource: Resource, poll: Poll) -> float:
         """Seconds to add to the interval of the resource's lane."""
@@ -340,11 +360,20 @@ class Poller:
         longest = 600 if resource.was_slow else max(usual, WEBHOOK_STRETCH * self._lanes.poll_interval)
         return float(min(FIRST_RETRY * 2 ** min(resource.failures - 1, 20), longest) - usual)
 
+    def _clear_credential_problems(self) -> None:
+        """One answer shows that these are over, while a quiet list may not be read again for many minutes."""
+        if self._has_credential_problems:
+            self._has_credential_problems = False
+            for resource in list(self._failing):
+                if resource.problem and resource.problem.reason in _CREDENTIAL_PROBLEMS:
+                    self._set_problem(resource, None)
+
     def _set_problem(self, resource: Resource, problem: Cause | None) -> None:
         if problem != resource.problem:
             resource.problem = problem
             if problem:
                 self._failing[resource] = None
+                self._has_credential_problems |= problem.reason in _CREDENTIAL_PROBLEMS
                 log.warning("cannot poll", error=problem.message)
             else:
                 self._failing.pop(resource, None)

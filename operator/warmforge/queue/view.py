@@ -89,7 +89,7 @@ class JobView:
             self._drop(job)
             self._changed()
 
-    def drop_unstarted(self, repository: str, run_id: int, up_to_attempt: int) -> None:
+    def drop_unstarted(self, repository: str, run_id: int, up_to_attempt: float = float("inf")) -> None:
         for job in self.jobs_of(repository, run_id):
             if job.status != "in_progress" and job.run_attempt <= up_to_attempt:
                 self._drop(job)

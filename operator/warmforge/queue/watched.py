@@ -8,6 +8,7 @@ from warmforge.api.reasons import Cause
 from warmforge.github.conditional import Answers
 from warmforge.github.models import RunSummary
 from warmforge.queue.lanes import AT_ONCE, Lane
+from warmforge.queue.view import LISTING_LAG
 from warmforge.queue.workflows import Usage, Workflows
 
 QUIET_AFTER = 120.0  # a repository with no activity for this long is "quiet"
@@ -107,6 +108,7 @@ class WatchedRun(Resource):
     changed_at: float  # when it was found, or changed its status
     listed: RunSummary | None = None  # None if only a webhook or the published queue has named it
     listed_at: float = -math.inf
+    read_at: float | None = None  # when its jobs were last listed
     has_ended: bool = False
     progress: Progress = Progress.UNREAD
     is_earlier: bool = False  # it began before the first look at its repository
@@ -125,6 +127,11 @@ class WatchedRun(Resource):
         """Nothing runs, so nothing can happen without a change that the repository's list of runs would show."""
         in_progress = self.listed is not None and self.listed.status == "in_progress"
         return self.progress in (Progress.BLOCKED, Progress.EMPTY) and not in_progress
+
+    @property
+    def may_lack_jobs(self) -> bool:
+        """Its jobs were last listed so soon after it changed that the list may have lagged."""
+        return not self.is_earlier and (self.read_at is None or self.read_at - self.changed_at < LISTING_LAG)
 
 
 def lane_of(resource: Resource, workflows: Workflows, now: float) -> Lane:
@@ -155,6 +162,8 @@ def _lane_of_run(run: WatchedRun, usage: Usage, now: float) -> Lane:
     is_recent = now - run.changed_at < STARTING_FOR
     if run.progress is Progress.EMPTY and is_recent:
         return STARTING_RUNS
-    if usage is Usage.OTHER or (run.is_stalled and not run.is_ours and run.since != AT_ONCE):
+    if usage is Usage.OTHER:
         return OTHER_RUNS
+    if run.is_stalled and not run.is_ours and run.since != AT_ONCE:
+        return UNKNOWN_RUNS if run.may_lack_jobs else OTHER_RUNS
     return OUR_RUNS if usage is Usage.OURS else UNKNOWN_RUNS

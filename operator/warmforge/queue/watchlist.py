@@ -51,10 +51,10 @@ class Watchlist:
         return self.repositories[name]
 
     def unwatch(self, name: str) -> None:
+        """Its jobs stay in the view, which other connections share."""
         repository = self.repositories.pop(name)
         self._drop_runs(repository)
         self.lanes.remove(repository)
-        self._view.forget(name)
 
     def watch_run(self, name: str, run_id: int) -> WatchedRun:
         repository = self.watch(name)
@@ -106,7 +106,8 @@ class Watchlist:
         run = self.watch_run(job.repository, job.run_id)
         run.repository.webhook_at = self._clock.monotonic()
         self.note_activity(run.repository)
-        if run.listed is None and not self._view.has_run(job.repository, run.id):
+        is_expected = run.progress is Progress.WAITING and run.read_at is None
+        if run.listed is None and not is_expected and not self._view.has_run(job.repository, run.id):
             self._drop(run)
             return
         progress, was_ours = run.progress, run.is_ours
@@ -192,7 +193,7 @@ class Watchlist:
                 self._end(run)
 
     def note_jobs(self, run: WatchedRun, jobs: list[Job], asked_at: float) -> None:
-        repository, was_unread = run.repository, run.progress is Progress.UNREAD
+        repository, was_unread, run.read_at = run.repository, run.progress is Progress.UNREAD, asked_at
         # Most finished jobs are hosted ones. They would push ours out of the view's memory.
         self._view.observe_run(
             repository.name,
@@ -267,9 +268,10 @@ class Watchlist:
             self.schedule(run, at_once=True)
 
     def _drop_void_jobs(self, run: WatchedRun) -> None:
-        """The jobs of a run that GitHub lists as completed are not queued, whatever a lagging list of them says."""
-        if run.listed and run.listed.status == "completed":
-            self._view.drop_unstarted(run.repository.name, run.id, run.listed.attempt)
+        """The jobs of an attempt that has ended are not queued, whatever a lagging list of them says."""
+        if run.listed:
+            last_ended = run.listed.attempt - (run.listed.status != "completed")
+            self._view.drop_unstarted(run.repository.name, run.id, last_ended)
 
     def _judge(self, run: WatchedRun, jobs: Collection[Job]) -> None:
         if any(map(self._serves, jobs)):

@@ -1,5 +1,8 @@
 """Finding out which job a runner has while GitHub's lists lag, on a manual clock."""
 
+import asyncio
+from dataclasses import replace
+
 import pytest
 
 from tests.support.direct_github import direct_site
@@ -48,3 +51,19 @@ async def test_another_runners_job_is_not_taken_for_this_ones(site):
     site.github.load.lag = 60
     await site.connection.look_for_job((job.runner_id + 1, job.runner_name), ("acme/app", run.id))
     assert site.connection.view.on_runner(job.runner_name) is None
+
+
+async def test_a_webhook_that_names_no_runner_does_not_hide_the_listing_that_it_overtook(site):
+    (job,) = site.github.start_run("acme/app", workflow()).jobs
+    await site.start()
+    await site.clock.advance(1)
+    start_runners(site.github, 1)
+    site.github.load.seconds_per_request = 1
+    looking = asyncio.create_task(
+        site.connection.look_for_job((job.runner_id, job.runner_name), ("acme/app", job.run_id))
+    )
+    await site.clock.advance(0.5)
+    site.connection.poller.announce(replace(site.connection.view.queued[job.id], status="in_progress"))
+    await site.clock.advance(1)
+    await looking
+    assert site.connection.view.on_runner(job.runner_name)

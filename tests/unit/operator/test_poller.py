@@ -322,7 +322,7 @@ async def test_the_jobs_of_a_repository_that_is_no_longer_watched_are_dropped(si
     (job,) = start(github).jobs
     await site.start()
     await site.seconds_until(lambda: site.sees(job))
-    site.connection.configure([site.pool(repositories=["docs"])])
+    site.connections.configure([site.pool(repositories=["docs"])], frozenset(["gpu-large"]), ())
     since = clock() + 1
     await clock.advance(100)
     assert not site.sees(job)
@@ -397,3 +397,102 @@ async def test_a_repository_that_moved_to_another_owner_is_named_and_not_followe
     github.rename_repository(APP, "elsewhere/app")
     await clock.advance(2 * INTERVAL)
     assert (site.renames, "has moved to elsewhere/app" in site.problem.message) == ([], True)
+
+
+@pytest.mark.parametrize("change", ["edited", "deleted with pods left"])
+async def test_a_pool_that_stops_serving_a_repository_leaves_its_jobs_to_another(site, github, change):
+    github.add_repository(DOCS)
+    (job,) = start(github).jobs
+    staying, leaving = site.pool(APP), site.pool()
+    await site.start(staying, leaving)
+    await site.seconds_until(lambda: site.sees(job))
+    pools = [staying, site.pool(repositories=["docs"])] if change == "edited" else [staying]
+    site.connections.configure(pools, frozenset(["gpu-large"]), [leaving.target])
+    assert site.sees(job)
+
+
+async def test_the_jobs_of_a_deleted_pool_go_if_no_other_serves_their_repository(site, github):
+    github.add_repository(DOCS)
+    (job,) = start(github).jobs
+    await site.start(site.pool(repositories=["docs"]), site.pool(APP))
+    await site.seconds_until(lambda: site.sees(job))
+    site.connections.configure(site.pools[:1], frozenset(["gpu-large"]), ())
+    assert not site.sees(job)
+
+
+async def test_a_finished_jobs_webhook_does_not_cancel_the_reading_of_a_published_run(site, github):
+    runs = [start(github, harness.workflow(lint=hosted(0), gpu=harness.job("gpu-large"))) for _ in range(6)]
+    github.faults.delay_replies("/actions/runs", 6)
+    await site.start(published=published(github, *(run.job("gpu") for run in runs)))
+    for run in runs:
+        site.deliver(run.job("lint"))
+    await site.seconds_until(lambda: site.connection.is_complete)
+    assert all(site.sees(run.job("gpu")) for run in runs)
+
+
+async def test_a_job_that_is_listed_late_is_found_though_the_rest_of_its_run_waits(site, github, clock):
+    start(github, ELSEWHERE, times=49, path="other.yml")
+    await site.start()
+    await clock.advance(5)
+    github.load.lag = 30
+    job = start(github, harness.workflow(gpu=harness.job("gpu-large"), mac=harness.job("macos-m2"))).job("gpu")
+    assert not github.load.is_listed(job, clock())
+    assert await site.seconds_until(lambda: site.sees(job)) <= 30 + INTERVAL + 1
+
+
+async def test_a_refused_credential_is_no_longer_reported_once_a_new_one_works(site, github, clock):
+    start(github, FINISHED, times=31)
+    await site.start()
+    await clock.advance(5)
+    github.revoke_token(site.secrets["github"]["github_token"].decode())
+    await clock.advance(900)
+    assert site.problem.reason is Reason.CREDENTIAL_REFUSED
+    site.new_token()
+    assert await site.seconds_until(lambda: site.problem is None) <= 7 * INTERVAL
+
+
+async def test_jobs_stay_queued_if_the_organizations_list_is_first_to_show_a_rename(site, github, clock):
+    (job,) = start(github).jobs
+    await site.start()
+    await clock.advance(1)
+    github.load.at_scale()
+    github.rename_repository(APP, "acme/engine")
+    site.connection.poller.watchlist.schedule(site.connection.poller._list, at_once=True)
+    for _ in range(50):
+        await clock.advance(0.05)
+        assert site.sees(job)
+    assert site.renames == [(APP, "acme/engine")]
+
+
+async def test_a_run_that_is_cancelled_and_rerun_between_two_reads_has_only_its_new_job(site, github, clock):
+    (first,) = start(github).jobs
+    await site.start()
+    await clock.advance(1)
+    github.cancel(first.run)
+    assert harness.Client(github, github.add_token()).post(f"{harness.ACTIONS}/runs/{first.run_id}/rerun").ok
+    assert await site.seconds_until(lambda: not site.sees(first)) <= INTERVAL + 1
+    assert site.sees(first.run.jobs[0])
+
+
+async def test_a_rename_is_no_longer_followed_once_another_repository_takes_the_old_name(site, github, clock):
+    start(github)
+    await site.start(site.pool(APP))
+    github.rename_repository(APP, "acme/engine")
+    await site.seconds_until(lambda: site.renames)
+    site.connections.configure([site.pool("acme/engine")], frozenset(["gpu-large"]), ())
+    await clock.advance(70)
+    assert site.renames == [(APP, "acme/engine")]
+    github.add_repository(APP)
+    await clock.advance(130)
+    assert site.renames[1:] == [(APP, APP)]
+
+
+async def test_jobs_that_only_a_deleted_pools_credential_could_see_go_after_a_grace_period(site, github):
+    (job,) = start(github).jobs
+    await site.start(site.pool(), site.pool(APP))
+    await site.seconds_until(lambda: site.sees(job))
+    site.new_token("other")
+    site.pools = [site.pool(secretName="other")]
+    site.connections.configure(site.pools, frozenset(["gpu-large"]), ())
+    github.rename_repository(APP, "elsewhere/app")
+    assert await site.seconds_until(lambda: not site.sees(job), 1000, step=20) <= UNREADABLE_GRACE + 80
