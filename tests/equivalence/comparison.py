@@ -97,6 +97,8 @@ class Machine:
         self.folder, self.operator = folder, operator
         self.system, self.pod_folder = folder / "system", folder / "pod"
         self.workspace = self.pod_folder / "runner/_work/app/app"
+        # The checkout's folder is emptied and used again, because Bazel restarts a server whose folder was deleted.
+        self._kept_workspace = folder / "kept"
 
     def check(self, case: Case):
         expected = self.plain(case)
@@ -155,6 +157,8 @@ class Machine:
             yield
 
     def _reset(self):
+        if self.workspace.exists():
+            self.workspace.rename(self._kept_workspace)
         for folder in (self.system, self.pod_folder):
             subprocess.run(["chmod", "-R", "u+w", folder], capture_output=True)  # Bazel's outputs are read-only
             shutil.rmtree(folder, ignore_errors=True)
@@ -167,6 +171,9 @@ class Machine:
         return own | {name: self._expand(value) for name, value in variables.items()}
 
     def _check_out(self, case):
+        if self._kept_workspace.exists():
+            subprocess.run(["find", self._kept_workspace, "-mindepth", "1", "-delete"], check=True)
+            self._kept_workspace.rename(self.workspace)
         self._write({name: text for name, text in case.files.items() if not name.startswith("$SYSTEM/")})
 
     def _expand(self, text):

@@ -15,6 +15,11 @@ def operator(tmp_path_factory):
 
 
 @pytest.fixture
-def machine(tmp_path, operator):
+def machine_folder(tmp_path):
+    return tmp_path
+
+
+@pytest.fixture
+def machine(machine_folder, operator):
     in_container = os.environ.get("EQUIVALENCE_POOL") == "container"
-    return (ContainerMachine if in_container else Machine)(tmp_path, operator)
+    return (ContainerMachine if in_container else Machine)(machine_folder, operator)

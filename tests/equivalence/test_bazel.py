@@ -1,4 +1,14 @@
-"""Real Bazel takes seconds to start, so a case has several targets. test_bazel_settings.py tries more without it."""
+"""Real Bazel takes seconds to start. So the jobs share one server, which each resets, and a case has several targets.
+
+test_bazel_settings.py tries more without Bazel, and the end-to-end tests start a new one in each pod.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+
+import pytest
 
 from sandbox import tools
 from tests.equivalence.comparison import Case, each, exactly, none_hit
@@ -6,7 +16,24 @@ from tests.support.bazel import project, quick_start
 from tests.support.small_image import small_image
 
 # Called by its path, as bazelisk does. It prints times and strategies, so only a script's own lines are compared.
-BAZEL = 'bazel() { $BAZEL --batch --output_base="$HOME/.out" $QUICK_START "$@" >>"$LOG" 2>&1; }\n'
+BAZEL = """
+bazel() { $BAZEL --output_base="${LOG%/*}/bazel" --max_idle_secs=300 $QUICK_START "$@" >>"$LOG" 2>&1; }
+bazel clean
+"""
+
+
+@pytest.fixture(scope="module")
+def shared_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bazel")
+    yield folder
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        os.kill(int((folder / "bazel/server/server.pid.txt").read_text()), signal.SIGKILL)
+
+
+@pytest.fixture
+def machine_folder(shared_folder):
+    shutil.rmtree(shared_folder / "volume", ignore_errors=True)
+    return shared_folder
 
 
 def case(script, targets, files=None, rc="", **rest):
@@ -51,8 +78,6 @@ run(name = "scripted", cmd = "sh tune.sh >$OUT", srcs = ["tune.sh"])""",
         ),
         "a step replaces a tool between two builds of one server": case(
             """
-            bazel() { $BAZEL --output_base="$HOME/.out" --max_idle_secs=60 $QUICK_START "$@" >>"$LOG" 2>&1; }
-            trap 'bazel shutdown' EXIT
             for version in 1 $LATER; do
               printf '#!/bin/sh\\necho %s\\n' $version >$SYSTEM/bin/codegen; chmod +x $SYSTEM/bin/codegen
               bazel clean; bazel build //:made; cat bazel-bin/made
