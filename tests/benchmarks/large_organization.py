@@ -47,8 +47,9 @@ def wait_rows(organization, kinds, suffix):
     for kind in kinds:
         name, target = WAITS[kind]
         samples = organization.seconds[kind]
+        median = statistics.median(samples or [0])
         # A job that still waits counts with its wait so far, if that is already among the longer ones.
-        late = [seconds for seconds in organization.still_waiting(kind) if seconds > statistics.median(samples)]
+        late = [seconds for seconds in organization.still_waiting(kind) if seconds > median]
         yield wait_row(f"{name}, {suffix}", samples + late, target)
 
 
@@ -84,6 +85,8 @@ def in_real_time(bench):
     def play(seconds, until=lambda: False):
         deadline = time.time() + seconds
         while time.time() < deadline and not until():
+            if site.operator.process.poll() is not None:
+                raise InvalidRun("The operator has stopped. On an overloaded machine it can lose its Lease.")
             organization.step({name.rsplit("-", 2)[0] for name in site.pod_names()})
             time.sleep(0.25)
 

@@ -78,6 +78,7 @@ class WatchedRepository(Resource):
 
     name: str
     runs: dict[int, "WatchedRun"] = field(default_factory=dict)
+    sampled: dict[str, int] = field(default_factory=dict)  # by workflow: the latest successful run that was read
     scan: RunScan | None = None  # None while the newest runs include all that could be unfinished
     newest: tuple[RunSummary, ...] | None = None
     active_at: float = -math.inf

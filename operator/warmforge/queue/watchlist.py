@@ -89,6 +89,7 @@ class Watchlist:
         """For when the pools' labels have changed, so that other runs may be ours."""
         self.workflows.forget_others()
         for repository in self.repositories.values():
+            repository.sampled.clear()
             for run in repository.runs.values():
                 if run.progress is not Progress.UNREAD:
                     self._judge(run, self._view.jobs_of(repository.name, run.id))
@@ -188,6 +189,9 @@ class Watchlist:
                 and summary.id not in repository.runs
             ):
                 unknown.remove(summary.workflow_path)
+                if summary.id <= repository.sampled.get(summary.workflow_path, 0):
+                    continue
+                repository.sampled[summary.workflow_path] = summary.id
                 run = self.watch_run(repository.name, summary.id)
                 run.listed, run.rank = summary, -math.inf
                 self._end(run)
