@@ -112,7 +112,8 @@ def after_end(runner: Runner, snapshot: Snapshot) -> Remove | None:
 def while_retiring(runner: Runner, queue_complete: bool, snapshot: Snapshot) -> Remove | None:
     if runner.name in snapshot.confirmed_idle:
         return Remove(runner, Cause(Reason.NOT_NEEDED, "It was deregistered, and its agent saw no job."))
-    if queue_complete and snapshot.now - runner.state_since > RETIRING_DEADLINE:
+    retiring_for = snapshot.retiring_seconds.get(runner.name, snapshot.now - runner.state_since)
+    if queue_complete and retiring_for > RETIRING_DEADLINE:
         return Remove(runner, Cause(Reason.NOT_NEEDED, "Its agent is silent, and GitHub shows no job on it."))
     return None
 

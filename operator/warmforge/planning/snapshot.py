@@ -30,4 +30,5 @@ class Snapshot:
     runs_with_losses: frozenset[int] = frozenset()  # ids of runs that lost a job; their later attempts avoid spot nodes
     # By runner: for how long it has had its job. Unlike `now - state_since`, no jump of a clock is in it.
     job_seconds: Mapping[str, float] = field(default_factory=dict)
+    retiring_seconds: Mapping[str, float] = field(default_factory=dict)  # likewise, since it was seen to be retiring
     usage: Month = field(default_factory=dict)  # this month's totals, by pool and repository

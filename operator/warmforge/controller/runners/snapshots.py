@@ -1,9 +1,8 @@
 """Gathers the planner's input from the cluster, from GitHub and from the operator's memory."""
 
-from collections.abc import Callable
-
 from warmforge.api import names
 from warmforge.api.reasons import Cause, Reason
+from warmforge.clock import Clock
 from warmforge.controller.jobs.usage import UsageTracker
 from warmforge.controller.runners.exposure import Exposure
 from warmforge.controller.runners.lifecycle import Lifecycle
@@ -35,19 +34,22 @@ class Snapshots:
         exposure: Exposure,
         usage: UsageTracker,
         installation: Installation,
-        clock: Callable[[], float],
+        clock: Clock,
     ) -> None:
         self._store, self._connections, self._links, self._lifecycle = store, connections, links, lifecycle
         self._exposure, self._usage, self._installation, self._clock = exposure, usage, installation, clock
         self._unserved = UnservedJobs()
         self._faulty_since: dict[str, float] = {}  # by pod
+        self._retiring_since: dict[str, float] = {}  # by pod; monotonic
         self._draining_since: dict[str, float] = {}  # by pool UID
 
     def take(self) -> Snapshot:
-        store, now = self._store, self._clock()
+        store, now, elapsed = self._store, self._clock(), self._clock.monotonic()
         pods, volumes = list(store.pods), list(store.volumes)
         faulty = (pod.runner.name for pod in pods if pod.runner.fault)
         self._faulty_since = {name: self._faulty_since.get(name, now) for name in faulty}
+        retiring = (pod.runner.name for pod in pods if pod.runner.state is State.RETIRING)
+        self._retiring_since = {name: self._retiring_since.get(name, elapsed) for name in retiring}
         draining = (pool.owner.uid for pool in store.pools if pool.draining(now))
         self._draining_since = {uid: self._draining_since.get(uid, now) for uid in draining}
         snapshot = Snapshot(
@@ -66,6 +68,7 @@ class Snapshots:
             faulty_since=self._faulty_since,
             usage=self._usage.this_month(),
             job_seconds=self._usage.job_seconds,
+            retiring_seconds={name: elapsed - since for name, since in self._retiring_since.items()},
             cordoned=frozenset(store.cordoned),
             exposed_volumes=frozenset(volume.name for volume in volumes if self._exposure.has_volume(volume.name)),
         )
