@@ -4,6 +4,7 @@ import pytest
 
 from tests.unit.operator.accounts import Accounts
 from tests.unit.operator.builders import NOW, busy, planned, pool
+from tests.unit.operator.memory_cluster import REFUSED
 from warmforge.api.usage import JOURNAL, LEDGER, Ledger, Totals, next_month
 from warmforge.cluster.client import ClusterError
 from warmforge.cluster.state import read_usage
@@ -125,3 +126,21 @@ async def test_ended_pods_count_once_wherever_the_operator_dies(crash_after, fau
     await accounts.end_job("third")
     await (await accounts.start()).run(30)
     assert await stored(accounts) == {"2027-01": (3, 110 + 45 + 45)}
+
+
+async def test_a_refused_archive_does_not_stop_the_totals_from_being_saved():
+    accounts = await with_a_job()
+    await accounts.end_job()
+    accounts.cluster.faults["patch", "configmaps"] = lambda body: (
+        body["metadata"]["name"] not in (LEDGER, JOURNAL) and REFUSED  # as by a quota on the number of ConfigMaps
+    )
+    await accounts.wait(FEBRUARY + 11 * DAY - accounts.clock())
+    await (await accounts.start()).run(0)
+    accounts.start_job("later")
+    await accounts.run(50)
+    await accounts.end_job("later")
+    assert await stored(accounts) == {"2027-01": (1, 100), "2027-02": (1, 50)}
+    accounts.cluster.faults.clear()
+    await accounts.run(30)
+    assert f"{LEDGER}-2027-01" in accounts.cluster.objects["configmaps"]
+    assert await stored(accounts) == {"2027-01": (1, 100), "2027-02": (1, 50)}

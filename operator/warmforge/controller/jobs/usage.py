@@ -149,7 +149,11 @@ class UsageTracker:
         oldest_open = month_of(min([now, *(meter.until for meter in self._ledger.meters.values())]) - ARCHIVE_AFTER)
         for month in [month for month in self._ledger.months if month < oldest_open]:
             closed = Ledger({month: self._ledger.months[month]})
-            await self._cluster.apply(CONFIG_MAPS, _config_map(f"{usage.LEDGER}-{month}", closed.dump()))
+            try:
+                await self._cluster.apply(CONFIG_MAPS, _config_map(f"{usage.LEDGER}-{month}", closed.dump()))
+            except ClusterError as error:
+                log.warning("cannot archive a month's usage, so it stays in the ledger", month=month, error=str(error))
+                return
             del self._ledger.months[month]
             self._whole_months.discard(month)
 
