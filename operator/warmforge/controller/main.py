@@ -266,7 +266,7 @@ async def _wire(
         admission=admission,
         containers=containers,
         prefetch=prefetch,
-        holds=DebugHolds(store, lifecycle, records, events),
+        holds=DebugHolds(store, lifecycle, records, usage.timer, events),
         network=network,
         wake_loop=changed.set,
     )

@@ -74,7 +74,7 @@ class MemoryOperator:
         self.lifecycle, self.metrics, background = Lifecycle(clock), OperatorMetrics(), Background(tasks, clock)
         events = Events(self.cluster, background, clock)
         steady = SteadyClock(clock, lambda: None)
-        usage = UsageTracker(self.cluster, store.pods, background, steady)
+        self.usage = usage = UsageTracker(self.cluster, store.pods, background, steady)
         history = HistoryKeeper(self.cluster, store.records, background, steady)
         self.exposure = Exposure(self.cluster, store, background, clock)
         volumes = VolumeUpkeep(store, background, events)

@@ -1,12 +1,19 @@
 """Writes that only keep the books never hold a pod or a verdict, and are made up for later."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from tests.unit.operator.builders import job, jobs
 from tests.unit.operator.memory_cluster import ANSWER_LOST, HANGS, REFUSED
 from tests.unit.operator.memory_operator import CLAIMS, RECORDS, memory_operator
 from warmforge.api import names
+from warmforge.api.reasons import Reason
+from warmforge.controller.jobs import records
+from warmforge.controller.jobs.history import HistoryKeeper
 from warmforge.controller.jobs.record_writer import PATIENCE
+from warmforge.controller.runners.holds import DebugHolds
+from warmforge.github.errors import GitHubError
 from warmforge.tasks import start_task
 
 WRITES = [("create", RECORDS), ("patch", RECORDS), ("patch", CLAIMS), ("patch", "configmaps"), ("create", "events")]
@@ -88,3 +95,52 @@ async def test_a_pod_stays_until_the_node_that_it_exposed_is_stored():
         operator.cluster.faults = {}
         await operator.run(5)
         assert (operator.pods(), operator.exposure.nodes()) == ([], ["node"])
+
+
+async def test_a_held_pods_record_is_not_pruned_or_its_job_would_count_again_at_the_pods_end(monkeypatch):
+    monkeypatch.setattr(records, "MAX_RECORDS", 0)
+    monkeypatch.setattr(HistoryKeeper, "needs", lambda *_: False)
+    async with memory_operator() as operator:
+        (pod,) = await busy_pods(operator)
+        name = pod.runner.name
+        operator.github.on_runner[name] = job(status="completed", conclusion="failure", step_failed=True)
+        operator.records.note_end(pod)  # as a hold does
+        await operator.run(30)
+        operator.end_pod(name)
+        await operator.run(30)
+        assert (operator.counted(operator.metrics.jobs), operator.cluster.created[RECORDS]) == (1, [name])
+        assert operator.cluster.objects[RECORDS] == {}
+
+
+@pytest.mark.parametrize(("answers", "result"), [(True, "Lost"), (False, "Unknown")])
+async def test_a_job_whose_node_is_gone_is_lost_only_if_github_could_be_asked_about_its_steps(answers, result):
+    async def ask(*_):
+        if not answers:
+            raise GitHubError(Reason.GITHUB_UNAVAILABLE, "No answer.")
+        return job(status="in_progress")
+
+    async with memory_operator() as operator:
+        (pod,) = await busy_pods(operator)
+        name, github = pod.runner.name, operator.github
+        github.on_runner[name] = job(status="in_progress")
+        github.job, github.completed, github.observe = ask, lambda _: None, lambda *_: None
+        await operator.records.open(pod, None)
+        operator.store.pods.on_gone.clear()  # no operator sees it go
+        del operator.cluster.objects["pods"][name]
+        await operator.run(2)
+        await operator.clock.advance(records.CONCLUSION_DEADLINE)
+        await operator.run(2)
+        assert operator.record(name)["result"] == result
+
+
+async def test_a_jump_of_the_clock_is_not_in_the_cost_of_a_job_that_is_held():
+    async with memory_operator() as operator:
+        (pod,) = await busy_pods(operator, debug={"hold": "Always"})
+        name = pod.runner.name
+        await operator.run(5)
+        operator.clock.jump(86400)
+        operator.github.on_runner[name] = job(status="completed", conclusion="success")
+        events = SimpleNamespace(emit=lambda *_: None)
+        holds = DebugHolds(operator.store, operator.lifecycle, operator.records, operator.usage.timer, events)
+        assert await holds.seconds_to_hold(pod)
+        assert operator.record(name)["cost"] == 5

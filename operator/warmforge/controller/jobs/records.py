@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 from warmforge.api import names
@@ -195,9 +194,13 @@ class Records:
     async def _unseen_interruption(self, spec: JobSpec, status: JobStatus, job: Job | None) -> Cause | None:
         if status.node is None:
             return None
-        if job and (connection := self._links.of_record(spec)):
-            with suppress(GitHubError):
-                job = await connection.client.job(spec.repository, job.id)  # a webhook's steps may be out of date
+        if spec.job_id and (connection := self._links.of_record(spec)):
+            try:
+                fresh = await connection.client.job(spec.repository, spec.job_id)  # a webhook's steps may be old
+                job = fresh if fresh.conclusion else job
+            except GitHubError:
+                if job is None:
+                    return None  # a step may have failed, and the emptied node been scaled down
         return unseen_interruption(job, await read_node(self._cluster, status.node), parse_time(status.started_at))
 
     async def _concluded_job(self, spec: JobSpec) -> Job | None:
@@ -262,7 +265,8 @@ class Records:
         too_old = sum(self._steady_clock() - record.created_at > MAX_AGE for record in completed)
         count = max(too_old, len(completed) - MAX_RECORDS)
         for record in heapq.nsmallest(count, completed, key=self._prune_order):
-            if not self._history.needs(record):
+            # A held pod outlives its job, and its end would open the record again.
+            if not (self._history.needs(record) or self._pods.get(record.name)):
                 self._background.start("prune", record.name, partial(self._records.delete, record.name))
 
     def _prune_order(self, record: JobRecord) -> tuple[bool, float]:

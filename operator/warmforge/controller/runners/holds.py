@@ -5,6 +5,7 @@ from dataclasses import replace
 from warmforge.api.reasons import Cause, Reason
 from warmforge.api.values import timestamp
 from warmforge.controller.jobs.records import Records, reference
+from warmforge.controller.jobs.timing import PodTimer
 from warmforge.controller.runners.lifecycle import Lifecycle
 from warmforge.controller.state.pods import RunnerPod
 from warmforge.controller.state.store import ClusterStore
@@ -13,8 +14,11 @@ from warmforge.server.agents import NotReadyYet
 
 
 class DebugHolds:
-    def __init__(self, store: ClusterStore, lifecycle: Lifecycle, records: Records, events: Events) -> None:
+    def __init__(
+        self, store: ClusterStore, lifecycle: Lifecycle, records: Records, timer: PodTimer, events: Events
+    ) -> None:
         self._store, self._lifecycle, self._records, self._events = store, lifecycle, records, events
+        self._timer = timer
 
     async def seconds_to_hold(self, pod: RunnerPod) -> float:
         """Starts a hold if the pod should have one. The caller holds the pod's lock."""
@@ -30,7 +34,8 @@ class DebugHolds:
         hold = self._lifecycle.start_hold(pod, pool.spec, job.conclusion)
         if hold is None:
             return 0
-        self._records.note_end(replace(pod, runner=replace(runner, ended_at=hold.since)))
+        ended_at = self._timer.with_true_end(pod, hold.since).runner.ended_at or hold.since
+        self._records.note_end(replace(pod, runner=replace(runner, ended_at=ended_at)))
         await self._records.wait_for_write(pod)
         await store.pods.patch(runner.name, hold.patch)
         if record := store.records.get(runner.name):
