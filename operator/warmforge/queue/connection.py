@@ -64,7 +64,7 @@ class GitHubConnection:
             serves_all = not all(pool.only_repositories for pool in pools)
             if serves_all and target.is_repository:
                 named, serves_all = {target.scope}, False
-            self.poller.configure(named, serves_all, self._interval)
+            self.poller.reader.configure(named, serves_all, self._interval)
             self.check_soon()
 
     @property
@@ -90,7 +90,7 @@ class GitHubConnection:
         if self._pacer and self._pacer.is_out_of_quota():
             message = "Polling is paused, to keep the rest of the hour's quota for running jobs. Webhooks still work."
             return Cause(Reason.RATE_LIMITED, message)
-        return self.poller.problem(pool.only_repositories)
+        return self.poller.problems.first(pool.only_repositories)
 
     @property
     def is_complete(self) -> bool:
@@ -197,7 +197,7 @@ class GitHubConnection:
                 groups[name] = error.cause
         self._groups = groups
         self._changed()
-        await self.poller.check_former_names(client)
+        await self.poller.reader.check_former_names(client)
 
     def _set_problem(self, problem: Cause | None) -> None:
         if problem != self._problem:

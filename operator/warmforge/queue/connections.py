@@ -40,7 +40,7 @@ class GitHubConnections:
         if target not in self._running:
             view = self.view(target)
             poller = Poller(view, self._serves, self._changed, partial(self._note_rename, target), self._clock)
-            poller.former_names = self._former_names.setdefault(target.api_url, {})
+            poller.reader.former_names = self._former_names.setdefault(target.api_url, {})
             pacer_for = partial(self._pacer, target)
             connection = GitHubConnection(target, self._cluster, view, poller, pacer_for, self._changed, self._clock)
             # With an empty context, or all its log lines would name the pod whose call happened to start it.
@@ -85,7 +85,7 @@ class GitHubConnections:
         ]
         for connection in self:
             api_url, wants = connection.target.api_url, connection.wants
-            connection.poller.resume(
+            connection.poller.reader.resume(
                 [job for job in jobs if job.api_url == api_url and wants(job.repository) and self._serves(job)],
                 [(name, path) for host, name, path in published.workflows if host == api_url and wants(name)],
             )

@@ -168,3 +168,9 @@ def _lane_of_run(run: WatchedRun, usage: Usage, now: float) -> Lane:
     if run.is_stalled and not run.is_ours and run.since != AT_ONCE:
         return UNKNOWN_RUNS if run.may_lack_jobs else OTHER_RUNS
     return OUR_RUNS if usage is Usage.OURS else UNKNOWN_RUNS
+
+
+def repository_of(resource: Resource) -> WatchedRepository | None:
+    if isinstance(resource, WatchedRun | RunScan):
+        return resource.repository
+    return resource if isinstance(resource, WatchedRepository) else None

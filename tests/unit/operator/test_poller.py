@@ -457,7 +457,7 @@ async def test_jobs_stay_queued_if_the_organizations_list_is_first_to_show_a_ren
     await clock.advance(1)
     github.load.at_scale()
     github.rename_repository(APP, "acme/engine")
-    site.connection.poller.watchlist.schedule(site.connection.poller._list, at_once=True)
+    site.connection.poller.watchlist.schedule(site.connection.poller.reader._list, at_once=True)
     for _ in range(50):
         await clock.advance(0.05)
         assert site.sees(job)

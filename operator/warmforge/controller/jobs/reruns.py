@@ -115,7 +115,7 @@ class Reruns:
             return decision
         if not await connection.client.rerun(repository, run_id, decision.job_id):
             return None
-        connection.poller.poll_soon(repository, run_id)
+        connection.poller.reader.poll_soon(repository, run_id)
         return Cause(Reason.RERUN_REQUESTED, f"Asked GitHub for attempt {run.attempt + 1}.")
 
     def _undecided_siblings(self, run_id: int) -> bool:

@@ -39,7 +39,7 @@ class QueuePublisher:
             list
         )
         # Jobs from before a restart stay until their runs are read, in case the operator restarts again.
-        earlier = (job for one in self._connections for jobs in one.poller.unconfirmed.values() for job in jobs)
+        earlier = (job for one in self._connections for jobs in one.poller.reader.unconfirmed.values() for job in jobs)
         queued = {job.id: job for job in (*earlier, *snapshot.queued)}
         workflows = {
             (connection.target.api_url, *workflow)
