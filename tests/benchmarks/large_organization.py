@@ -35,6 +35,10 @@ WAITS = {
 }
 
 
+def pool_of(pod_name):
+    return pod_name.rsplit("-", 2)[0]
+
+
 def wait_row(name, samples, target, figure=p95):
     if len(samples) < 2:
         raise InvalidRun(f"Too few samples for: {name}")
@@ -87,7 +91,7 @@ def in_real_time(bench):
         while time.time() < deadline and not until():
             if site.operator.process.poll() is not None:
                 raise InvalidRun("The operator has stopped. On an overloaded machine it can lose its Lease.")
-            organization.step({name.rsplit("-", 2)[0] for name in site.pod_names()})
+            organization.step(set(map(pool_of, site.pod_names())))
             time.sleep(0.25)
 
     def cancel_some(count):
@@ -104,18 +108,25 @@ def in_real_time(bench):
         play(300, all_gone)
         return [waits.get(ours.label, 300) for ours in chosen]
 
+    def restart_and_cancel_some(count):
+        before = site.pod_names()
+        site.restart_operator()
+        waits = cancel_some(count)
+        needed = {ours.label for ours in organization.ours if ours.has_pod and ours.cancelled_at is None}
+        if lost := {name for name in before if pool_of(name) in needed}.difference(site.pod_names()):
+            raise InvalidRun(f"After the restart, {len(lost)} pods of queued jobs were removed.")
+        return waits
+
     play(warm_up)
     organization.measures_from = time.time()
     play(seconds)
     yield from wait_rows(organization, (NEW_RUN, LATER_JOB, PUSH, CANCELLED), "95th percentile")
-    site.restart_operator()
-    yield wait_row("A cancelled job just after a restart, longest", cancel_some(5), 60, max)
+    yield wait_row("A cancelled job just after a restart, longest", restart_and_cancel_some(5), 60, max)
     github.add_webhook(site.operator.webhook_url, SECRET)
     play(30)
     yield wait_row("A cancelled job with a webhook, longest", cancel_some(5), 5, max)
     play(30)
-    site.restart_operator()
-    yield wait_row("The same just after a restart, longest", cancel_some(5), 5, max)
+    yield wait_row("The same just after a restart, longest", restart_and_cancel_some(5), 5, max)
     yield from limit_rows(github, "with two restarts")
 
 

@@ -37,8 +37,8 @@ def start_cluster(bench):
 
 
 class Operator:
-    def __init__(self, namespace, log, flags, port=None):
-        self.port, self.agent_port = port or free_port(), free_port()
+    def __init__(self, namespace, log, flags, ports=None):
+        self.port, self.agent_port = ports or (free_port(), free_port())
         command = [
             sys.executable,
             "-m",
@@ -80,10 +80,10 @@ class Site(contextlib.ExitStack):
         self.namespace.until("the operator", lambda: self.operator.listens(self.operator.agent_port), 60)
 
     def restart_operator(self):
-        """Returns once the new one is active."""
+        """Returns once the new one is active. With other ports, it would replace every pod that has no job."""
         self.operator.process.terminate()
         self.operator.process.wait()
-        self.operator = self.start_operator(self.operator.port)
+        self.operator = self.start_operator((self.operator.port, self.operator.agent_port))
         self.namespace.until("the operator", lambda: self.operator.listens(self.operator.agent_port), 60)
 
     def pod_names(self):
@@ -94,8 +94,8 @@ class Site(contextlib.ExitStack):
             for pod in self.namespace.http.get(self._pods_url, headers=as_metadata).json()["items"] or ()
         ]
 
-    def start_operator(self, port=None):
-        operator = Operator(self.namespace, self._log, self._flags, port)
+    def start_operator(self, ports=None):
+        operator = Operator(self.namespace, self._log, self._flags, ports)
         self.callback(operator.kill)
         return operator
 

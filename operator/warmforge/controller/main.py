@@ -11,6 +11,7 @@ import structlog
 from aiohttp import web
 
 from warmforge.api import names
+from warmforge.api.published_queue import PublishedQueue
 from warmforge.clock import Clock
 from warmforge.cluster import kinds
 from warmforge.cluster.client import Cluster, ClusterError
@@ -347,9 +348,11 @@ async def _wire(
     await store.relist()  # the first plan must see every pod
     await usage.load()
     await exposure.load()
-    links.connect()
+    published = PublishedQueue()
     with suppress(ClusterError):  # it only says where to look first
-        connections.resume(await read_published_queue(cluster))
+        published = await read_published_queue(cluster)
+    links.connect()
+    connections.resume(published)
     return _EntryPoints(
         loop=loop,
         changed=changed,

@@ -115,6 +115,7 @@ def test_pools_that_name_a_renamed_repository_follow_it_and_say_so(rig, namespac
     earlier = rig.next_pod("own")
     earlier.register()
     earlier.take_job()
+    namespace.await_status("own", busyRunners=1, queuedJobs=0)
     github.rename_repository("acme/app", "acme/engine")
     for pool in ("listed", "own"):
         (warning,) = namespace.until("a warning", lambda pool=pool: namespace.status(pool).get("warnings"))
