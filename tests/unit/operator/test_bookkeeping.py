@@ -133,6 +133,28 @@ async def test_a_job_whose_node_is_gone_is_lost_only_if_github_could_be_asked_ab
         assert operator.record(name)["result"] == result
 
 
+async def test_the_time_that_no_operator_ran_is_not_in_the_cost_of_a_job_whose_result_comes_late():
+    async with memory_operator() as operator:
+        (pod,) = await busy_pods(operator)
+        name, github = pod.runner.name, operator.github
+        ended = job(status="completed", conclusion="success", completed_at=pod.runner.state_since + 5)
+
+        async def ask(*_):
+            raise GitHubError(Reason.GITHUB_UNAVAILABLE, "Bad Gateway", 502)
+
+        github.on_runner[name] = job(status="in_progress")
+        github.job, github.completed, github.observe = ask, lambda _: None, lambda *_: None
+        await operator.records.open(pod, None)
+        await operator.clock.advance(3600)
+        operator.store.pods.on_gone.clear()  # no operator sees it go
+        del operator.cluster.objects["pods"][name]
+        await operator.run(2)
+        assert operator.record(name)["cost"] >= 3600
+        github.completed = lambda _: ended
+        await operator.run(5)
+        assert operator.record(name)["cost"] == pytest.approx(5, abs=1)
+
+
 async def test_a_jump_of_the_clock_is_not_in_the_cost_of_a_job_that_is_held():
     async with memory_operator() as operator:
         (pod,) = await busy_pods(operator, debug={"hold": "Always"})

@@ -14,7 +14,7 @@ from warmforge.cluster.nodes import read_node
 from warmforge.controller.background import Background
 from warmforge.controller.jobs.history import HistoryKeeper
 from warmforge.controller.jobs.record_writer import PATIENCE, JobEnd, RecordWriter, log_fields_of_record
-from warmforge.controller.jobs.timing import SteadyClock
+from warmforge.controller.jobs.timing import AGREEMENT, SteadyClock
 from warmforge.controller.state.links import GitHubLinks
 from warmforge.controller.state.objects import JobRecord
 from warmforge.controller.state.pods import RunnerPod
@@ -168,7 +168,10 @@ class Records:
         interruption = Cause(Reason(status.reason), status.message or "") if status.reason else None  # type: ignore[call-arg]
         if interruption is None and status.cache.hits is None and is_unexplained(job):  # hits come with a final report
             interruption = await self._unseen_interruption(spec, status, job)
-        changes = {} if status.finished_at else self._unseen_end(spec, status, job.completed_at if job else None)
+        ended_at = job.completed_at if job else None
+        # Without a final report, `finishedAt` may be only when a restarted operator noticed that the pod had gone.
+        is_late = status.cache.hits is None and parse_time(status.finished_at) - (ended_at or now) > AGREEMENT
+        changes = {} if status.finished_at and not is_late else self._unseen_end(spec, status, ended_at)
         duration = changes.get("durationSeconds", status.duration_seconds or 0)
         result, cause = outcome(job.conclusion if job else None, interruption, duration)
         conditions = [old for old in status.conditions if old.type != "Complete"]
