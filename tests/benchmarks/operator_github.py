@@ -1,20 +1,19 @@
 """How much of GitHub's rate limits the operator uses."""
 
-import bisect
-import re
-import time
-from collections import defaultdict
+import asyncio
+from functools import partial
 
 from sandbox.github import StandInGitHub
-from tests.benchmarks.bench import InvalidRun
-from tests.benchmarks.operator_site import SECRET, Site, start_cluster
+from tests.benchmarks.large_organization import limit_rows
+from tests.benchmarks.operator_site import SECRET, start_cluster
 from tests.benchmarks.rows import Row, Target
+from tests.support.direct_github import direct_site
 from tests.support.namespace import Namespace
 from tests.support.rig import Clock, Rig
 from tests.support.workflows import workflow
 from warmforge.telemetry import logs
 
-HOURLY_QUOTA, POINTS_PER_MINUTE = 5000, 900
+HOURLY_QUOTA = 5000
 HALF = Target("ratio", "at most", 0.5)
 
 
@@ -46,37 +45,26 @@ def calls_per_job(bench):
 
 
 def quiet_repositories(bench):
-    """No webhooks, and each repository has more than a page of finished runs, which is the costly case."""
-    count, seconds = bench.size((200, 180), (10, 20))
-    site = bench.cleanup.enter_context(Site(bench, start_cluster(bench), limits=True))
-    github, hosted = site.github, workflow(runs_on="ubuntu-latest")
-    names = [f"acme/library-{number}" for number in range(count)]
-    for name in names:
-        github.add_repository(name)
-        for _ in range(101):
-            github.start_run(name, hosted)
-    site.add_pool(maxRunners=0)
-    began, delays = time.time(), []
-    while time.time() - began < seconds:
-        github.start_run(names[-1 - len(delays) % count], workflow())
-        queued_at = time.time()
-        site.namespace.await_status(queuedJobs=len(delays) + 1, timeout=300)
-        delays.append(time.time() - queued_at)
-    requests, ended = github.requests, time.time()
-    if refused := [request for request in requests if request.status in (403, 429)]:
-        raise InvalidRun(f"GitHub refused {len(refused)} requests for their rate.")
+    """An hour on a manual clock, with no webhooks. Each repository has many recent runs, which is the costly case."""
+    logs.configure("error")
+    count, seconds = bench.size((200, 3600), (10, 300))
 
-    moments = defaultdict(list)
-    for request in requests:
-        moments[re.sub(r"^/repos/[^/]+/[^/]+|\d+", "", request.path)].append(request.time)
-    busiest = max(bisect.bisect(times, at + 60) - index for times in moments.values() for index, at in enumerate(times))
-    note = f"{len(delays)} jobs were found after {min(delays):.0f} to {max(delays):.0f} s"
-    yield Row(
-        f"Polling {count} repositories, busiest minute", "points", busiest, POINTS_PER_MINUTE, "the limit", HALF, note
-    )
-    paid = [request.time for request in requests if request.status != 304]
-    half = (ended - began) / 2
-    first_hour = len(paid) + sum(at > ended - half for at in paid) * (3600 - 2 * half) / half
-    yield Row(
-        f"Polling {count} repositories, first hour, projected", "requests", first_hour, HOURLY_QUOTA, "the limit", HALF
-    )
+    async def play():
+        async with direct_site() as site:
+            github, delays = site.github, []
+            names = [github.add_repository(f"acme/library-{number}").full_name for number in range(count)]
+            for name in names * 35:
+                github.start_run(name, workflow(runs_on="ubuntu-latest"))
+            github.load.at_scale()
+            await site.start()
+            while site.clock.monotonic() < seconds:
+                (job,) = github.start_run(names[len(delays) % count], workflow(), event="schedule").jobs
+                delays.append(await site.seconds_until(partial(site.sees, job)))
+                github.cancel(job.run)
+            return github, delays
+
+    github, delays = asyncio.run(play())
+    yield from limit_rows(github, f"{count} repositories")
+    paid = sum(request.status != 304 for request in github.requests)
+    note = f"{len(delays)} scheduled jobs were found after {min(delays):.0f} to {max(delays):.0f} s"
+    yield Row(f"First hour, {count} repositories", "requests", paid, HOURLY_QUOTA, "the limit", HALF, note)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from warmforge.api.reasons import Cause, Reason
 from warmforge.planning import deadlines
 from warmforge.planning.actions import Action, Create, Remove, Retire
+from warmforge.planning.matching import serves
 from warmforge.planning.pool import PoolAssessment
 from warmforge.planning.snapshot import Snapshot
 from warmforge.planning.volumes import FreeVolumes
@@ -45,7 +46,8 @@ def scale(assessed: PoolAssessment, demand: Demand, may_start: int | None, snaps
         count = _how_many_may_start(assessed, missing if may_start is None else min(missing, may_start), snapshot.now)
         actions += _new_pods(assessed, count, demand.reruns, volumes)
     elif missing < 0 and pool.queue_complete:
-        actions += _surplus(assessed, -missing, snapshot.now)
+        kept = sum(serves(pool, job) for job in snapshot.unconfirmed)
+        actions += _surplus(assessed, max(0, -missing - kept), snapshot.now)
     return Scaling(actions, queued, paced=may_start is not None and missing > may_start)
 
 

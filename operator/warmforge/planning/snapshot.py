@@ -13,6 +13,7 @@ class Snapshot:
     now: float
     pools: Sequence[Pool]
     queued: Sequence[Job] = ()
+    unconfirmed: Sequence[Job] = ()  # queued before a restart; each keeps a pod until it is known, and starts none
     runners: Sequence[Runner] = ()
     volumes: Sequence[Volume] = ()
     assigned: Mapping[str, Job] = field(default_factory=dict)  # by runner name: the job that GitHub gave it

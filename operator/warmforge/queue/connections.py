@@ -93,6 +93,9 @@ class GitHubConnections:
     def queued(self) -> list[Job]:
         return [job for view in self._views.values() for job in view.queued.values()]
 
+    def unconfirmed(self) -> list[Job]:
+        return list({job.id: job for one in self for job in one.poller.reader.unconfirmed_jobs()}.values())
+
     def _serves(self, job: Job) -> bool:
         return not self._labels.isdisjoint(job.labels)
 

@@ -37,7 +37,7 @@ from warmforge.queue.watched import (
 from warmforge.queue.watchlist import Watchlist
 
 TICK = 1.0  # the longest wait before looking for due reads again
-FIRST_LOOK = 3.0  # after a start, how long scaling down waits for jobs that the published queue may lack
+FIRST_LOOK = 2.0  # after a start, how long scaling down waits for jobs that the published queue may lack
 WEBHOOK_STRETCH = 6  # while a repository sends webhooks, its interval is this many times as long
 FIRST_RETRY = 2.0  # after a failed read; doubles with each further failure
 SECONDS_PER_EXTRA_PAGE = 3.0  # a list with more pages is read less often
@@ -77,8 +77,8 @@ class Poller:
 
     @property
     def is_complete(self) -> bool:
-        """Whether the view has every job for which a pod may exist, so that other pods are surplus."""
-        return self._has_looked and not any(self.watchlist.has_run(*run) for run in self.reader.unconfirmed)
+        """Whether every job for which a pod may exist is in the view, or among the reader's unconfirmed ones."""
+        return self._has_looked
 
     @property
     def is_answered(self) -> bool:

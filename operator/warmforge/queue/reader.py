@@ -68,6 +68,11 @@ class ListReader:
             self.unconfirmed.setdefault((job.repository, job.run_id), []).append(job)
             self.poll_soon(job.repository, job.run_id)
 
+    def unconfirmed_jobs(self) -> list[Job]:
+        """Jobs that were queued before a restart, and of which GitHub has said nothing since."""
+        jobs = (job for run, jobs in self.unconfirmed.items() if self.watchlist.has_run(*run) for job in jobs)
+        return [job for job in jobs if not (self._view.has(job) or self._view.completed(job.id))]
+
     def poll_soon(self, repository: str, run_id: int) -> None:
         """For a run that should have a queued job of ours."""
         self.watchlist.expect_job(self.watchlist.watch_run(repository, run_id))

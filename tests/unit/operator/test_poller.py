@@ -364,7 +364,11 @@ async def test_after_a_restart_the_published_runs_decide_which_pods_are_surplus(
     github.faults.delay_replies(f"{waiting.run_id}/jobs", 4)
     github.load.at_scale()
     await site.start(published=published(github, waiting, cancelled, unreadable))
-    assert FIRST_LOOK < await site.seconds_until(lambda: site.connection.is_complete, step=0.5) <= 5
+    site.deliver(cancelled)
+    assert [job.id for job in site.connections.unconfirmed()] == [waiting.id, unreadable.id]
+    assert FIRST_LOOK <= await site.seconds_until(lambda: site.connection.is_complete, step=0.5) <= FIRST_LOOK + 1
+    assert [job.id for job in site.connections.unconfirmed()] == [waiting.id]
+    await site.seconds_until(lambda: not site.connections.unconfirmed())
     assert list(map(site.sees, (waiting, cancelled, unreadable))) == [True, False, True]
 
 
@@ -426,7 +430,7 @@ async def test_a_finished_jobs_webhook_does_not_cancel_the_reading_of_a_publishe
     await site.start(published=published(github, *(run.job("gpu") for run in runs)))
     for run in runs:
         site.deliver(run.job("lint"))
-    await site.seconds_until(lambda: site.connection.is_complete)
+    await site.seconds_until(lambda: not site.connections.unconfirmed())
     assert all(site.sees(run.job("gpu")) for run in runs)
 
 

@@ -89,3 +89,10 @@ def test_a_waiting_job_has_a_named_reason(fields, runners, reason):
 def test_the_report_counts_jobs_and_pods():
     report = planned(queued=jobs(5), runners=[pending("a"), pending("b"), idle(), busy()]).reports["gpu"]
     assert (report.queued, report.starting, report.idle, report.busy, report.problem) == (5, 2, 1, 1, None)
+
+
+@pytest.mark.parametrize(("unconfirmed", "removed"), [(0, 2), (1, 1), (5, 0)])
+def test_a_job_from_before_a_restart_keeps_a_pod_and_starts_none(unconfirmed, removed):
+    earlier = [*jobs(unconfirmed, first=10), *jobs(3, labels=("other",), first=20)]
+    result = planned(queued=jobs(1), unconfirmed=earlier, runners=[pending(f"pod-{number}") for number in range(3)])
+    assert [type(action) for action in result.actions] == [Remove] * removed

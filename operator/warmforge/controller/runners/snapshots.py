@@ -56,6 +56,7 @@ class Snapshots:
             now=now,
             pools=[self._pool(pool) for pool in store.pools if pool.spec],
             queued=self._connections.queued(),
+            unconfirmed=self._connections.unconfirmed(),
             runners=[pod.runner for pod in pods],
             volumes=volumes,
             assigned={pod.runner.name: job for pod in pods if pod.runner_id and (job := self._links.job_of(pod))},

@@ -39,8 +39,7 @@ class QueuePublisher:
             list
         )
         # Jobs from before a restart stay until their runs are read, in case the operator restarts again.
-        earlier = (job for one in self._connections for jobs in one.poller.reader.unconfirmed.values() for job in jobs)
-        queued = {job.id: job for job in (*earlier, *snapshot.queued)}
+        queued = {job.id: job for job in (*snapshot.unconfirmed, *snapshot.queued)}
         workflows = {
             (connection.target.api_url, *workflow)
             for connection in self._connections
