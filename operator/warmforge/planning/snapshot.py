@@ -13,7 +13,6 @@ class Snapshot:
     now: float
     pools: Sequence[Pool]
     queued: Sequence[Job] = ()
-    unconfirmed: Sequence[Job] = ()  # queued before a restart; each keeps a pod until it is known, and starts none
     runners: Sequence[Runner] = ()
     volumes: Sequence[Volume] = ()
     assigned: Mapping[str, Job] = field(default_factory=dict)  # by runner name: the job that GitHub gave it
@@ -33,3 +32,4 @@ class Snapshot:
     job_seconds: Mapping[str, float] = field(default_factory=dict)
     retiring_seconds: Mapping[str, float] = field(default_factory=dict)  # likewise, since it was seen to be retiring
     usage: Month = field(default_factory=dict)  # this month's totals, by pool and repository
+    unconfirmed: Sequence[Job] = ()  # queued before a restart; each keeps a pod until it is known, and starts none
