@@ -22,7 +22,7 @@ async def test_a_jump_of_the_clock_does_not_move_the_deadline(jump):
         await operator.store.relist()
         snapshots = Snapshots(
             store=operator.store,
-            connections=SimpleNamespace(queued=list),
+            connections=SimpleNamespace(queued=list, unconfirmed=list),
             links=operator.github,
             lifecycle=operator.lifecycle,
             exposure=operator.exposure,
