@@ -54,6 +54,11 @@ DEBIAN_SETS = {
     "bench": ("nginx", "libnginx-mod-http-dav-ext", "wrk", "ninja-build"),
 }
 
+PYTHON_SETS = {
+    "torch": ("torch==2.13.0", "numpy==2.3.5", "setuptools==80.9.0", "ninja==1.13.0"),
+    "jax": ("jax==0.10.2", "jaxlib==0.10.2"),
+}
+
 SCCACHE = "sccache==0.16.0"
 MESON = "meson==1.13.1"
 
@@ -98,6 +103,17 @@ def debian_root(name: str) -> Path:
         debian.unpack(debian.resolve(packages, for_machine=True), root)
 
     return cached(f"debian-{name}", [packages, debian.release()], fill)
+
+
+def python_env(name: str) -> Path:
+    """A virtual environment with one of `PYTHON_SETS`."""
+    requirements = _lookup(PYTHON_SETS, name)
+
+    def fill(prefix: Path) -> None:
+        run(sys.executable, "-m", "venv", prefix)
+        run(prefix / "bin/python", "-m", "pip", "install", "--only-binary=:all:", *requirements)
+
+    return cached(f"python-{name}", [requirements, sys.version], fill)
 
 
 def _lookup(sets: dict[str, tuple[str, ...]], name: str) -> tuple[str, ...]:

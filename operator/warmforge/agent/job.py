@@ -99,6 +99,11 @@ class PodJob:
         return access if access is None or self._may_write else access.model_copy(update={"write": None})
 
     @property
+    def name_key(self) -> str:
+        """See `Verdict.name_key`. It is empty before the verdict."""
+        return self.verdict.name_key if self.verdict else ""
+
+    @property
     def needs_verdict(self) -> bool:
         """Whether the job's steps must wait for the operator's verdict, however long that takes."""
         return self._settings.require_verdict or (self._needs_policy and self.network.is_open is not False)

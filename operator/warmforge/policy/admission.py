@@ -5,6 +5,7 @@ This module picks the trust rules that apply to the job's pod, and handles facts
 """
 
 import re
+import hashlib
 from dataclasses import dataclass
 
 from warmforge.api.pool import PoolSpec, Trust
@@ -86,3 +87,9 @@ def judge(
     if verdict.access and digest is None and not pod.kind.takes_job_image:
         return Ruling(_NO_DIGEST, waiting_for="The kubelet has not reported the digest of the job's image.")
     return Ruling(verdict)
+
+
+def name_key(report: JobReport, job_name: str) -> str:
+    """A hash of the workflow's file and the job's name, which has its matrix values. It grants nothing."""
+    workflow = report.workflow_ref.partition("@")[0]
+    return hashlib.sha256(f"{workflow}\n{job_name}".encode(errors="replace")).hexdigest()[:32]

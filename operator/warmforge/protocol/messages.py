@@ -72,6 +72,8 @@ class Verdict(BaseModel):
     access: CacheAccess | None  # None: the job runs without a cache
     explanation: str  # one sentence for the job's log
     machine: str = ""  # a sentence about the job's machine, which comes first in the job's log
+    # The same for each run of one job of one workflow. The agent keeps lists of what such jobs used under it.
+    name_key: str = Field(default="", pattern=r"^[0-9a-f]{0,32}$")
     grant: Grant | None = None
     refused: bool = False  # no step may run: the hook never returns, and the operator removes the pod
 

@@ -64,9 +64,10 @@ class JobAdmission:
             note = f"The shared cache is off, because pools serve {pod.target.owner} on more than one GitHub host."
             verdict = verdict.model_copy(update={"explanation": f"{verdict.explanation} {note}"})
         pod = self._pods.get(name) or pod  # the newest copy has the image's digest
-        verdict = verdict.model_copy(update={"machine": self._describe_machine(pod)})
-        await self._records.open(pod, verdict)
         job = self._links.job_of(pod)
+        name_key = policy.name_key(pod.report or report, job.name if job else "")
+        verdict = verdict.model_copy(update={"machine": self._describe_machine(pod), "name_key": name_key})
+        await self._records.open(pod, verdict)
         seal = self._grants.seal(pod, verdict.access) if self._grants and verdict.access else None
         await self._pods.patch(name, self._lifecycle.job_judged(pod, verdict, job.id if job else None, seal))
         return verdict
