@@ -4,8 +4,8 @@ This module picks the trust rules that apply to the job's pod, and handles facts
 `warmforge.policy.trust` then applies those rules to an identified job.
 """
 
-import re
 import hashlib
+import re
 from dataclasses import dataclass
 
 from warmforge.api.pool import PoolSpec, Trust
