@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from warmforge.agent.client import OperatorClient, OperatorRefused
+from warmforge.agent.compile_notes import CompileTally
 from warmforge.agent.network import NetworkCheck
 from warmforge.agent.runner_log import read_connection
 from warmforge.agent.settings import AgentSettings
@@ -44,6 +45,7 @@ _VERDICT = "verdict.json"
 _CONTAINER = "container.json"
 _GRANT = "grant.json"
 _COUNTS = "counts.json"
+_COMPILES = "compiles.json"
 
 _WATCH_SECONDS = 0.2
 _SAVE_COUNTS_EVERY = 5  # watch rounds
@@ -83,6 +85,8 @@ class PodJob:
         self._saved_counts = (state.load(_COUNTS, FinalReport) or FinalReport()).tools
         for tool, saved in self._saved_counts.items():
             self.counts.hits[tool], self.counts.misses[tool] = saved.hits, saved.misses
+        self.compiles = state.load(_COMPILES, CompileTally) or CompileTally()
+        self._saved_compiles = self.compiles.abridged()
         self._grant = state.load(_GRANT, Grant) or (self._decision.grant if self._decision else None)
         self._use_grant()
 
@@ -200,7 +204,7 @@ class PodJob:
                     self._keep_awaiting_report()
                 await self._clock.sleep(_WATCH_SECONDS)
             with contextlib.suppress(OSError):
-                await asyncio.to_thread(self._save_counts, self.tool_counts())
+                await asyncio.to_thread(self._save_counts, self.tool_counts(), self.compiles.abridged())
 
     def look_for_worker(self) -> None:
         """The runner opens a worker log as soon as it takes a job. If the job's set-up fails, no hook ever runs."""
@@ -234,10 +238,13 @@ class PodJob:
         if self.access and self._grant:
             self._shared.use(self.access, self._grant)
 
-    def _save_counts(self, tools: dict[str, ToolCounts]) -> None:
+    def _save_counts(self, tools: dict[str, ToolCounts], compiles: CompileTally) -> None:
         if tools != self._saved_counts:
             self._state.save(_COUNTS, FinalReport(tools=tools))
             self._saved_counts = tools
+        if compiles != self._saved_compiles:
+            self._state.save(_COMPILES, compiles)
+            self._saved_compiles = compiles
 
     def _keep_awaiting_report(self) -> bool:
         """Touches the marker, and returns whether a report that came now could be believed."""

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Coroutine
 from typing import Any
 
+from warmforge.agent import compile_notes
 from warmforge.agent.client import OperatorRefused
 from warmforge.agent.containers.job_image import JobImage
 from warmforge.agent.downloads.transfers import DownloadTransfers
@@ -69,8 +70,8 @@ class AgentRoutes:
         self._calls: Counter[str] = Counter()
 
     async def handle_container(self, request: Request, reply: Reply) -> None:
-        """The subset that a job's Docker containers reach: the cache, and Bazel's notes."""
-        if request.method == "POST" and request.path == _BAZEL_NOTE:
+        """The subset that a job's Docker containers reach: the cache, and the notes of Bazel and the launcher."""
+        if request.method == "POST" and request.path in (_BAZEL_NOTE, compile_notes.PATH):
             await self._control(request, reply)
         else:
             await self._cache.handle(request, reply, request.path[1:], self._job.access)
@@ -83,6 +84,9 @@ class AgentRoutes:
 
     async def _control(self, request: Request, reply: Reply) -> None:
         path = request.path
+        if path == compile_notes.PATH:  # as many at once as the build has compiles
+            await compile_notes.receive_note(self._job.compiles, request, reply)
+            return
         if path not in _MOST_CALLS:
             status, text = 404, ""
         elif self._calls[path] >= _MOST_CALLS[path]:

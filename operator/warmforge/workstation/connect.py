@@ -8,8 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from warmforge.agent import compile_notes
 from warmforge.cache.client import proxy
 from warmforge.cache.client.aiohttp_transport import proxy_from_environment
+from warmforge.cache.counts import HitCounts
+from warmforge.cache.http.rsgi import Reply, Request
 from warmforge.errors import UserError
 from warmforge.workstation import compilers, instructions
 from warmforge.workstation.addresses import parse_url
@@ -57,7 +60,18 @@ def run_proxy(options: ConnectOptions, show: Callable[[str], None], warn: Callab
             show(f"{instructions.compiler_settings(tools, address, options.compiler)}\n{paths}\n")
         show(instructions.other_tool_settings(tools, address, bool(options.image_digest)))
 
-    proxy.run(settings, announce)
+    compiles = compile_notes.CompileTally()
+
+    async def receive(request: Request, reply: Reply) -> None:
+        if request.path == compile_notes.PATH:
+            await compile_notes.receive_note(compiles, request, reply)
+        else:
+            reply.response_empty(404, [])
+
+    def sum_up(counts: HitCounts) -> list[str]:
+        return [f"{tool}: hits {counts.hits[tool]}, misses {counts.misses[tool]}" for tool in counts.tools()]
+
+    proxy.run(settings, proxy.ProxyEvents(announce, receive, sum_up))
 
 
 def _proxy_settings(options: ConnectOptions) -> proxy.ConnectSettings:

@@ -24,7 +24,7 @@ from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.client.tiered import TieredCache
 from warmforge.cache.counts import HitCounts
 from warmforge.cache.http.listener import http_server
-from warmforge.cache.http.rsgi import Reply, Request
+from warmforge.cache.http.rsgi import Application, Reply, Request
 from warmforge.cache.store.directory import StoreUnavailable
 from warmforge.cache.store.disk import DiskStore
 from warmforge.cache.store.limits import UNTRUSTED_SHARE, StoreLimits
@@ -54,13 +54,20 @@ class ConnectSettings:
     token: str = field(repr=False)
 
 
-def run(settings: ConnectSettings, on_ready: Callable[[], None]) -> None:
+@dataclass(frozen=True)
+class ProxyEvents:
+    on_ready: Callable[[], None]
+    on_post: Application  # no cache tool posts, but the compiler launcher does
+    on_stop: Callable[[HitCounts], list[str]]  # gives the last lines to print
+
+
+def run(settings: ConnectSettings, events: ProxyEvents) -> None:
     # Silences the log, because `_report_faults` tells the user in plain sentences.
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
-    uvloop.run(_serve(settings, on_ready))
+    uvloop.run(_serve(settings, events))
 
 
-async def _serve(settings: ConnectSettings, on_ready: Callable[[], None]) -> NoReturn:
+async def _serve(settings: ConnectSettings, events: ProxyEvents) -> NoReturn:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -86,15 +93,17 @@ async def _serve(settings: ConnectSettings, on_ready: Callable[[], None]) -> NoR
 
     async def handle(request: Request, reply: Reply) -> None:
         # With DNS rebinding, a web page could reach this port under its own host name, and write to the cache.
-        if request.headers.get("host", "").partition(":")[0] in (HOST, "localhost"):
-            await cache.handle(request, reply, request.path[1:], access)
-        else:
+        if request.headers.get("host", "").partition(":")[0] not in (HOST, "localhost"):
             reply.response_str(403, [], f"Call this proxy {HOST}.\n")
+        elif request.method == "POST" and request.path.startswith("/agent/"):
+            await events.on_post(request, reply)
+        else:
+            await cache.handle(request, reply, request.path[1:], access)
 
     async def announce() -> None:
         while not _is_listening(settings.port):  # noqa: ASYNC110 - Granian does not say when it is ready
             await asyncio.sleep(0.02)
-        on_ready()
+        events.on_ready()
         await _report_faults(remote, tools)
 
     duties = (http_server(handle, HOST, settings.port, ONE_BUILD).serve(), local.maintain_forever(), announce())
@@ -107,8 +116,8 @@ async def _serve(settings: ConnectSettings, on_ready: Callable[[], None]) -> NoR
     try:
         for task in ended:
             _say(f"error: The proxy failed: {task.exception()!r}")
-        for tool in counts.tools():
-            _say(f"{tool}: hits {counts.hits[tool]}, misses {counts.misses[tool]}")
+        for line in events.on_stop(counts):
+            _say(line)
         with contextlib.suppress(OSError, sqlite3.Error):
             async with asyncio.timeout(_STOP_SECONDS):
                 await tiers.settle()
