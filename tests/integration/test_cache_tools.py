@@ -166,10 +166,3 @@ def test_bazel_is_warm_in_the_next_pod_except_where_a_blob_is_gone(job, tmp_path
     [leaf] = [path for path in (tmp_path / "volume/objects").glob("*/*") if path.read_bytes() == LEAF]
     leaf.unlink()
     assert build() == ToolCounts(hits=4, misses=1)
-
-
-def test_a_job_is_told_when_it_compiled_past_the_cache_and_only_then(job):
-    pod = job()
-    assert "sent the cache nothing" not in pod.hook("COMPLETED")
-    pod.step("gcc", "-c", "a.c", "-o", "a.o")
-    assert "This job compiled (it left a.o), but sent the cache nothing. The usual causes" in pod.hook("COMPLETED")

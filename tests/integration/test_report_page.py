@@ -5,7 +5,7 @@ import re
 import pytest
 
 from sandbox import browser
-from tests.support.records import PULL_REQUEST, START, history, record
+from tests.support.records import PULL_REQUEST, START, explained, history, record
 from warmforge.api.history import FinishedJob, MonthHistory
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.usage import Totals
@@ -26,8 +26,9 @@ def chromium():
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
     hung, failed_early = {"result": "Cancelled", "seconds": 21600}, {"result": "Failed", "seconds": 5}
+    cold, last = {"seconds": 2400, "cache": explained(ODD_NAME[:200])}, {"cache": explained("config.h")}
     records = history(
-        95, 96, (0, PULL_REQUEST | {"seconds": 3000}), (0, hung), (2, {"seconds": 2400}), (0, failed_early), 95
+        95, 96, (0, PULL_REQUEST | {"seconds": 3000}), (0, hung), (2, cold), (0, failed_early), (95, last)
     )
     for day, url in enumerate(NOT_LINKS):
         records.append(
@@ -67,6 +68,9 @@ def test_the_line_is_mains_and_the_collapse_is_marked(chromium, page):
     assert each(chromium, f"{first} polyline", "e.points.length") == [4, 4, 4]
     assert each(chromium, f"{first} .commit") == ["0404040"] * 3
     assert each(chromium, f"{first} .finding a", "e.href") == ["https://github.com/acme/app/actions/runs/4/job/1"]
+    assert each(chromium, ".compiles td") == ["acme/app", "build", "2", "1m 30s", "34%", f"header: {ODD_NAME[:200]}"]
+    assert each(chromium, f"{first} figcaption span")[2].endswith("but 34% bypassed")
+    assert "50 of 150 compiles (34%) bypassed the cache" in each(chromium, f"{first} .latest")[0]
 
     def drawn(chart):
         return each(chromium, f"{first} figure:nth-child({chart}) .main", "[e.cx.baseVal.value, e.cy.baseVal.value]")

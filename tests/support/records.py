@@ -2,12 +2,28 @@
 
 from warmforge.api.job import CacheUse, JobSpec, JobStatus
 from warmforge.api.values import parse_time, timestamp
+from warmforge.controller.jobs.records import cache_use
+from warmforge.protocol.build_summary import BuildSummary, CauseCount
+from warmforge.protocol.messages import FinalReport
 
 START = parse_time("2026-11-28T12:00:00Z")
 PULL_REQUEST = {"event": "pull_request", "ref": "refs/pull/7/merge", "scope": "pr-7"}
 
 
-def record(day, rate, lookups=100, seconds=600, result="Succeeded", scope="trusted", image=None, **spec):
+def explained(header):
+    """For `record`'s `cache`: a run that a changed header made miss, and whose Rust bypassed the cache."""
+    build = BuildSummary(
+        compiles=150,
+        bypassed=50,
+        missed=98,
+        saved_seconds=45,
+        miss_cause=CauseCount(cause="header", count=97, detail=header, detail_count=97),
+        bypass_cause=CauseCount(cause="cargo", count=50),
+    )
+    return cache_use(FinalReport(build=build), None).model_dump(exclude={"scope", "hits", "misses"})
+
+
+def record(day, rate, lookups=100, seconds=600, result="Succeeded", scope="trusted", image=None, cache=None, **spec):
     """A push to main, whose commit is the day's number repeated."""
     usual = {
         "repository": "acme/app",
@@ -26,7 +42,7 @@ def record(day, rate, lookups=100, seconds=600, result="Succeeded", scope="trust
         queued_at=timestamp(started - 30),
         started_at=timestamp(started),
         duration_seconds=seconds,
-        cache=CacheUse(scope=scope, hits=hits, misses=lookups - hits),
+        cache=CacheUse(scope=scope, hits=hits, misses=lookups - hits, **cache or {}),
     )
     return JobSpec(pool="gpu", pod=f"gpu-{day}", **usual | spec), status
 

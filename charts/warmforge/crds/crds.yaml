@@ -804,6 +804,9 @@ spec:
     - name: Hit rate
       type: string
       jsonPath: .status.cache.hitRate
+    - name: Bypassed
+      type: string
+      jsonPath: .status.cache.bypassShare
     - name: Pool
       type: string
       jsonPath: .spec.pool
@@ -1039,6 +1042,64 @@ spec:
                       type: object
                     type: object
                     description: Hits and misses for each of `bazel`, `sccache` and `ccache` that the job used.
+                  compiles:
+                    type: integer
+                    description: The job's compiles outside Bazel, whether they hit, missed or bypassed the cache.
+                    format: int64
+                  bypassed:
+                    type: integer
+                    description: Compiles that bypassed the cache, and so are neither hits nor misses. Those that Warmforge
+                      never saw are estimated.
+                    format: int64
+                  bypassShare:
+                    type: string
+                    description: '`bypassed` as a share of `compiles`, rounded up, such as `34%`.'
+                  savedSeconds:
+                    type: integer
+                    description: The compile time that hits of C, C++ and CUDA saved. Compiles run in parallel, so the job
+                      gained less.
+                    format: int64
+                  missCause:
+                    properties:
+                      cause:
+                        description: One word, such as `header`, `image` or `cargo`.
+                        type: string
+                      count:
+                        description: How many of the misses, or of the compiles that bypassed the cache, had this cause.
+                        type: integer
+                        format: int64
+                      detail:
+                        type: string
+                        description: The header, options or program that most of them name. The job's own code can choose
+                          this text.
+                      message:
+                        description: The cause in a sentence, with the fix if there is one.
+                        type: string
+                    required: &id001
+                    - cause
+                    - count
+                    - message
+                    type: object
+                    description: The most common cause of misses.
+                  bypassCause:
+                    properties:
+                      cause:
+                        description: One word, such as `header`, `image` or `cargo`.
+                        type: string
+                      count:
+                        description: How many of the misses, or of the compiles that bypassed the cache, had this cause.
+                        type: integer
+                        format: int64
+                      detail:
+                        type: string
+                        description: The header, options or program that most of them name. The job's own code can choose
+                          this text.
+                      message:
+                        description: The cause in a sentence, with the fix if there is one.
+                        type: string
+                    required: *id001
+                    type: object
+                    description: The most common cause among the compiles that bypassed the cache.
                 type: object
                 description: What the job got from the cache.
               conditions:

@@ -11,10 +11,10 @@ from pydantic import BaseModel
 
 from warmforge.cache.http.body import BadBody, Body, content_length
 from warmforge.cache.http.rsgi import Reply, Request
+from warmforge.protocol.build_summary import MAX_DETAIL_BYTES
 from warmforge.telemetry.words import printable
 
 PATH = "/agent/compile"
-MAX_DETAIL_BYTES = 200
 
 _CAUSES = {
     "miss": ("new", "compiler", "flags", "source", "header", "evicted", "volatile", "temporary-folder"),

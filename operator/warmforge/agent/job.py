@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
+from warmforge.agent.build_report import BuildReport, EndFindings, report_build
 from warmforge.agent.client import OperatorClient, OperatorRefused
 from warmforge.agent.compile_notes import CompileTally
 from warmforge.agent.network import NetworkCheck
@@ -22,6 +23,7 @@ from warmforge.agent.state import StateFolder
 from warmforge.cache.counts import HitCounts
 from warmforge.clock import Clock
 from warmforge.protocol import messages
+from warmforge.protocol.build_summary import BuildSummary
 from warmforge.protocol.messages import (
     ContainerAnswer,
     FinalReport,
@@ -46,6 +48,7 @@ _CONTAINER = "container.json"
 _GRANT = "grant.json"
 _COUNTS = "counts.json"
 _COMPILES = "compiles.json"
+_FINDINGS = "findings.json"
 
 _WATCH_SECONDS = 0.2
 _SAVE_COUNTS_EVERY = 5  # watch rounds
@@ -87,6 +90,7 @@ class PodJob:
             self.counts.hits[tool], self.counts.misses[tool] = saved.hits, saved.misses
         self.compiles = state.load(_COMPILES, CompileTally) or CompileTally()
         self._saved_compiles = self.compiles.abridged()
+        self._findings = state.load(_FINDINGS, EndFindings) or EndFindings()
         self._grant = state.load(_GRANT, Grant) or (self._decision.grant if self._decision else None)
         self._use_grant()
 
@@ -219,13 +223,25 @@ class PodJob:
     def seconds_running(self) -> float | None:
         return self._state.age(_REPORT)
 
+    async def accept_findings(self, findings: EndFindings) -> None:
+        if findings != self._findings:
+            self._findings = findings
+            with contextlib.suppress(OSError):  # only a restarted agent would lack them
+                await asyncio.to_thread(self._state.save, _FINDINGS, findings)
+
+    def build_report(self) -> BuildReport:
+        """A job that has no cache has been told why, and that is the cause of all its misses."""
+        return report_build(self.compiles if self.access else CompileTally(), self.tool_counts(), self._findings)
+
     def final_report(self, stored_bytes: int | None) -> FinalReport:
+        build = self.build_report().summary
         return FinalReport(
             had_job=self.taken.is_set(),
             hook_failed=self._state.has(_HOOK_FAILED),
             job=self._report.model_copy(update={"ref": "", "workflow_ref": ""}) if self.reported.is_set() else None,
             job_seconds=None if (seconds := self.seconds_running()) is None else max(0, seconds),
             tools=self.tool_counts(),
+            build=None if build == BuildSummary() else build,
             stored_bytes=stored_bytes,
             connection=self.runner_connection(),
         )

@@ -104,6 +104,7 @@ def definitions() -> list[Json]:
         _column("Result", ".status.reason"),
         _column("Seconds", ".status.durationSeconds", "integer"),
         _column("Hit rate", ".status.cache.hitRate"),
+        _column("Bypassed", ".status.cache.bypassShare"),
         _column("Pool", ".spec.pool", wide=True),
         _column("Scope", ".status.cache.scope", wide=True),
         _column("Node", ".status.node", wide=True),

@@ -44,6 +44,17 @@ class ToolUse(Model):
     """Results that had to be built."""
 
 
+class CacheCause(Model):
+    cause: str
+    """One word, such as `header`, `image` or `cargo`."""
+    count: int
+    """How many of the misses, or of the compiles that bypassed the cache, had this cause."""
+    detail: str | None = None
+    """The header, options or program that most of them name. The job's own code can choose this text."""
+    message: str
+    """The cause in a sentence, with the fix if there is one."""
+
+
 class CacheUse(Model):
     scope: str | None = None
     """The cache scope that the job could write: `trusted`, its pool's `pool-` scope, or its own `pr-`, `ref-` or `run-` scope. Unset if the job had no cache."""
@@ -55,6 +66,18 @@ class CacheUse(Model):
     """Hits as a share of all lookups, rounded down, such as `99%`."""
     tools: dict[str, ToolUse] | None = None
     """Hits and misses for each of `bazel`, `sccache` and `ccache` that the job used."""
+    compiles: int | None = None
+    """The job's compiles outside Bazel, whether they hit, missed or bypassed the cache."""
+    bypassed: int | None = None
+    """Compiles that bypassed the cache, and so are neither hits nor misses. Those that Warmforge never saw are estimated."""
+    bypass_share: str | None = None
+    """`bypassed` as a share of `compiles`, rounded up, such as `34%`."""
+    saved_seconds: int | None = None
+    """The compile time that hits of C, C++ and CUDA saved. Compiles run in parallel, so the job gained less."""
+    miss_cause: CacheCause | None = None
+    """The most common cause of misses."""
+    bypass_cause: CacheCause | None = None
+    """The most common cause among the compiles that bypassed the cache."""
 
 
 class JobStatus(Model):

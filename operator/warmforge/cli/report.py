@@ -77,13 +77,16 @@ def _write_page(made: "UsageReport", file: Path) -> None:
 
 
 def _print(made: "UsageReport") -> None:
-    from warmforge.diagnosis.report.contents import HEADER, MONTHS_HEADER
+    from warmforge.diagnosis.report.contents import CACHE_HEADER, HEADER, MONTHS_HEADER
 
     out.console().print(out.table(HEADER, made.cells()))
     typer.echo(f"\n{printable(made.note)}")
     if months := made.month_cells():
         typer.echo()
         out.console().print(out.table(MONTHS_HEADER, months))
+    if compiles := made.cache_cells():
+        typer.echo()
+        out.console().print(out.table(CACHE_HEADER, compiles))
     for trend in made.trends:
         for collapse in trend.collapses:
             line = f"{trend.repository}, {trend.job_name}: {collapse.sentence} {collapse.run.url}"

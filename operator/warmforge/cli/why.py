@@ -23,7 +23,7 @@ def why(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Explain why a job is waiting or how it ended, and what to do. Given a run, explain each of its jobs."""
+    """Explain why a job is waiting or how it ended, why it missed the cache, and what to do. Also takes a run."""
     address = parse_job_url(url)
 
     async def answer(cluster: "Cluster") -> None:
@@ -43,8 +43,11 @@ def why(
 
 def _sentences(answers: list["Explanation"]) -> list[str]:
     """Jobs with the same reason and pool, as is usual in a matrix, share one line."""
+    from warmforge.diagnosis.cache_use import cache_sentences
+
     if len(answers) == 1:
-        return [f"{answers[0].message} ({answers[0].reason})"]
+        (only,) = answers
+        return [f"{only.message} ({only.reason})", *(cache_sentences(only.cache) if only.cache else ())]
     alike: dict[tuple[str, str | None, str], list[Explanation]] = {}
     for each in answers:
         alike.setdefault((each.reason, each.pool, "" if each.pool else each.message), []).append(each)
@@ -53,4 +56,7 @@ def _sentences(answers: list["Explanation"]) -> list[str]:
         name = f"Job {first.job_name or first.job_id}" if first.job_id else "The run"
         more = f" The same applies to {len(others)} more." if others else ""
         lines.append(f"{name}: {first.message} ({first.reason}){more}")
+    for each in answers:
+        if each.cache and (said := cache_sentences(each.cache)):
+            lines.append(f"Job {each.job_name or each.job_id}: {' '.join(said)}")
     return lines

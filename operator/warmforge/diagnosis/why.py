@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from warmforge.api.job import JobSpec, JobStatus
+from warmforge.api.job import CacheUse, JobSpec, JobStatus
 from warmforge.api.published_queue import JobGroup
 from warmforge.api.reasons import Reason
 from warmforge.api.values import Model, parse_time
@@ -20,6 +20,7 @@ class Explanation(Model):
     job_name: str | None = None
     pool: str | None = None
     place: int | None = None  # in the pool's line, from 1
+    cache: CacheUse | None = None  # once the job has ended
 
 
 def explain(address: JobAddress, snapshot: NamespaceSnapshot) -> list[Explanation]:
@@ -49,7 +50,13 @@ def _of_record(spec: JobSpec, status: JobStatus, snapshot: NamespaceSnapshot) ->
         elapsed = snapshot.now - parse_time(status.started_at, snapshot.now)
         message = f"The job has been running for {span(elapsed)}, in pod {spec.pod}."
     return Explanation(
-        state=state, reason=reason, message=message, job_id=spec.job_id, job_name=spec.job_name, pool=spec.pool
+        state=state,
+        reason=reason,
+        message=message,
+        job_id=spec.job_id,
+        job_name=spec.job_name,
+        pool=spec.pool,
+        cache=None if status.cache.hits is None else status.cache,
     )
 
 

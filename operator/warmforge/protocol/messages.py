@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from warmforge.protocol.build_summary import BuildSummary
 from warmforge.protocol.scopes import CacheAccess
 
 REGISTER_PATH = "/v1/register"
@@ -156,5 +157,6 @@ class FinalReport(BaseModel):
     job: JobReport | None = None  # without its long fields, for which a termination message has no room
     job_seconds: float | None = Field(default=None, ge=0)  # from the job's report to its end
     tools: dict[str, ToolCounts] = {}  # by "bazel", "sccache" and "ccache"; only those that the job used
+    build: BuildSummary | None = None  # None if there is nothing to say
     stored_bytes: int | None = None  # on the cache volume; None if the agent could not use a volume
     connection: RunnerConnection | None = None  # as in a `Heartbeat`

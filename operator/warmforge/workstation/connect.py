@@ -4,21 +4,31 @@ import hashlib
 import re
 import ssl
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from warmforge.agent import compile_notes
+from warmforge.agent.build_report import EndFindings, report_build
+from warmforge.agent.uncached import BuildOutputs, find_outputs
 from warmforge.cache.client import proxy
 from warmforge.cache.client.aiohttp_transport import proxy_from_environment
 from warmforge.cache.counts import HitCounts
 from warmforge.cache.http.rsgi import Reply, Request
 from warmforge.errors import UserError
+from warmforge.protocol.messages import ToolCounts
 from warmforge.workstation import compilers, instructions
 from warmforge.workstation.addresses import parse_url
 from warmforge.workstation.compilers import CompilerCache
 
 _DIGEST = re.compile(r"(?:(?:.*@)?sha256:)?([0-9a-f]{64})")
+# What a cause usually means on a contributor's machine.
+_HINTS = {
+    "new": "If CI has built these files, build at CI's path, and in a build folder of the same name.",
+    "compiler": "To get CI's compiler, build in CI's image.",
+    "unreached": "The shell that builds needs the `export` lines that this command printed.",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +70,7 @@ def run_proxy(options: ConnectOptions, show: Callable[[str], None], warn: Callab
             show(f"{instructions.compiler_settings(tools, address, options.compiler)}\n{paths}\n")
         show(instructions.other_tool_settings(tools, address, bool(options.image_digest)))
 
-    compiles = compile_notes.CompileTally()
+    compiles, began = compile_notes.CompileTally(), time.time()
 
     async def receive(request: Request, reply: Reply) -> None:
         if request.path == compile_notes.PATH:
@@ -69,9 +79,17 @@ def run_proxy(options: ConnectOptions, show: Callable[[str], None], warn: Callab
             reply.response_empty(404, [])
 
     def sum_up(counts: HitCounts) -> list[str]:
-        return [f"{tool}: hits {counts.hits[tool]}, misses {counts.misses[tool]}" for tool in counts.tools()]
+        return _last_lines(counts, compiles, find_outputs(options.checkout, began) if programs else BuildOutputs())
 
     proxy.run(settings, proxy.ProxyEvents(announce, receive, sum_up))
+
+
+def _last_lines(counts: HitCounts, compiles: compile_notes.CompileTally, outputs: BuildOutputs) -> list[str]:
+    tools = {tool: ToolCounts(hits=counts.hits[tool], misses=counts.misses[tool]) for tool in counts.tools()}
+    report = report_build(compiles, tools, EndFindings(outputs=outputs))
+    lines = [*(f"{tool}: hits {use.hits}, misses {use.misses}" for tool, use in tools.items()), *report.sentences()]
+    causes = (report.summary.miss_cause, report.summary.bypass_cause)
+    return lines + [_HINTS[found.cause] for found in causes if found and found.cause in _HINTS]
 
 
 def _proxy_settings(options: ConnectOptions) -> proxy.ConnectSettings:

@@ -1,6 +1,8 @@
 """A pod's way from a queued job to a RunnerJob."""
 
-from tests.support.cli import await_why
+import re
+
+from tests.support.cli import await_why, url_of, warmforge
 from tests.support.rig import DIGEST
 from tests.support.workflows import workflow
 from warmforge.protocol.messages import HEARTBEAT_PATH, REGISTER_PATH
@@ -23,21 +25,37 @@ def test_a_job_runs_is_recorded_and_leaves_nothing(rig, namespace, github):
     assert pod.start_job()["access"].items() >= (access | {"fork": False}).items()
     assert pod.state == "busy"
     rig.clock.elapse(90)
-    pod.finish("failure", tools={"sccache": {"hits": 199, "misses": 1}})
+    header, cargo = (
+        {"cause": "header", "count": 1, "detail": "a\x1b.h", "detail_count": 1},
+        {"cause": "cargo", "count": 50},
+    )
+    build = {"compiles": 250, "bypassed": 50, "missed": 1, "saved_seconds": 61}
+    build |= {"miss_cause": header, "bypass_cause": cargo}
+    pod.finish("failure", tools={"sccache": {"hits": 199, "misses": 1}}, build=build)
 
     record = namespace.await_record(pod.name)
     assert (record["spec"]["jobId"], record["spec"]["url"]) == (run.jobs[0].id, run.jobs[0].html_url)
     status = record["status"]
     assert (status["result"], status["reason"], status["node"]) == ("Failed", "StepFailed", node)
     assert status["durationSeconds"] >= 89
-    assert status["cache"] | {"tools": None} == {
+    missed = "The cause of the miss: a changed header (a .h)."
+    assert status["cache"] | {"tools": None, "bypassCause": None} == {
         "scope": "trusted",
         "hits": 199,
         "misses": 1,
         "hitRate": "99%",
         "tools": None,
+        "compiles": 250,
+        "bypassed": 50,
+        "bypassShare": "20%",
+        "savedSeconds": 61,
+        "missCause": {"cause": "header", "count": 1, "detail": "a .h", "message": missed},
+        "bypassCause": None,
     }
-    assert "99%" in namespace.kubectl("get", "runnerjobs").stdout
+    assert re.search("99% +20%", namespace.kubectl("get", "runnerjobs").stdout)
+    _, used, why_missed, why_bypassed = warmforge(namespace, "why", url_of(run.jobs[0])).stdout.splitlines()
+    assert used == "The cache had 199 of the 200 results that the job asked for, which saved 1m 1s of compile time."
+    assert (why_missed, "RUSTC_WRAPPER=sccache" in why_bypassed) == (missed, True)
     namespace.await_status(queuedJobs=0, startingRunners=0, idleRunners=0, busyRunners=0)
     assert (namespace.pods(), github.runners()) == ([], [])
 

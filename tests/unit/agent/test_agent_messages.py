@@ -34,6 +34,18 @@ def test_the_closing_sentence(tools, seconds, sentence):
 
 
 @pytest.mark.parametrize(
+    ("tools", "sentence"),
+    [
+        ({"ccache": ToolCounts(hits=20)}, "ccache 20 hits, 0 misses and 10 bypassed (66.6%)."),
+        ({"bazel": ToolCounts(hits=2)}, "bazel 2 hits, 0 misses (100%); 10 compiles bypassed the cache."),
+        ({}, "10 compiles bypassed the cache."),
+    ],
+)
+def test_the_closing_sentence_counts_what_bypassed_the_cache(tools, sentence):
+    assert closing_sentence(tools, None, bypassed=10) == sentence
+
+
+@pytest.mark.parametrize(
     ("attempt", "retry_after", "least", "most"),
     [(1, "", 0.1, 0.2), (5000, "", 5, 5.1), (1, "42", 42, 42), (1, "999999", 300, 300), (1, "tomorrow", 0.1, 0.2)],
 )

@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from tests.support.records import PULL_REQUEST, START, history, record
+from tests.support.records import PULL_REQUEST, START, explained, history, record
 from warmforge.api.usage import Totals
 from warmforge.cli.main import app
 from warmforge.diagnosis.report.contents import compile_report
@@ -52,6 +52,16 @@ def test_a_collapse_says_what_changed():
     )
     (rebuilt,) = trends_of(history((95, {"image": "a"}), (0, {"image": "b", "sha": "0" * 40})))[0].collapses
     assert rebuilt.sentence.endswith("which had been built before. The job's image changed too.")
+
+
+def test_a_jobs_compiles_are_summed_and_a_collapse_names_its_cause():
+    warm = {"cache": {"compiles": 100, "bypassed": 0, "saved_seconds": 600}}
+    report = compile_report("ci", START, None, {}, history(95, (95, warm), (2, {"cache": explained("config.h")})))
+    assert report.cache_cells() == [("acme/app", "build", "2", "10m 45s", "20%", "header: config.h")]
+    (collapse,) = report.trends[0].collapses
+    assert collapse.sentence.endswith("The cause of 97 of 98 misses: a changed header (config.h).")
+    as_json = report.to_json()
+    assert (as_json["compiles"][0]["savedSeconds"], as_json["collapses"][0]["missCause"]["detail"]) == (645, "config.h")
 
 
 def test_a_job_of_pull_requests_alone_has_no_line():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from warmforge.api import names
-from warmforge.api.job import CacheUse, JobSpec, JobStatus, ToolUse
+from warmforge.api.job import CacheCause, CacheUse, JobSpec, JobStatus, ToolUse
 from warmforge.api.reasons import MACHINE_TAKEN, Cause, Reason
 from warmforge.api.values import Json, parse_time, timestamp
 from warmforge.clock import Clock
@@ -25,9 +25,11 @@ from warmforge.controller.status.metrics import count_job
 from warmforge.github.errors import GitHubError
 from warmforge.model import Job
 from warmforge.policy.outcome import is_unexplained, outcome, unseen_interruption
+from warmforge.protocol.build_summary import CauseCount
 from warmforge.protocol.messages import FinalReport, JobReport, Verdict
 from warmforge.protocol.scopes import TRUSTED
 from warmforge.telemetry.metrics import OperatorMetrics
+from warmforge.telemetry.words import printable
 
 CONCLUSION_DEADLINE = 1800  # GitHub takes up to 15 minutes to fail the job of a dead runner
 MAX_RECORDS = 2000
@@ -48,7 +50,22 @@ def cache_use(report: FinalReport | None, scope: str | None) -> CacheUse:
     tools = {name: ToolUse(hits=counts.hits, misses=counts.misses) for name, counts in report.tools.items()}
     hits, misses = sum(use.hits for use in tools.values()), sum(use.misses for use in tools.values())
     rate = f"{100 * hits // (hits + misses)}%" if hits + misses else None
-    return CacheUse(scope=scope, hits=hits, misses=misses, hit_rate=rate, tools=tools)
+    use = CacheUse(scope=scope, hits=hits, misses=misses, hit_rate=rate, tools=tools)
+    if (build := report.build) is None:
+        return use
+    figures = {"compiles": build.compiles, "bypassed": build.bypassed, "bypass_share": build.bypass_share}
+    explained = {
+        "saved_seconds": build.saved_seconds or None,
+        "miss_cause": _cache_cause(build.miss_cause, build.miss_sentence()),
+        "bypass_cause": _cache_cause(build.bypass_cause, build.bypass_sentence()),
+    }
+    return use.model_copy(update=(figures if build.compiles else {}) | explained)
+
+
+def _cache_cause(found: CauseCount | None, message: str | None) -> CacheCause | None:
+    if found is None or message is None:
+        return None
+    return CacheCause(cause=found.cause, count=found.count, detail=printable(found.detail) or None, message=message)
 
 
 def _trust(verdict: Verdict | None) -> Cause:

@@ -32,10 +32,11 @@ def _duration(seconds: float) -> str:
     return span(seconds).removesuffix(" 0s").removesuffix(" 0m")
 
 
+_HIT_RATE = Measure("Hit rate", lambda run: run.hit_rate, percent, top=1)
 MEASURES = (
     Measure("Build time", lambda run: run.build_seconds, _duration),
     Measure("Queue time", lambda run: run.queue_seconds, _duration),
-    Measure("Hit rate", lambda run: run.hit_rate, percent, top=1),
+    _HIT_RATE,
 )
 
 
@@ -45,6 +46,8 @@ def chart(trend: Trend, measure: Measure) -> Markup:
     caption = [tag("b", measure.title)]
     if on_main:
         figures = f"latest {measure.in_words(on_main[-1])}, median {measure.in_words(median_low(on_main))}"
+        if measure is _HIT_RATE and (latest := trend.latest) and latest.cache.bypassed:
+            figures += f", but {latest.cache.bypass_share} bypassed"
         caption.append(tag("span", figures))
     if not points:
         return tag("figure", tag("figcaption", *caption), tag("p", "Not recorded for any run.", class_="quiet"))

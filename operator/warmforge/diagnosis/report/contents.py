@@ -7,11 +7,14 @@ from warmforge.api.history import MonthHistory
 from warmforge.api.job import JobSpec, JobStatus
 from warmforge.api.usage import NO_JOB, Month, Totals, month_of
 from warmforge.api.values import Json, timestamp
+from warmforge.diagnosis.report.compiles import JobCompiles, compiles_of
 from warmforge.diagnosis.report.long_term import JobHistory, Period, histories_of
 from warmforge.diagnosis.report.trends import Collapse, Trend, trends_of
+from warmforge.telemetry.words import span
 
 HEADER = ("Repository", "Pool", "Jobs", "Runner-hours", "GPU-hours", "Cost")
 MONTHS_HEADER = ("Month", *HEADER[2:])
+CACHE_HEADER = ("Repository", "Job", "Runs", "Compile time saved", "Bypassed", "Main cause of misses")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +54,17 @@ class UsageReport:
         only_this = self.months.keys() <= {self.month}
         return [] if only_this else [(month, *_cells(used)) for month, used in self.months.items()]
 
+    @property
+    def compiles(self) -> list[JobCompiles]:
+        found = filter(None, map(compiles_of, self.trends))
+        return sorted(found, key=lambda job: (-job.saved_seconds, job.repository, job.job_name))
+
+    def cache_cells(self) -> list[tuple[str, ...]]:
+        return [
+            (job.repository, job.job_name, str(job.runs), span(job.saved_seconds), job.bypass_share, job.cause_in_brief)
+            for job in self.compiles
+        ]
+
     def to_json(self) -> Json:
         return {
             "month": self.month,
@@ -59,6 +73,7 @@ class UsageReport:
             ],
             "total": _figures(self.total),
             "collapses": [_described(trend, collapse) for trend in self.trends for collapse in trend.collapses],
+            "compiles": [job.to_json() for job in self.compiles],
             "months": [{"month": month, **_figures(used)} for month, used in self.months.items()],
             "history": [_by_month(job) for job in self.histories],
         }
@@ -132,4 +147,5 @@ def _described(trend: Trend, collapse: Collapse) -> Json:
         "url": collapse.run.url,
         "hitRate": round(collapse.run.hit_rate or 0, 4),
         "usualHitRate": round(collapse.usual, 4),
+        "missCause": cause.to_json() if (cause := collapse.run.cache.miss_cause) else None,
     }

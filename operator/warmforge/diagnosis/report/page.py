@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 
+from warmforge.diagnosis.cache_use import cache_sentences
 from warmforge.diagnosis.report.charts import MEASURES, chart, daily_chart, symbol
-from warmforge.diagnosis.report.contents import HEADER, MONTHS_HEADER, UsageReport
+from warmforge.diagnosis.report.contents import CACHE_HEADER, HEADER, MONTHS_HEADER, UsageReport
 from warmforge.diagnosis.report.long_term import JobHistory, Period
 from warmforge.diagnosis.report.markup import Markup, is_web_address, tag
 from warmforge.diagnosis.report.trends import Collapse, RunKind, Trend, when
@@ -26,28 +27,31 @@ def render(report: UsageReport) -> str:
     style = Markup(files(__package__).joinpath("page.css").read_text(encoding="utf-8"))
     head = tag("head", _HEAD, tag("title", f"Warmforge report, {report.month}"), tag("style", style))
     *rows, total = report.cells()
-    months = report.month_cells()
+    months, compiles = report.month_cells(), report.cache_cells()
     body = tag(
         "body",
         tag("h1", "Warmforge report"),
         tag("p", f"Namespace {report.namespace}, as of {when(report.made_at)}.", class_="quiet"),
         tag("h2", f"Cost in {report.month}"),
-        _table(HEADER, rows, total),
+        _table(HEADER, rows, total, "costs"),
         tag("p", report.note, class_="quiet"),
         *([tag("h2", "Cost by month"), _table(MONTHS_HEADER, months)] if months else []),
+        *([tag("h2", "Compiles"), _table(CACHE_HEADER, compiles, kind="compiles")] if compiles else []),
         tag("h2", "Jobs over time"),
         *_jobs(report),
     )
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]], total: Sequence[str] | None = None) -> Markup:
+def _table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], total: Sequence[str] | None = None, kind: str = "months"
+) -> Markup:
     def row(cells: Sequence[str]) -> Markup:
         return tag("tr", *(tag("td", cell) for cell in cells))
 
     head = tag("thead", tag("tr", *(tag("th", name, scope="col") for name in header)))
     foot = [tag("tfoot", row(total))] if total else []
-    table = tag("table", head, tag("tbody", *map(row, rows)), *foot, class_="costs" if total else "months")
+    table = tag("table", head, tag("tbody", *map(row, rows)), *foot, class_=kind)
     return tag("div", table, class_="wide")
 
 
@@ -76,9 +80,15 @@ def _job(trend: Trend, history: JobHistory | None) -> Markup:
         tag("h3", trend.job_name),
         tag("p", " · ".join(filter(None, (trend.repository, trend.workflow, line))), class_="quiet"),
         tag("div", *(chart(trend, measure) for measure in MEASURES), class_="charts"),
+        *_latest(trend),
         *map(_collapse, trend.collapses),
         *(_long_term(history) if history and len(history.days) > 1 else ()),
     )
+
+
+def _latest(trend: Trend) -> Iterator[Markup]:
+    if (run := trend.latest) and (run.cache.compiles or run.cache.miss_cause):
+        yield tag("p", " ".join([f"Last run, at commit {run.sha[:7]}:", *cache_sentences(run.cache)]), class_="latest")
 
 
 def _job_without_runs(job: JobHistory) -> Markup:

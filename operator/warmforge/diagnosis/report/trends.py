@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from statistics import median_high
 
 from warmforge.api.history import BRANCHES, USUAL_DEFAULTS, builds_main, lasting_name
-from warmforge.api.job import JobSpec, JobStatus
+from warmforge.api.job import CacheUse, JobSpec, JobStatus
 from warmforge.api.usage import month_of
 from warmforge.api.values import parse_time
 from warmforge.protocol.scopes import filled_by_trusted_jobs
@@ -40,6 +40,7 @@ class JobRun:
     url: str = ""
     image: str | None = None
     description: str = ""
+    cache: CacheUse = field(default_factory=CacheUse)
 
     @property
     def hit_rate(self) -> float | None:
@@ -58,7 +59,10 @@ class Collapse:
         fall = f"The hit rate fell from {percent(self.usual)} to {percent(run.hit_rate or 0)} on {when(run.started_at)}"
         since = "which had been built before" if run.sha == previous.sha else f"after {previous.sha[:7]}"
         image = " The job's image changed too." if run.image and previous.image not in (None, run.image) else ""
-        return f"{fall}, at commit {run.sha[:7]}, {since}.{image}"
+        cause = run.cache.miss_cause
+        if cause and cause.cause == "image":
+            image = ""
+        return f"{fall}, at commit {run.sha[:7]}, {since}.{image}{f' {cause.message}' if cause else ''}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +73,12 @@ class Trend:
     branch: str | None
     runs: list[JobRun]  # oldest first
     collapses: list[Collapse]
+
+    @property
+    def latest(self) -> JobRun | None:
+        """The last run on the main branch, or else the last that passed."""
+        passed = [run for run in self.runs if run.kind is not RunKind.UNFINISHED]
+        return max(passed, key=lambda run: (run.kind is RunKind.MAIN, run.started_at), default=None)
 
     def in_month(self, month: str) -> "Trend":
         return replace(
@@ -135,4 +145,5 @@ def _run(spec: JobSpec, status: JobStatus, main: str | None) -> JobRun:
         url=spec.url,
         image=status.image,
         description=f"{status.result}, {spec.event} on {spec.ref}, pool {spec.pool}",
+        cache=status.cache,
     )
