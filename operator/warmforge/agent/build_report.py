@@ -39,8 +39,9 @@ def report_build(notes: CompileTally, tools: Mapping[str, ToolCounts], findings:
     outputs, noted = findings.outputs, notes.hits + notes.missed + notes.bypassed
     # Rust, and a ccache that a project calls by its path, use the cache and send no note.
     unnoted = max(_lookups(tools, CCACHE.name) + _lookups(tools, SCCACHE.name) - notes.hits - notes.missed, 0)
-    cached_crates = min(outputs.library_crates, unnoted, _lookups(tools, SCCACHE.name))
-    crates = outputs.library_crates if cached_crates else outputs.crates
+    rust_lookups = min(unnoted, _lookups(tools, SCCACHE.name))
+    crates = outputs.library_crates if rust_lookups else outputs.crates
+    cached_crates = min(crates, rust_lookups)
     known = noted + unnoted - cached_crates
     if noted and SCCACHE.name in tools:  # it has several results for one CUDA file
         known = min(known, max(noted, outputs.objects))

@@ -69,6 +69,7 @@ def test_a_new_image_is_blamed_only_for_what_it_explains(misses, bazel, on_a_new
         pytest.param(2, None, {"crates": 8, "library_crates": 6}, (8, 10, "cargo"), id="cargo"),
         pytest.param(2, {"sccache": (2, 0)}, {"crates": 8, "library_crates": 6}, (8, 10, "cargo"), id="no wrapper"),
         pytest.param(0, {"sccache": (5, 1)}, {"crates": 8, "library_crates": 6}, (0, 6, None), id="cached crates"),
+        pytest.param(0, {"sccache": (6, 0)}, {"crates": 8}, (0, 6, None), id="cargo check"),
         pytest.param(0, {"sccache": (4, 0)}, {"crates": 8, "library_crates": 6}, (2, 6, "cargo-incremental")),
     ],
 )

@@ -47,7 +47,7 @@ def chart(trend: Trend, measure: Measure) -> Markup:
     if on_main:
         figures = f"latest {measure.in_words(on_main[-1])}, median {measure.in_words(median_low(on_main))}"
         if measure is _HIT_RATE and (latest := trend.latest) and latest.cache.bypassed:
-            figures += f", but {latest.cache.bypass_share} bypassed"
+            figures = f"latest {measure.in_words(on_main[-1])}, but {latest.cache.bypass_share} bypassed"
         caption.append(tag("span", figures))
     if not points:
         return tag("figure", tag("figcaption", *caption), tag("p", "Not recorded for any run.", class_="quiet"))

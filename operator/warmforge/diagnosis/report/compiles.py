@@ -1,6 +1,7 @@
 """What the cache did for one job's compiles, summed over its recorded runs."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from warmforge.api.values import Json
@@ -46,10 +47,9 @@ def compiles_of(trend: Trend) -> JobCompiles | None:
     uses = [run.cache for run in trend.runs if run.cache.compiles or run.cache.miss_cause]
     if not uses:
         return None
-    causes: Counter[tuple[str | None, str | None]] = Counter()
-    for found in filter(None, (use.miss_cause for use in uses)):
-        causes[found.cause, found.detail] += found.count
-    cause, detail = causes.most_common(1)[0][0] if causes else (None, None)
+    causes = [use.miss_cause for use in uses if use.miss_cause]
+    cause = _most_common((found.cause, found.count) for found in causes)
+    detail = _most_common((found.detail, found.count) for found in causes if found.cause == cause)
     return JobCompiles(
         repository=trend.repository,
         workflow=trend.workflow,
@@ -61,3 +61,10 @@ def compiles_of(trend: Trend) -> JobCompiles | None:
         miss_cause=cause,
         miss_detail=detail,
     )
+
+
+def _most_common(counted: Iterable[tuple[str | None, int]]) -> str | None:
+    sums: Counter[str | None] = Counter()
+    for name, count in counted:
+        sums[name] += count
+    return sums.most_common(1)[0][0] if sums else None

@@ -80,15 +80,17 @@ def _job(trend: Trend, history: JobHistory | None) -> Markup:
         tag("h3", trend.job_name),
         tag("p", " · ".join(filter(None, (trend.repository, trend.workflow, line))), class_="quiet"),
         tag("div", *(chart(trend, measure) for measure in MEASURES), class_="charts"),
-        *_latest(trend),
         *map(_collapse, trend.collapses),
+        *_latest(trend),
         *(_long_term(history) if history and len(history.days) > 1 else ()),
     )
 
 
 def _latest(trend: Trend) -> Iterator[Markup]:
     if (run := trend.latest) and (run.cache.compiles or run.cache.miss_cause):
-        yield tag("p", " ".join([f"Last run, at commit {run.sha[:7]}:", *cache_sentences(run.cache)]), class_="latest")
+        sentences = (tag("li", sentence) for sentence in cache_sentences(run.cache))
+        yield tag("h4", f"The last run, at commit {run.sha[:7]}")
+        yield tag("ul", *sentences, class_="latest")
 
 
 def _job_without_runs(job: JobHistory) -> Markup:
