@@ -27,7 +27,8 @@ _SAVED_DETAILS = 20
 _MAX_SECONDS = 86400
 _RECEIVE_SECONDS = 10
 _SYSTEM_HEADER = re.compile(r"/(?!tmp/|warmforge/|__w/)")
-_MACRO_VALUE = re.compile(r"(-D ?\w+)=.*?(?= [+-]|$)", re.MULTILINE)
+# As in "added -DA=1, removed A=2". The second form is that of a -D which is a word of its own.
+_MACRO_VALUE = re.compile(r"((?:-D|added |removed )\w+)=.*?(?=, added |, removed |\Z)", re.DOTALL)
 
 
 class CauseTally(BaseModel):

@@ -30,7 +30,7 @@ _BYPASSES = {
     "direct-nvcc": ("a direct call of nvcc", "Have the build call `ccache nvcc`."),
     "unreached": (
         "a compiler that Warmforge did not reach",
-        'Name the cache, as in CXX="ccache clang++". Builds under sudo or `env -i` lose its settings, and '
+        'Name the cache, as in CC="ccache clang" or `ccache gcc`. Builds under sudo or `env -i` lose its settings, and '
         "SCCACHE_BUCKET, CCACHE_REMOTE_STORAGE and the like replace them.",
     ),
     "cargo": (

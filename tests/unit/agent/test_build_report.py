@@ -89,7 +89,7 @@ def test_cargo_is_named_even_beside_a_more_common_cause():
     ("detail", "shown"),
     [
         ("a\r\n::error::b ##[error]c \x1b[2J\u202e\udcff", "a ::error::b ??[error]c  [2J \ufffd"),
-        ("-DTOKEN=top secret -O3\n-Xcompiler=-DKEY=1", "-DTOKEN=... -O3 -Xcompiler=-DKEY=..."),
+        ("added -DKEY=top\nsecret, added -std=c99, removed KEY=1", "added -DKEY=..., added -std=c99, removed KEY=..."),
         ("/" + "é" * 500 + ".h", "/" + "é" * 48 + "..." + "é" * 48 + ".h"),
     ],
     ids=["commands", "secrets", "long"],
