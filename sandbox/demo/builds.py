@@ -16,6 +16,7 @@ EXAMPLE = REPOSITORY / "examples/cuda-cmake"
 POOL = "gpu-large"
 
 _WORKFLOW = ".github/workflows/build.yml"
+_BUILD_STEP = "cmake --build build"
 _OWNER = "acme"
 _REPOSITORY = f"{_OWNER}/{EXAMPLE.name}"
 
@@ -25,6 +26,7 @@ class Build:
     pod: str
     waited_seconds: float  # from being queued until a runner took it
     ran_seconds: float
+    build_seconds: float  # of the step that compiles
     hits: int
     misses: int
     hit_rate: str
@@ -93,7 +95,8 @@ def run_workflow(stage: Stage, github: StandInGitHub, say: Callable[[str], None]
     version = re.search(r"Current runner version: '(.+)'", job.log)
     assert version is not None
     waited, ran = job.started_at - job.created_at, job.completed_at - job.started_at
-    return Build(job.runner_name, waited, ran, cache["hits"], cache["misses"], cache["hitRate"], version[1])
+    built = job.output.seconds_of_step(_BUILD_STEP)
+    return Build(job.runner_name, waited, ran, built, cache["hits"], cache["misses"], cache["hitRate"], version[1])
 
 
 def _finished_record(stage: Stage, job: Job) -> dict[str, Any] | None:

@@ -28,15 +28,18 @@ def run(console: Console, context: str | None) -> None:
         records = stage.kubectl("get", "runnerjobs", "-n", NAMESPACE).stdout
     console.print(f"\n$ kubectl get runnerjobs\n{records}", markup=False, soft_wrap=True)
     console.print(_comparison(cold, warm))
-    console.print(f"The second job took {warm.ran_seconds / cold.ran_seconds:.0%} of the first one's time.\n")
+    step_ratio, job_ratio = cold.build_seconds / warm.build_seconds, cold.ran_seconds / warm.ran_seconds
+    console.print(
+        f"Warm, the build step was {step_ratio:.0f} times as fast, and the whole job {job_ratio:.1f} times.\n"
+    )
     console.print(_WHAT_IS_REAL.format(version=warm.runner_version))
 
 
 def _comparison(cold: builds.Build, warm: builds.Build) -> Table:
     table = Table("Run", "Pod")
-    for heading in ("Queued", "Job", "Hits", "Misses", "Hit rate"):
+    for heading in ("Queued", "Job", "Build step", "Hits", "Misses", "Hit rate"):
         table.add_column(heading, justify="right")
     for name, build in (("cold", cold), ("warm", warm)):
-        times = f"{build.waited_seconds:.1f} s", f"{build.ran_seconds:.1f} s"
+        times = (f"{seconds:.1f} s" for seconds in (build.waited_seconds, build.ran_seconds, build.build_seconds))
         table.add_row(name, build.pod, *times, str(build.hits), str(build.misses), build.hit_rate)
     return table

@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import datetime
 
 _TIMESTAMP = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
+_STEP_START = re.compile(r"^\ufeff?(\S+Z) ##\[group\]Run (.*)", re.MULTILINE)
 _STEP_HEADER = re.compile(r"^##\[group\]Run .*?(^##\[endgroup\]\n|\Z)", re.MULTILINE | re.DOTALL)
 
 
@@ -19,6 +21,13 @@ class JobLog:
     def printed(self) -> str:
         """Without timestamps, and without the header in which the runner repeats a step's script and variables."""
         return _STEP_HEADER.sub("", _TIMESTAMP.sub("", self._from_runner())) + "".join(self.notes)
+
+    def seconds_of_step(self, command: str) -> float:
+        """From the step that runs `command` to the one after it, by the runner's timestamps."""
+        starts = _STEP_START.findall(self._from_runner())
+        index = [script for _, script in starts].index(command)
+        began, ended = (datetime.fromisoformat(time) for time, _ in starts[index : index + 2])
+        return (ended - began).total_seconds()
 
     def _from_runner(self) -> str:
         return "".join(self.feed) if self.upload is None else self.upload.decode(errors="replace")
