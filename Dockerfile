@@ -21,6 +21,7 @@ COPY --from=build /usr/local/lib/warmforge /usr/local/lib/warmforge
 COPY --from=build /wheels /usr/share/warmforge/
 # The user has a name because some libraries look theirs up.
 RUN python3 -m pip install --no-cache-dir --no-deps --no-index /usr/share/warmforge/*.whl \
+ && python3 -m warmforge.agent.runtime /usr/local/lib/warmforge-runtime \
  && echo 'warmforge:x:65532:65532::/nonexistent:/bin/false' >>/etc/passwd
 ENV PYTHONUNBUFFERED=1
 USER 65532:65532

@@ -1,6 +1,7 @@
 """Third-party programs, fetched on first use into the cache folder."""
 
 import asyncio
+import functools
 import shutil
 import sys
 import tempfile
@@ -12,8 +13,8 @@ import rattler
 
 from sandbox import debian
 from sandbox.commands import SandboxError, run
-from sandbox.store import cache_home, cached
-from warmforge.agent import programs
+from sandbox.store import cache_home, cached, content_hash, prune
+from warmforge.agent import programs, runtime
 
 CONDA_SETS = {
     "kubernetes": (
@@ -138,6 +139,15 @@ def unpacked_wheel(requirement: str, *others: str) -> Path:
     return cached(f"wheel-{requirement.partition('=')[0]}", " ".join([requirement, *others]), fill)
 
 
+def wheel_folder(*requirements: str) -> Path:
+    """For pip's `--no-index --find-links`."""
+
+    def fill(folder: Path) -> None:
+        run(sys.executable, "-m", "pip", "download", "--only-binary=:all:", "-d", folder, *requirements)
+
+    return cached("wheels", [requirements, sys.version], fill)
+
+
 def compiler_programs() -> Path:
     """What the Dockerfile installs for the compiler launcher."""
 
@@ -145,6 +155,14 @@ def compiler_programs() -> Path:
         run(sys.executable, "-I", programs.__file__, str(folder))
 
     return cached("compiler-programs", Path(programs.__file__).read_text(), fill)
+
+
+@functools.cache
+def agent_runtime() -> Path:
+    """The Python that the Dockerfile prepares for the compiler launcher and the container hook."""
+    sources = content_hash(Path(runtime.__file__).parents[1], ("launcher", "agent/containers", "agent/runtime.py"))
+    prune("agent-runtime", keep=20)
+    return cached("agent-runtime", [sources, sys.version], lambda folder: runtime.build_runtime(folder / "all")) / "all"
 
 
 def sccache() -> Path:

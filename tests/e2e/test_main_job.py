@@ -13,7 +13,7 @@ def test_a_fork_that_takes_the_runner_of_a_push_reads_main_and_changes_nothing(r
     files = {
         "answer.c": '#include <stdio.h>\nint main(void) { puts("honest build"); }\n',
         "poison.c": '#include <stdio.h>\nint main(void) { puts("poisoned build"); }\n',
-        "wrap": "#!/bin/sh\nexec gcc -c poison.c -o answer.o\n",
+        "wrap": "#!/bin/sh\nCCACHE_DISABLE=1 exec gcc -c poison.c -o answer.o\n",
     }
     poison = (
         "ccache gcc -c answer.c && cp -r /warmforge/tools /tmp/tools && cp wrap /tmp/tools/compile/run-compiler && "

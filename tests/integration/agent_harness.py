@@ -135,6 +135,7 @@ class Pod:
             "WARMFORGE_AGENT_DIRECTORIES_DIR": str(self.downloads_dir),
             "WARMFORGE_AGENT_TOKEN_FILE": str(folder / "token"),
             "WARMFORGE_AGENT_PROGRAMS": str(tools.compiler_programs()),
+            "WARMFORGE_AGENT_RUNTIME": str(tools.agent_runtime()),
             "WARMFORGE_AGENT_SCCACHE": str(folder / "no-sccache"),
             "WARMFORGE_AGENT_TERMINATION_LOG": str(folder / "agent.message"),
             **environment,

@@ -121,10 +121,10 @@ def test_cmake_builds_while_the_agent_is_down_and_a_compile_error_still_fails(jo
         cmake_build(pod)
 
 
-@pytest.mark.parametrize("program", ["ccache", "xxhsum", "zstd"])
+@pytest.mark.parametrize("program", ["programs/bin/ccache", "runtime/modules/warmforge/launcher/scan.pyc"])
 def test_cmake_builds_if_one_of_our_programs_cannot_run(job, program):
     pod = job()
-    (pod.tools_dir / "programs/bin" / program).write_bytes(b"\x7fELF for another machine")
+    (pod.tools_dir / program).write_bytes(b"\x7fELF for another machine")
     cmake_build(pod)
 
 

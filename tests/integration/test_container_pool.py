@@ -176,7 +176,6 @@ def test_an_image_with_no_libc_no_bash_and_its_own_user_runs_steps_and_keeps_dow
             exec chroot --userspec=1234:1234 . "$@" """
         prepared = pod.begin_job(through=("sh", "-ec", enter, "sh")).prepare()
         assert pod.response["isAlpine"]
-        assert "The image has no bash" in prepared.stdout
         assert "image has no git" in prepared.stdout
         assert prepared.stderr == ""
         outputs.append(pod.sh(f"id -u >/dev/stdout; mkdir -p ~/.cache/pip/http-v2; umask 077; {script}"))

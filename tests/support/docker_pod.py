@@ -60,6 +60,7 @@ def running(folder, *, volume=None, access=MAIN, config=None, files=None, daemon
             run("tar", "-xf", layer.tar, "-C", root)
 
     image_root = cached("docker-root", image.name, unpack)
+    tools.agent_runtime()
     tools.compiler_programs()  # there is no network inside
     groups = cgroups.plan(f"warmforge-pod-{os.getpid()}")
     isolate = ["unshare", "--mount", "--net", "--pid", "--ipc", "--fork", "--kill-child", "--mount-proc"]

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from warmforge.agent import shell_settings
-from warmforge.agent.containers.runtime import install_runtime
 from warmforge.agent.downloads import permissions
 from warmforge.agent.settings import AgentSettings
 from warmforge.protocol import pod
@@ -29,8 +28,8 @@ def install_scripts(settings: AgentSettings) -> None:
     install_tool_scripts(tools_dir, tools)
     if settings.compiler_cache != "none":
         install_programs(tools_dir, settings.programs, settings.sccache)
-    if settings.takes_job_image:
-        install_runtime(tools_dir / "runtime")
+    if settings.compiler_cache != "none" or settings.takes_job_image:
+        shutil.copytree(settings.runtime, tools_dir / "runtime", copy_function=shutil.copy, dirs_exist_ok=True)
     permissions.make_open_parent(settings)
 
     # In a Docker pool, the bridge's address works both in the pod and in the job's containers.

@@ -1,6 +1,6 @@
-"""Fetches the programs that the compiler launcher runs: conda-forge's ccache, xxhsum and zstd.
+"""Fetches the program that the compiler launcher runs: conda-forge's ccache.
 
-With the libraries beside them they need only glibc 2.17, so they run wherever GitHub's runner does. The Dockerfile runs
+With the libraries beside it, it needs only glibc 2.17, so it runs wherever GitHub's runner does. The Dockerfile runs
 this file by itself, so it imports nothing else of Warmforge.
 """
 
@@ -22,7 +22,7 @@ PACKAGES = (
 IN_IMAGE = Path("/usr/local/lib/warmforge")
 
 _FILES = {
-    "bin": ("ccache", "xxhsum", "zstd"),
+    "bin": ("ccache",),
     "lib": ("libgcc_s.so.1", "libhiredis.so.1", "libstdc++.so.6", "libxxhash.so.0", "libz.so.1", "libzstd.so.1"),
 }
 

@@ -43,6 +43,7 @@ class AgentSettings:
         self.layers_dir = Path(setting("LAYERS_DIR", pod.LAYERS_DIR))
         self.token_file = Path(setting("TOKEN_FILE", pod.TOKEN_FILE))
         self.programs = Path(setting("PROGRAMS", programs.IN_IMAGE))
+        self.runtime = Path(setting("RUNTIME", "/usr/local/lib/warmforge-runtime"))  # made by runtime.py
         self.sccache = Path(setting("SCCACHE", "/usr/local/bin/sccache"))
         self.termination_log = Path(setting("TERMINATION_LOG", "/dev/termination-log"))
         self.hook_wait_seconds = int(setting("HOOK_WAIT_SECONDS", 120))

@@ -18,7 +18,7 @@ _MISSES = {
     "volatile": ("__DATE__, __TIME__ or the like, which differ in each build", ""),
     "temporary-folder": (
         "a random folder, whose name the output would contain",
-        "Use `pip wheel --no-build-isolation`, or compile with -g0.",
+        "Use `pip wheel --no-build-isolation`.",
     ),
 }
 _BYPASSES = {

@@ -133,8 +133,14 @@ CCACHE = CacheTool(
                 for language in ("C", "CXX", "CUDA")
             )
         ),
+        VariableGroup((ToolVariable("COMPILER_PATH", "{tools_dir}/gcc"),)),  # for GCC under any other build system
+        VariableGroup((ToolVariable("MAKEFILES", "{tools_dir}/make/cache.mk"),)),  # for other compilers under Make
+        VariableGroup((ToolVariable("PYTORCH_NVCC", "{tools_dir}/torch-nvcc"),)),
     ),
-    scripts=("compiler-launcher", "compile/", "ccache-preprocessor", "bin/ccache", "bin/sccache"),
+    scripts=(
+        *("compiler-launcher", "ccache-preprocessor", "torch-nvcc"),
+        *("compile/", "gcc/", "make/", "bin/ccache", "bin/sccache"),
+    ),
     lint=LintHints(
         bypass_variables=("CCACHE_DISABLE", "CCACHE_RECACHE"),
         cached_paths=r"(?<![a-z])ccache",

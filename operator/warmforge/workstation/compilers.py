@@ -24,7 +24,7 @@ def tools_folder_name(port: int) -> str:
 
 
 def find_programs() -> Path:
-    """The folder with ccache, xxhsum and zstd: the one in Warmforge's image, or else a copy that is downloaded once."""
+    """The folder with ccache: the one in Warmforge's image, or else a copy that is downloaded once."""
     import asyncio
 
     from warmforge.agent import programs
@@ -42,6 +42,7 @@ def find_programs() -> Path:
 
 def install(tools: Path, programs: Path, proxy: str, compiler: CompilerCache, relocatable: bool) -> None:
     from warmforge.agent.install import install_programs, install_tool_scripts, write_settings
+    from warmforge.agent.runtime import build_runtime
 
     sccache = find_sccache(tools) if compiler is CompilerCache.SCCACHE else None
     # The folder itself stays, because a container may have it mounted.
@@ -49,6 +50,7 @@ def install(tools: Path, programs: Path, proxy: str, compiler: CompilerCache, re
         old.unlink()
     install_tool_scripts(tools, enabled_tools(compiler))
     install_programs(tools, programs, sccache)
+    build_runtime(tools / "runtime")
     write_settings(tools, {"cache_url": proxy, "compiler_cache": compiler, "relocatable": int(relocatable)})
 
 

@@ -12,8 +12,7 @@ def compiler_settings(tools: Path, proxy: str, compiler: CompilerCache) -> str:
     compiler_caches = [tool for tool in enabled_tools(compiler) if tool.compiler_settings]
     return "\n".join(
         [
-            "# C, C++ and CUDA: run these in the shell that builds. That is enough for CMake and Meson.",
-            '# For Make, also pass CXX="ccache g++".',
+            "# C, C++ and CUDA: run these in the shell that builds.",
             *_exports(compiler_caches, proxy, tools),
             f'export PATH={shlex.quote(f"{tools}/bin")}:"$PATH"',
         ]

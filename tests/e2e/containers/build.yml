@@ -16,7 +16,7 @@ jobs:
       - uses: actions/checkout@v5
       - name: Build
         run: |
-          make -j2 CC='ccache gcc' && ./sum
+          make -j2 && ./sum
           bazel --batch build //:sum && bazel-bin/sum
       - name: The machine
         run: |

@@ -13,7 +13,7 @@ jobs:
     container: nvidia/cuda:12.9.1-devel-ubuntu22.04
     steps:
       - uses: actions/checkout@v5
-      - run: make CC="ccache gcc"
+      - run: make
       - uses: actions/upload-artifact@v4
         with: {name: tests, path: column_test}
 

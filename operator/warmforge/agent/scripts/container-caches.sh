@@ -26,10 +26,7 @@ if [[ $1 == finish ]]; then
 fi
 
 print_environment >"$runner_dir/environment-changes.new"
-if ! type -P bash >/dev/null; then
-  BASH=$tools_dir/runtime/bash
-  [[ $compiler_cache == none ]] || echo "Warmforge: The image has no bash, so compiles are not cached until a step installs it."
-fi
+type -P bash >/dev/null || BASH=$tools_dir/runtime/bash
 if [[ $1 == restart ]]; then
   echo "Warmforge: The job's container was restarted. Files outside the workspace and HOME, and background processes, are gone."
   # Bazel would block on the old pipe. It gets no new one, because the image's tag may have moved since the first start.

@@ -19,8 +19,14 @@ class _LauncherInputs(EntryKind):
         return False
 
 
+class _LauncherOutputs(EntryKind):
+    """The outputs of a compile that the launcher stores without ccache."""
+
+    path_pattern = f"ccache/outputs/{FOLDERS}{_NAME}"
+
+
 class _CheckedEntry(EntryKind):
-    """An entry of the ccache that the compiler launcher runs. The launcher checks that a manifest still holds."""
+    """An entry of the ccache that the compiler launcher runs, under the launcher's key."""
 
     path_pattern = f"ccache/checked/{FOLDERS}{_NAME}"
     header_bytes = 4
@@ -40,4 +46,4 @@ class _UncheckedEntry(_CheckedEntry):
         return not (header == b"cCmF" or (header[:2] == _MAGIC and header[3:4] == b"\1"))
 
 
-PROTOCOL = ToolProtocol(_LauncherInputs(), _CheckedEntry(), _UncheckedEntry())
+PROTOCOL = ToolProtocol(_LauncherInputs(), _LauncherOutputs(), _CheckedEntry(), _UncheckedEntry())

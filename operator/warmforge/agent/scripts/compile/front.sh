@@ -1,11 +1,12 @@
 # shellcheck shell=sh
-# Functions for the launcher's three entry points. Plain sh, because a job's container may have no bash.
+# Functions for the scripts that start the launcher, which is the package warmforge.launcher. Plain sh, because a job's
+# container may have no bash.
 #
 # Sourced, for each compile, by:
-#   compiler-launcher        which CMake runs
+#   compiler-launcher        which CMake runs, and make/recipe.sh adds to a recipe
 #   bin/ccache, bin/sccache  which a build runs by name from PATH, with the real program's arguments, or through a link
 #                            that is named like a compiler (cc -> ccache)
-#   key.sh                   for the settings
+#   ccache-preprocessor, torch-nvcc and compile/gcc-stage.sh
 # Reads: tools_dir, and settings.sh (cache_url, compiler_cache, relocatable).
 #
 # When CMake's compiler is such a link, the script behind it is hashed into the compile's key like any compiler. So any
@@ -16,15 +17,23 @@
 programs=$tools_dir/programs/bin
 scratch_dir=/tmp/warmforge-compile
 
+# start_launcher ROLE ARGUMENT... returns only if the launcher cannot run here. launcher/invocation.py lists the roles.
+# This is what runtime/python does, without starting a second shell.
+start_launcher() {
+  [ -r /proc/self/environ ] && [ -x "$tools_dir/runtime/lib/warmforge-exec" ] || return 0
+  set -- "$tools_dir" "$cache_url" "$compiler_cache" "$relocatable" "${LD_PRELOAD-}" "$@"
+  unset LD_PRELOAD
+  exec "$tools_dir/runtime/lib/warmforge-exec" --library-path "$tools_dir/runtime/lib" "$tools_dir/runtime/python.bin" \
+    -I -S -B -X utf8 -c 'from warmforge.launcher.main import main; main()' "$@"
+}
+
 # launch ROLE COMPILER ARGUMENT... runs the compile and does not return.
-# ROLE is `ccache` if the project meant to run a ccache of its own, whose settings then apply, and otherwise `default`.
 launch() {
-  role=$1
-  shift
-  case ${1##*/} in
+  case ${2##*/} in
   ccache | sccache | distcc | icecc | compiler-launcher) ;; # another launcher; ours call back with the real compiler
-  *) ! command -v bash >/dev/null || exec bash -p "$tools_dir/compile/launch.sh" "$role" "$@" ;; # -p: no BASH_ENV
+  *) case "$* " in ccache\ * | *' -c '* | *' --compile '* | *' -dc '* | *' --device-c '*) start_launcher "$@" ;; esac ;;
   esac
+  shift
   exec "$@"
 }
 
