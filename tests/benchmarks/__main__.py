@@ -40,6 +40,7 @@ BENCHMARKS = {
     "entries": "entries:run",
     "archives": "downloads:archives",
     "small-files": "downloads:small_files",
+    "unused-downloads": "downloads:unused",
     "webhook": "operator_speed:one_webhook",
     "burst": "operator_speed:burst",
     "scale": "operator_speed:scale",

@@ -36,13 +36,23 @@ class Jobs:
 
     @contextlib.contextmanager
     def ready(
-        self, volume: Path, shared: SharedCache | None = None, *, name: str = "pod", port: int = 0, **image: str
+        self,
+        volume: Path,
+        shared: SharedCache | None = None,
+        *,
+        name: str = "pod",
+        port: int = 0,
+        job: Mapping[str, Any] | None = None,
+        **image: str,
     ) -> Iterator[Pod]:
-        """A new pod that has registered. Pods of one name have the same paths, as real pods do."""
+        """A new pod that has registered. Pods of one name have the same paths, as real pods do.
+
+        `job` replaces fields of the operator's verdict.
+        """
         verdict = {"access": MAIN, "explanation": "A benchmark."}
         if shared:
             verdict["grant"] = {"url": shared.url, "token": shared.token, "certificate": shared.certificate}
-        self._operator.answers[JOB_PATH] = (200, verdict)
+        self._operator.answers[JOB_PATH] = (200, {**verdict, **(job or {})})
         pod = Pod(self._folder / name, self._operator, volume, **self._settings)
         if port:
             pod.port, pod.agent_environment["WARMFORGE_AGENT_PORT"] = port, str(port)

@@ -5,8 +5,10 @@ import http.client
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from sandbox import debian, tools
 from sandbox.commands import run, tail, wait_for
@@ -16,6 +18,8 @@ from tests.support.ports import free_port
 from warmforge.cache.client.connections import pinned
 from warmforge.cache.server.certificate import certificate
 from warmforge.cache.server.key import load_key
+from warmforge.protocol import grants
+from warmforge.protocol.scopes import CacheAccess
 
 _WARMFORGE = Path(sys.executable).with_name("warmforge")
 
@@ -103,6 +107,10 @@ class SharedCache:
         return run(
             _WARMFORGE, "cache", "token", "--dir", self._folder, "--repository", repository, right
         ).stdout.strip()
+
+    def grant(self, access: Mapping[str, Any]) -> str:
+        """A token as the operator gives a job."""
+        return grants.issue(load_key(self._folder, None), CacheAccess(**access), time.time() + 3600)
 
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=30, context=self.tls)

@@ -93,6 +93,8 @@ class Result:
 class Machine:
     """Runs jobs one after another in one folder."""
 
+    name_key = ""  # stands for the job's name
+
     def __init__(self, folder: Path, operator: Operator):
         self.folder, self.operator = folder, operator
         self.system, self.pod_folder = folder / "system", folder / "pod"
@@ -122,7 +124,7 @@ class Machine:
     def in_pod(self, case: Case, access=MAIN) -> Result:
         """A job in a pool of four CPUs that has the default settings."""
         self._reset()
-        self.operator.grant({**access, "toolchain": IMAGE_DIGEST})
+        self.operator.grant({**access, "toolchain": IMAGE_DIGEST}, name_key=self.name_key)
         pod = Pod(self.pod_folder, self.operator, self.folder / "volume", **self._pool_settings(case))
         pod.container_prefix = case.container_prefix
         with self._running(pod, {layout.ENV_CPUS: "4"} | self._install_image(case)):

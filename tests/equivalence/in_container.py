@@ -12,7 +12,7 @@ from warmforge.protocol import pod as layout
 class ContainerMachine(Machine):
     def in_pod(self, case: Case, access=MAIN) -> Result:
         self._reset()
-        self.operator.grant(access)
+        self.operator.grant(access, name_key=self.name_key)
         allow_image(self.operator, access, IMAGE_DIGEST)
         pod = ContainerPod(self.pod_folder, self.operator, self.folder / "volume", **self._pool_settings(case))
         pod.container_prefix = case.container_prefix

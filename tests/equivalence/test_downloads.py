@@ -11,6 +11,7 @@ from tests.integration import agent_harness, test_downloads, tier_harness
 from tests.integration.agent_harness import BASH, PULL_REQUEST
 from tests.integration.test_downloads import DEFAULTS, finish
 from tests.support.package_index import AUTHORIZATION, IMMUTABLE, PackageIndex, pip
+from warmforge.protocol import pod as layout
 
 new_pod, shared = agent_harness.new_pod, tier_harness.shared
 prepare, job = test_downloads.prepare, test_downloads.job
@@ -59,6 +60,28 @@ def test_a_source_package_is_built_with_other_settings(machine, index):
     case = installing(index, {"lib-1.0.tar.gz": ""}, {}, "--no-build-isolation lib", env_change={"FLAVOUR": "gpu"})
     machine.check(replace(case, env={**case.env, "FLAVOUR": "cpu"}))
     assert index.sent["lib-1.0.tar.gz"] == 3
+
+
+def test_a_job_begins_to_use_what_another_job_downloaded(machine, index):
+    case = installing(index, {ONE: "print(1)"}, {})
+    expected, downloads = machine.plain(case), []
+    for name_key, job in (("a", case), ("b", Case("ls -A ~/.cache/pip/ 2>/dev/null || true")), *[("b", case)] * 2):
+        machine.name_key, before = name_key, index.sent[ONE]
+        assert machine.in_pod(job) == (expected if job is case else machine.plain(job))
+        downloads.append(index.sent[ONE] - before)
+    assert downloads == [1, 0, 1, 0]
+
+
+def test_a_job_that_reads_part_of_a_data_set_later_finds_the_rest(machine):
+    fetch = 'mkdir -p ~/datasets; cd ~/datasets; [ -s 1 ] || { echo one >1; echo two >2; echo fetched >"$LOG"; }'
+    pool = {layout.ENV_CACHE_DIRECTORIES: '["~/datasets"]'}
+    fetched = []
+    for name_key, file in (("a", 1), ("b", 1), ("b", 1), ("b", 2)):
+        machine.name_key, case = name_key, Case(f"{fetch}; cat {file}", pool=pool)
+        result = machine.in_pod(case)
+        assert result == machine.plain(case)
+        fetched.append("fetched" in result.log)
+    assert fetched == [True, True, False, False]
 
 
 # pip's manual, "Configuration": a variable outranks every file.

@@ -34,8 +34,8 @@ def prepare(new_pod, operator, shared, tmp_path):
     """A pod that is about to start, on an empty volume unless it names one."""
     numbers = itertools.count()
 
-    def create(access=MAIN, paths=("~/data",), volume=None, url=None, **environment):
-        operator.grant(access, grant=shared.grant(access, url=url))
+    def create(access=MAIN, paths=("~/data",), volume=None, url=None, name_key="", **environment):
+        operator.grant(access, grant=shared.grant(access, url=url), name_key=name_key)
         environment[layout.ENV_CACHE_DIRECTORIES] = json.dumps(paths)
         return new_pod(WARMFORGE_AGENT_CACHE_DIR=str(tmp_path / f"volume-{volume or next(numbers)}"), **environment)
 

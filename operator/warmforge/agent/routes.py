@@ -43,6 +43,7 @@ _MOST_CALLS = {
     "/agent/container": 4,
     "/agent/container-failed": 4,
     "/agent/restore-directories": 4,
+    "/agent/restore-for-bazel": 64,
     "/agent/save-directories": 4,
 }
 _RECEIVE_SECONDS = 10
@@ -121,9 +122,12 @@ class AgentRoutes:
                 await self._image.note_failure(parse_container_failure(await _receive(request, reply)))
                 status, text = 200, ""
             case "/agent/restore-directories":
-                status, text = 200, await self._downloads.restore(self._job.access)
+                status, text = 200, await self._downloads.restore(self._job.access, self._job.name_key)
+            case "/agent/restore-for-bazel":
+                await self._downloads.restore_for_bazel(self._job.access)
+                status, text = 200, ""
             case "/agent/save-directories":
-                status, text = 200, await self._downloads.save(self._job.access)
+                status, text = 200, await self._downloads.save(self._job.access, self._job.name_key)
             case _:
                 self._hooks.bazel_notes.add(*parse_bazel_note(await _receive(request, reply)))
                 status, text = 200, ""

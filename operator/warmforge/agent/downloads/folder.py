@@ -43,6 +43,10 @@ class JobFolder:
     def exists(self) -> bool:
         return os.path.lexists(self._root)
 
+    def shows_reads(self) -> bool:
+        """Whether reading a file changes its access time."""
+        return not os.statvfs(self._root.parent).f_flag & os.ST_NOATIME
+
     def files(self, only: tuple[str, ...] = ()) -> Iterator[tuple[str, FileStat | None]]:
         """Each regular file, and with None each unreadable path. `only` limits the walk to these top-level names."""
         try:

@@ -46,7 +46,9 @@ class TransferProgress:
     def failed(self, error: OSError, files: int = 1) -> None:
         self.leave_out((error.strerror or str(error)).lower(), files)
 
-    async def each(self, groups: Iterable[list[T]], move: Callable[[list[T]], Awaitable[None]]) -> None:
+    async def each(
+        self, groups: Iterable[list[T]], move: Callable[[list[T]], Awaitable[None]], *, count_failures: bool = True
+    ) -> None:
         """Calls `move` on a few groups of files at a time. A group that fails, or is too late, counts as left out."""
         remaining = iter(groups)
 
@@ -56,7 +58,7 @@ class TransferProgress:
                     self.check_time()
                     await move(group)
                 except OSError as error:
-                    self.failed(error, len(group))
+                    self.failed(error, len(group) if count_failures else 0)
 
         await asyncio.gather(*(work() for _ in range(_GROUPS_AT_ONCE)))
 

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 
-from warmforge.agent.downloads.cache import DownloadCache, KnownFile
+from warmforge.agent.downloads.cache import DownloadCache, KnownFile, StoredFile
 from warmforge.agent.downloads.folder import FileStat, PartialFile
 from warmforge.agent.downloads.pip_cache import WHOLE, UncacheableResponse
 from warmforge.agent.downloads.progress import TransferProgress
 from warmforge.agent.downloads.restore_pip import PipResponseWriter
+from warmforge.agent.downloads.use_list import Selection
 from warmforge.cache.downloads.manifest import PACKED_BYTES, Allowance, File, Manifest, by_piece, last_used_first, merge
 from warmforge.cache.downloads.store import DownloadStore
 
@@ -23,17 +24,16 @@ class CacheRestore:
         self._listed: Manifest = {}
         self._shared: Manifest = {}
 
-    async def run(self) -> None:
+    async def run(self, is_wanted: Selection) -> None:
         cache, store = self._cache, self._store
-        if not cache.folder.exists():
-            return  # the entrypoint could not link the folder, and has warned about that
-        cache.known = await asyncio.to_thread(self._from_the_image)
         for scope in store.access.read:  # a file of an earlier scope hides that of a later one
             self._is_own = scope == store.access.write
             self._listed, self._shared = await store.manifests(cache.name, scope)
             merge(self._listed, self._shared)
             files = await asyncio.to_thread(cache.restorable, self._listed)
-            absent = last_used_first(item for item in files.items() if item[0] not in cache.known)
+            absent = last_used_first(
+                item for item in files.items() if item[0] not in cache.known and is_wanted(item[0])
+            )
             fitting = [(path, file) for path, file in absent if self._room.take(path, file.size)]
             self._progress.leave_out("no room", len(absent) - len(fitting))
             responses = [item for item in fitting if cache.is_pip_response(item[0])]
@@ -41,10 +41,6 @@ class CacheRestore:
             await self._progress.each(
                 by_piece(item for item in fitting if not cache.is_pip_response(item[0])), self._restore
             )
-
-    def _from_the_image(self) -> dict[str, KnownFile]:
-        room = Allowance()
-        return {path: KnownFile(stamp) for path, stamp in self._cache.files() if stamp and room.take(path, 0)}
 
     async def _restore(self, group: list[tuple[str, File]]) -> None:
         path, file = group[0]
@@ -90,12 +86,13 @@ class CacheRestore:
 
     async def _piece(self, digest: bytes) -> bytes:
         self._progress.check_time()
-        if (content := await self._store.piece(digest)) is None:
+        # A copy on the volume would double what the job waits for.
+        if (content := await self._store.piece(digest, keep=False)) is None:
             raise OSError("missing from the cache")
         return content
 
     def _record_restored(self, path: str, file: File, stamp: FileStat) -> None:
         is_shared = not self._store.has_shared_cache or self._shared.get(path) == file
         is_own = self._is_own and path in self._listed  # a pip response in the two-file form is left to expire
-        self._cache.known[path] = KnownFile(stamp, file if is_own else None, is_shared)
+        self._cache.known[path] = KnownFile(stamp, StoredFile(file, is_own, is_shared))
         self._progress.moved(1, file.size)

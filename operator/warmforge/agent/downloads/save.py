@@ -1,6 +1,7 @@
 """Adds a download cache's new and changed files to the scope that the job writes.
 
-Unchanged files that the job read get a new last-used time, which keeps them from being evicted.
+Unchanged files that the job read get a new last-used time, which keeps them from being evicted. All that it used goes
+on its use list.
 """
 
 import asyncio
@@ -8,70 +9,108 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from warmforge.agent.downloads.cache import DownloadCache
+from warmforge.agent.downloads.cache import DownloadCache, StoredFile
+from warmforge.agent.downloads.duplicates import DuplicateSearch
 from warmforge.agent.downloads.folder import StoredContent
 from warmforge.agent.downloads.progress import TransferProgress
-from warmforge.cache.downloads.manifest import PACKED_BYTES, PIECE_BYTES, Allowance, File, Manifest, by_piece
+from warmforge.agent.downloads.use_list import UseList
+from warmforge.cache.downloads.manifest import (
+    PACKED_BYTES,
+    PIECE_BYTES,
+    RENEW_SECONDS,
+    Allowance,
+    File,
+    Manifest,
+    by_piece,
+)
 from warmforge.cache.downloads.store import DownloadStore
 
-_USE_RESOLUTION_SECONDS = 86400  # a last-used time is renewed once a day at most, so most warm jobs write nothing
 _MAX_FILES_IN_A_PIECE = 1000
 
 
+@dataclass
+class _FolderUse:
+    """What the job did in the folder."""
+
+    changed: dict[str, int] = field(default_factory=dict)  # with their sizes; new files too
+    read: dict[str, StoredFile] = field(default_factory=dict)
+    unread: Manifest = field(default_factory=dict)  # of the restored files
+    unreadable: int = 0
+    excess: int = 0
+
+
 class CacheSave:
-    def __init__(self, cache: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
+    def __init__(self, cache: DownloadCache, store: DownloadStore, progress: TransferProgress, uses: UseList) -> None:
         self._cache = cache
         self._store = store
         self._progress = progress
+        self._uses = uses
         self._now = int(progress.clock())
+        self._room = Allowance()
         self._files: Manifest = {}
         self._shared: Manifest = {}
         self._sent: Manifest = {}
 
     async def run(self) -> None:
-        changed, used, unreadable, excess = await asyncio.to_thread(self._compare)
-        self._progress.leave_out("permission denied", unreadable)
-        self._progress.leave_out("over the limit", excess)
-        await self._progress.each(_groups(changed), self._send)
-        await self._progress.each(by_piece(used.items()), self._renew)
+        cache = self._cache
+        use = await asyncio.to_thread(self._compare)
+        self._progress.leave_out("permission denied", use.unreadable)
+        self._progress.leave_out("over the limit", use.excess)
+        duplicates = await DuplicateSearch(cache, self._store, self._progress).among(use.changed)
+        new = [item for item in use.changed.items() if item[0] not in duplicates]
+        await self._progress.each(_groups(new), self._send)
+        due = [item for item in self._due(use.read) if self._room.take(item[0], item[1].size)]
+        await self._progress.each(by_piece([*due, *self._due(duplicates)]), self._renew)
+        await self._add_files()
+
+        restored = sum(known.stored is not None for known in cache.known.values())
+        if restored or use.changed:
+            used = {path: stored.file for path, stored in (use.read | duplicates).items()} | self._sent
+            used_folder = bool(use.changed) or len(use.unread) < restored  # moving a file away is a use too
+            await self._uses.record(used, {} if cache.shows_use() else use.unread, used_folder=used_folder)
+
+    def _compare(self) -> _FolderUse:
+        cache, use = self._cache, _FolderUse()
+        markers: dict[str, StoredFile] = {}
+        for path, stamp in cache.files():
+            known = cache.known.get(path)
+            if stamp is None:
+                use.unreadable += 1
+            elif known is None or not cache.is_unchanged(known.stamp, stamp):
+                if (size := cache.stored_size(path, stamp.size)) is None:
+                    continue
+                if self._room.take(path, size):
+                    use.changed[path] = size
+                else:
+                    use.excess += 1
+            elif known.stored is not None:
+                if stamp != known.stamp:
+                    use.read[path] = known.stored
+                else:
+                    use.unread[path] = known.stored.file
+                    if not stamp.size:
+                        markers[path] = known.stored
+        # Bazel needs an empty `id-` file beside each download, but never reads it. It counts as used with its folder.
+        busy_folders = {os.path.dirname(path) for path in (*use.changed, *use.read)}
+        use.read.update(item for item in markers.items() if os.path.dirname(item[0]) in busy_folders)
+        return use
+
+    def _due(self, used: dict[str, StoredFile]) -> Iterator[tuple[str, File]]:
+        """The files whose entry in the job's own scope needs a new last-used time."""
+        for path, (file, is_own, is_shared) in used.items():
+            if is_own and (not is_shared or self._now - file.used >= RENEW_SECONDS):
+                yield path, file
+
+    async def _add_files(self) -> None:
+        if self._files:
+            await self._uses.announce()
         kept = await self._store.add_files(self._cache.name, self._files, self._shared)
         sizes = [file.size for path, file in self._sent.items() if path in kept]
         self._progress.moved(len(sizes), sum(sizes))
         if kept:  # otherwise the store's `problem` says why nothing was saved
             self._progress.leave_out("no room on the volume", len(self._sent) - len(sizes))
-
-    def _compare(self) -> tuple[list[tuple[str, int]], Manifest, int, int]:
-        """Returns the changed files with their sizes, the files to renew, and how many were unreadable or too many."""
-        cache, room = self._cache, Allowance()
-        changed: list[tuple[str, int]] = []
-        used: Manifest = {}
-        markers: Manifest = {}
-        busy_folders = set()
-        unreadable = excess = 0
-        for path, stamp in cache.files():
-            known = cache.known.get(path)
-            if stamp is None:
-                unreadable += 1
-            elif known is None or not cache.is_unchanged(known.stamp, stamp):
-                if (size := cache.stored_size(path, stamp.size)) is None:
-                    continue
-                if room.take(path, size):
-                    changed.append((path, size))
-                    busy_folders.add(os.path.dirname(path))
-                else:
-                    excess += 1
-            elif known.own is not None:
-                if stamp != known.stamp:
-                    busy_folders.add(os.path.dirname(path))
-                if not known.is_shared or self._now - known.own.used >= _USE_RESOLUTION_SECONDS:
-                    if stamp != known.stamp:
-                        used[path] = known.own
-                    elif not stamp.size:
-                        markers[path] = known.own
-        # Bazel needs an empty `id-` file beside each download, but never reads it. It counts as used with its folder.
-        used.update(item for item in markers.items() if os.path.dirname(item[0]) in busy_folders)
-        return changed, {path: file for path, file in used.items() if room.take(path, file.size)}, unreadable, excess
 
     async def _renew(self, group: list[tuple[str, File]]) -> None:
         is_shared = all([await self._store.is_shared(digest) for digest in group[0][1].pieces()])

@@ -1,4 +1,4 @@
-"""Restores all download caches for the started hook, and saves them for the completed hook.
+"""Restores the download caches for the started hook, and saves them for the completed hook.
 
 Job code can call the same routes, so each transfer happens only once. A failure becomes a line in the job's log.
 """
@@ -14,6 +14,7 @@ from warmforge.agent.downloads.cache import DownloadCache
 from warmforge.agent.downloads.progress import TransferProgress
 from warmforge.agent.downloads.restore import CacheRestore
 from warmforge.agent.downloads.save import CacheSave
+from warmforge.agent.downloads.use_list import UseList, everything
 from warmforge.agent.job_log import log_lines
 from warmforge.agent.settings import AgentSettings
 from warmforge.cache import generations
@@ -22,6 +23,7 @@ from warmforge.cache.downloads import manifest
 from warmforge.cache.downloads.store import DownloadStore
 from warmforge.clock import Clock
 from warmforge.protocol.scopes import CacheAccess
+from warmforge.tasks import start_task
 
 _CACHES_AT_ONCE = 2  # each holds its manifests in memory
 _OVERTIME_SECONDS = 10  # to finish the files under way and store the manifest; the hook waits a little longer
@@ -40,25 +42,51 @@ class DownloadTransfers:
             DownloadCache(name, settings.downloads_dir / str(index))
             for index, name in enumerate(settings.download_paths)
         ]
-        self._tasks: dict[str, asyncio.Future[list[None]]] = {}
+        self._tasks: dict[str, asyncio.Task[str]] = {}
         self._first_mark = ""
+        self._room = manifest.Allowance()
+        self._awaiting_bazel: list[DownloadCache] = []
 
-    async def restore(self, access: CacheAccess | None) -> str:
+    async def restore(self, access: CacheAccess | None, name_key: str) -> str:
         """The line for the job's log, if there is anything to say."""
-        if access is None or not self._caches:
+        if access is None or not self._caches or "start" in self._tasks:
             return ""
         try:
             free = shutil.disk_usage(self._settings.downloads_dir).free
         except OSError:
             return ""  # the volume is missing, and the entrypoint has warned about that
         size = min(2 * manifest.MAX_BYTES, free // 2)  # the build needs this disk too
-        room = manifest.Allowance(2 * manifest.MAX_FILES, size, 2 * manifest.MAX_TEXT_BYTES)
-        return await self._once("restored", access, lambda *arguments: CacheRestore(room, *arguments).run())
+        self._room = manifest.Allowance(2 * manifest.MAX_FILES, size, 2 * manifest.MAX_TEXT_BYTES)
 
-    async def save(self, access: CacheAccess | None) -> str:
-        if access is None or access.write is None:
+        async def restore_used(cache: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
+            if not cache.folder.exists():
+                return  # the entrypoint could not link the folder, and has warned about that
+            await asyncio.to_thread(cache.note_the_images_files)
+            if is_wanted := await UseList(cache, store, name_key, self._clock()).selection():
+                await CacheRestore(self._room, cache, store, progress).run(is_wanted)
+            elif cache.is_bazels:
+                self._awaiting_bazel.append(cache)
+
+        return await self._once("start", "restored", access, self._caches, restore_used)
+
+    async def restore_for_bazel(self, access: CacheAccess | None) -> None:
+        """A job for which none of Bazel's downloads were listed gets them all, once it starts Bazel after all."""
+
+        async def restore_all(cache: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
+            await CacheRestore(self._room, cache, store, progress).run(everything)
+
+        if access is not None and self._awaiting_bazel and "end" not in self._tasks:
+            await self._once("bazel", "restored", access, self._awaiting_bazel, restore_all)
+
+    async def save(self, access: CacheAccess | None, name_key: str) -> str:
+        if access is None or access.write is None or not self._caches or "end" in self._tasks:
             return ""
-        return await self._once("saved", access, lambda *arguments: CacheSave(*arguments).run())
+
+        async def save_one(cache: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
+            await CacheSave(cache, store, progress, UseList(cache, store, name_key, self._clock())).run()
+
+        for_bazel = await self._tasks["bazel"] if "bazel" in self._tasks else ""  # Bazel's output had no place for it
+        return for_bazel + await self._once("end", "saved", access, self._caches, save_one)
 
     def _was_purged_meanwhile(self) -> bool:
         """Whether a purge came after the restore. Saving would then bring the purged files back.
@@ -74,11 +102,15 @@ class DownloadTransfers:
                 note.write_text(mark)
         return mark != self._first_mark
 
-    async def _once(self, verb: str, access: CacheAccess, move: _Move) -> str:
-        if self._caches:
-            await self._tiers.catch_up(access, at_once=True)
-        store = DownloadStore(self._tiers, access)
-        if verb in self._tasks or not store.takes_writes:
+    async def _once(self, moment: str, verb: str, access: CacheAccess, caches: list[DownloadCache], move: _Move) -> str:
+        if moment not in self._tasks:
+            self._tasks[moment] = start_task(self._transfer(verb, access, caches, move))
+        return await asyncio.shield(self._tasks[moment])
+
+    async def _transfer(self, verb: str, access: CacheAccess, caches: list[DownloadCache], move: _Move) -> str:
+        await self._tiers.catch_up(access, at_once=True)
+        store = DownloadStore(self._tiers, access, self._clock)
+        if not store.takes_writes:
             return ""
         if self._was_purged_meanwhile():
             return log_lines(f"Download caches: nothing {verb}, because the cache has been purged.")
@@ -93,7 +125,7 @@ class DownloadTransfers:
                     log.warning("a download cache failed", directory=cache.name, exc_info=error)
                     store.problem = f"{cache.name} was not {verb}: {getattr(error, 'strerror', None) or error}"
 
-        task = self._tasks[verb] = asyncio.gather(*map(move_one, self._caches))
-        await asyncio.wait([task], timeout=self._settings.downloads_seconds + _OVERTIME_SECONDS)
-        sentence = progress.sentence(verb, store.problem if task.done() else "the time ran out")
+        tasks = [start_task(move_one(cache)) for cache in caches]
+        _, late = await asyncio.wait(tasks, timeout=self._settings.downloads_seconds + _OVERTIME_SECONDS)
+        sentence = progress.sentence(verb, "the time ran out" if late else store.problem)
         return log_lines(sentence) if sentence else ""

@@ -30,7 +30,7 @@ def for_known_pieces(access: CacheAccess) -> CacheAccess:
 
 
 def is_screened(access: CacheAccess, key: str) -> bool:
-    """Whether the manifest under `key` may only be read through `public_files`."""
+    """Whether the manifest under `key`, or those of a scope, may only be read through `public_files`."""
     return access.fork and key.rpartition("/")[2] != access.write
 
 

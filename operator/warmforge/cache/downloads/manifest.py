@@ -18,6 +18,7 @@ MAX_BYTES = 10 << 30
 MAX_TEXT_BYTES = 32 << 20
 MAX_DEPTH = 32
 KEEP_SECONDS = 14 * 86400
+RENEW_SECONDS = 86400  # a last-used time is renewed once a day at most, so most warm jobs write nothing
 
 KEY_PREFIX = "directories/v1/"
 MANIFEST_PREFIX = f"{KEY_PREFIX}manifests/"

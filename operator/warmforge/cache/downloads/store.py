@@ -53,7 +53,8 @@ class DownloadStore:
         shared = await self._read_shared(key, manifest.MAX_TEXT_BYTES)
         return local, await self._decode(shared[0] if shared else None)
 
-    async def piece(self, digest: bytes) -> bytes | None:
+    async def piece(self, digest: bytes, *, keep: bool = True) -> bytes | None:
+        """`keep` leaves a copy on the volume, if the piece came from the shared cache."""
         key = piece_key(digest)
         content = await self._read_volume(self._for_pieces, key, manifest.PIECE_BYTES)
         if content is not None and await _sha256(content) == digest:
@@ -62,8 +63,9 @@ class DownloadStore:
         if fetched is None or await _sha256(fetched[0]) != digest:
             return None
         content, source = fetched
-        with self._noting_faults():
-            await self._tiers.keep(self._for_pieces, key, len(content), chunks_of(content), source)
+        if keep:
+            with self._noting_faults():
+                await self._tiers.keep(self._for_pieces, key, len(content), chunks_of(content), source)
         return content
 
     async def add_piece(self, digest: bytes, content: bytes) -> bool:
@@ -89,6 +91,12 @@ class DownloadStore:
                     return not await self._remote.lacks(piece_key(digest))
         return False
 
+    async def has_pieces(self, file: manifest.File) -> bool:
+        """Whether the shared cache has all of the file's pieces, or without one the volume."""
+        if not self.shares:
+            return await self._volume_has(file)
+        return all([await self.is_shared(digest) for digest in file.pieces()])
+
     @property
     def shares(self) -> bool:
         return self._writes_shared
@@ -102,25 +110,33 @@ class DownloadStore:
 
         `shared` must hold only files whose pieces the shared cache has.
         """
-        key = manifest_key(folder, str(self.access.write))
-        listed: Manifest = {}
-        kept: set[str] = set()
-        if self._volume is not None and files and self._mark == self._tiers.mark:
+        listed, shared = await self.add_entries(folder, files, shared)
+        kept = set(shared)
+        if self._volume is not None and listed:
             with self._noting_faults():
-                additions = await asyncio.to_thread(manifest.encode, files)
-                await add_to_manifest(self._volume, self.access, key, additions, self._clock())
-                listed = files
-                if self.access.shares_downloads:
-                    await forks.share(self._volume, self.access, key, files, int(self._clock()))
                 await self._volume.flush()  # eviction runs in the background, and must come before the count below
-        if self._remote is not None and shared:
-            with self._uploading():
-                await self._remote.put(key, await asyncio.to_thread(manifest.encode, shared), self._mark)
-                kept.update(shared)
         for group in manifest.by_piece(item for item in listed.items() if item[0] not in kept):
             if await self._volume_has(group[0][1]):
                 kept.update(path for path, _ in group)
         return kept
+
+    async def add_entries(self, folder: str, local: Manifest, shared: Manifest) -> tuple[Manifest, Manifest]:
+        """Adds to the volume's manifest and to the shared cache's. Returns the entries that each took."""
+        key = manifest_key(folder, str(self.access.write))
+        on_volume: Manifest = {}
+        in_shared: Manifest = {}
+        if self._volume is not None and local and self._mark == self._tiers.mark:
+            with self._noting_faults():
+                additions = await asyncio.to_thread(manifest.encode, local)
+                await add_to_manifest(self._volume, self.access, key, additions, self._clock())
+                on_volume = local
+                if self.access.shares_downloads:
+                    await forks.share(self._volume, self.access, key, local, int(self._clock()))
+        if self._remote is not None and shared:
+            with self._uploading():
+                await self._remote.put(key, await asyncio.to_thread(manifest.encode, shared), self._mark)
+                in_shared = shared
+        return on_volume, in_shared
 
     async def _volume_has(self, file: manifest.File) -> bool:
         """A small volume drops or evicts pieces without an error."""

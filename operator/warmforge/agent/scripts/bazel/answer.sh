@@ -82,8 +82,10 @@ options_for_version() {
 
 # Prints the --repository_cache lines from bazel.sh. A container gets them from its /etc/bazel.bazelrc instead.
 offer_repository_cache() {
-  [[ ! -f $state_folder/downloads || " ${options[*]}" =~ \ --(experimental_)?repository_cache= ]] ||
-    cat "$state_folder/downloads"
+  [[ -f $state_folder/downloads && ! " ${options[*]}" =~ \ --(experimental_)?repository_cache= ]] || return 0
+  # In the first job of a name, the folder is still empty.
+  [[ $command =~ ^(clean|help|info|shutdown|version)$ ]] || ask_agent restore-for-bazel $((downloads_wait + 15))
+  cat "$state_folder/downloads"
 }
 
 declare -A variables=()

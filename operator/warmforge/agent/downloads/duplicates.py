@@ -1,0 +1,60 @@
+"""Finds the files that a job downloaded although the cache has them, because they were not restored for it."""
+
+import asyncio
+import contextlib
+import hashlib
+
+from warmforge.agent.downloads.cache import DownloadCache, StoredFile
+from warmforge.agent.downloads.progress import TransferProgress
+from warmforge.cache.downloads.manifest import PACKED_BYTES, PIECE_BYTES, File, by_piece, merge
+from warmforge.cache.downloads.store import DownloadStore
+
+
+class DuplicateSearch:
+    def __init__(self, cache: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
+        self._cache, self._store, self._progress = cache, store, progress
+
+    async def among(self, sizes: dict[str, int]) -> dict[str, StoredFile]:
+        """Those of the files that a restore would bring back with the same content."""
+        candidates = await self._same_size(sizes) if sizes else {}
+        found: dict[str, StoredFile] = {}
+
+        async def compare(group: list[tuple[str, File]]) -> None:
+            file, piece = group[0][1], None
+            if not await self._store.has_pieces(file):
+                return
+            if file.size <= PACKED_BYTES:  # a packed file has no hash of its own
+                piece = (file.size and await self._store.piece(file.digests, keep=False)) or b""
+            equal = await asyncio.to_thread(lambda: [path for path, file in group if self._is_equal(path, file, piece)])
+            found.update((path, candidates[path]) for path in equal)
+
+        groups = by_piece((path, stored.file) for path, stored in candidates.items())
+        await self._progress.each(groups, compare, count_failures=False)
+        return found
+
+    async def _same_size(self, sizes: dict[str, int]) -> dict[str, StoredFile]:
+        store, first = self._store, dict[str, StoredFile]()
+        for scope in store.access.read:  # a file of an earlier scope hides that of a later one
+            listed, shared = await store.manifests(self._cache.name, scope)
+            merge(listed, shared)
+            for path in (sizes.keys() & listed.keys()) - first.keys():
+                is_shared = not store.has_shared_cache or shared.get(path) == listed[path]
+                first[path] = StoredFile(listed[path], scope == store.access.write, is_shared)
+        return {
+            path: stored
+            for path, stored in first.items()
+            if stored.file.size == sizes[path] and (stored.is_own or stored.is_shared)
+        }
+
+    def _is_equal(self, path: str, file: File, piece: bytes | None) -> bool:
+        with contextlib.suppress(OSError), contextlib.closing(self._cache.open(path)) as content:
+            if (content.size, content.is_executable) != (file.size, file.executable):
+                return False
+            if piece is not None:
+                return content.read(0, file.size) == piece[file.offset : file.offset + file.size]
+            for index, digest in enumerate(file.pieces()):
+                self._progress.check_time()
+                if hashlib.sha256(content.read(index * PIECE_BYTES, PIECE_BYTES)).digest() != digest:
+                    return False
+            return True
+        return False
