@@ -6,6 +6,8 @@ FROM ${BASE_IMAGE} AS build
 RUN python3 -m pip install --no-cache-dir --only-binary :all: 'hatchling>=1.27,<2' py-rattler==0.30.0 sccache==0.16.0
 COPY operator/warmforge/agent/programs.py /
 RUN python3 /programs.py /usr/local/lib/warmforge
+COPY operator/warmforge/agent/git/program.py /git_program.py
+RUN python3 /git_program.py /usr/local/lib/warmforge-git
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY operator operator
@@ -18,6 +20,7 @@ RUN python3 -m pip install --no-cache-dir --no-deps --only-binary :all: -r /usr/
  && python3 -m compileall -q -x '/(tests?|site-packages)/' "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 COPY --from=build /usr/local/bin/sccache /usr/local/bin/sccache
 COPY --from=build /usr/local/lib/warmforge /usr/local/lib/warmforge
+COPY --from=build /usr/local/lib/warmforge-git /usr/local/lib/warmforge-git
 COPY --from=build /wheels /usr/share/warmforge/
 # The user has a name because some libraries look theirs up.
 RUN python3 -m pip install --no-cache-dir --no-deps --no-index /usr/share/warmforge/*.whl \

@@ -15,6 +15,7 @@ from sandbox import debian
 from sandbox.commands import SandboxError, run
 from sandbox.store import cache_home, cached, content_hash, prune
 from warmforge.agent import programs, runtime
+from warmforge.agent.git import program as git_program
 
 CONDA_SETS = {
     "kubernetes": (
@@ -163,6 +164,15 @@ def agent_runtime() -> Path:
     sources = content_hash(Path(runtime.__file__).parents[1], ("launcher", "agent/containers", "agent/runtime.py"))
     prune("agent-runtime", keep=20)
     return cached("agent-runtime", [sources, sys.version], lambda folder: runtime.build_runtime(folder / "all")) / "all"
+
+
+def agents_git() -> Path:
+    """The git that the Dockerfile installs for the agent."""
+
+    def fill(folder: Path) -> None:
+        run(sys.executable, "-I", git_program.__file__, str(folder))
+
+    return cached("agents-git", Path(git_program.__file__).read_text(), fill) / "bin/git"
 
 
 def sccache() -> Path:

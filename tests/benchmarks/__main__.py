@@ -41,6 +41,7 @@ BENCHMARKS = {
     "archives": "downloads:archives",
     "small-files": "downloads:small_files",
     "unused-downloads": "downloads:unused",
+    "git": "git_checkout:checkout",
     "webhook": "operator_speed:one_webhook",
     "burst": "operator_speed:burst",
     "scale": "operator_speed:scale",

@@ -43,6 +43,7 @@ def test_the_product_image_runs_unprivileged_on_a_read_only_root(images, start):
         id -u
         sccache --version
         /usr/local/lib/warmforge/bin/ccache --print-version
+        /usr/local/lib/warmforge-git/bin/git version
         command -v warmforge-agent
         warmforge crds | grep -c '^kind: CustomResourceDefinition'
         python3 -c 'import os, kopf, warmforge; print(all(os.path.exists(m.__cached__) for m in (kopf, warmforge)))'
@@ -54,6 +55,7 @@ def test_the_product_image_runs_unprivileged_on_a_read_only_root(images, start):
         "65532",
         tools.SCCACHE.replace("==", " "),
         "4.14",
+        "git version 2.51.0",
         "/usr/local/bin/warmforge-agent",
         "2",
         "True",

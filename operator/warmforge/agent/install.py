@@ -66,6 +66,7 @@ def _script_settings(settings: AgentSettings, cache_url: str) -> dict[str, objec
         "cache_url": cache_url,
         "compiler_cache": settings.compiler_cache,
         "relocatable": int(settings.relocatable),
+        "caches_git": int(bool(settings.git_server)),
         "runner_dir": settings.runner_dir,
         "hook_wait": settings.hook_wait_seconds,
         "flush_wait": settings.flush_seconds,

@@ -12,6 +12,7 @@ from warmforge.agent import compile_notes
 from warmforge.agent.client import OperatorRefused
 from warmforge.agent.containers.job_image import JobImage
 from warmforge.agent.downloads.transfers import DownloadTransfers
+from warmforge.agent.git.service import GitCache
 from warmforge.agent.hold import wait_out_hold
 from warmforge.agent.hook_answers import HookAnswers
 from warmforge.agent.job import PodJob
@@ -20,6 +21,7 @@ from warmforge.agent.script_messages import (
     parse_bazel_note,
     parse_container_failure,
     parse_container_request,
+    parse_git_request,
     parse_registration,
     read_report,
 )
@@ -40,6 +42,7 @@ _MOST_CALLS = {
     "/agent/job-started": 4,
     "/agent/job-completed": 4,
     "/agent/hold": 4,
+    "/agent/git": 64,
     "/agent/container": 4,
     "/agent/container-failed": 4,
     "/agent/restore-directories": 4,
@@ -57,10 +60,12 @@ class AgentRoutes:
         hooks: HookAnswers,
         tool_routes: ToolRoutes,
         downloads: DownloadTransfers,
+        git: GitCache,
         image: JobImage,
         clock: Clock,
     ) -> None:
         self._downloads = downloads
+        self._git = git
         self._image = image
         self._settings = settings
         self._job = job
@@ -111,6 +116,9 @@ class AgentRoutes:
                 status, text = await _while_connected(reply, self._hooks.job_started())
             case "/agent/job-completed":
                 status, text = 200, await self._hooks.job_completed()
+            case "/agent/git":
+                asked = parse_git_request(await _receive(request, reply))
+                status, text = 200, await self._git.answer(asked, self._job.access)
             case "/agent/hold":
                 status, text = await _while_connected(reply, self._hold())
             case "/agent/container" if not self._settings.takes_job_image:

@@ -47,6 +47,13 @@ def parse_bazel_note(body: bytes) -> tuple[str, str]:
         return "", ""
 
 
+def parse_git_request(body: bytes) -> dict[str, str]:
+    try:
+        return _variables(body.decode())
+    except ValueError:
+        return {}
+
+
 def parse_container_request(body: bytes) -> ContainerRequest:
     """Invalid input names no image, which the operator refuses."""
     try:

@@ -13,6 +13,7 @@ from warmforge.agent.bridge import serve_containers
 from warmforge.agent.client import OperatorClient
 from warmforge.agent.containers.job_image import JobImage
 from warmforge.agent.downloads.transfers import DownloadTransfers
+from warmforge.agent.git.service import GitCache
 from warmforge.agent.heartbeat import send_heartbeats
 from warmforge.agent.hook_answers import HookAnswers
 from warmforge.agent.job import PodJob
@@ -57,7 +58,8 @@ async def _serve(settings: AgentSettings, stop_signals: Sequence[signal.Signals]
     tool_routes = ToolRoutes(tiers, job.counts)
     hooks = HookAnswers(settings, job, volume, shared, tool_routes, clock)
     image = JobImage(job, state, clock)
-    routes = AgentRoutes(settings, job, hooks, tool_routes, DownloadTransfers(settings, tiers, clock), image, clock)
+    downloads, git = DownloadTransfers(settings, tiers, clock), GitCache(settings, tiers, clock)
+    routes = AgentRoutes(settings, job, hooks, tool_routes, downloads, git, image, clock)
     server = http_server(routes.handle, "127.0.0.1", settings.port, ONE_BUILD)
     duties = [
         server.serve(),

@@ -30,6 +30,7 @@ class AgentSettings:
         self.download_paths: list[str] = json.loads(environment.get(pod.ENV_CACHE_DIRECTORIES) or "[]")
         self.compiler_cache = environment.get(pod.ENV_COMPILER_CACHE, "ccache")
         self.relocatable = bool(environment.get(pod.ENV_RELOCATABLE))
+        self.git_server = environment.get(pod.ENV_GIT_SERVER, "")
         self.docker_bridge = environment.get(pod.ENV_DOCKER_BRIDGE, "")
         self.takes_job_image = bool(environment.get(pod.ENV_CONTAINER_JOBS))
         self.container_dir = Path(setting("CONTAINER_DIR", pod.CONTAINER_DIR))
@@ -45,6 +46,7 @@ class AgentSettings:
         self.programs = Path(setting("PROGRAMS", programs.IN_IMAGE))
         self.runtime = Path(setting("RUNTIME", "/usr/local/lib/warmforge-runtime"))  # made by runtime.py
         self.sccache = Path(setting("SCCACHE", "/usr/local/bin/sccache"))
+        self.git = Path(setting("GIT", "/usr/local/lib/warmforge-git/bin/git"))
         self.termination_log = Path(setting("TERMINATION_LOG", "/dev/termination-log"))
         self.hook_wait_seconds = int(setting("HOOK_WAIT_SECONDS", 120))
         self.shared_answer_seconds = float(setting("SHARED_ANSWER_SECONDS", 3))

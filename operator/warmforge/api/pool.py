@@ -128,6 +128,8 @@ class Cache(Model):
     """The tool that caches C, C++ and CUDA compiles. `sccache` also caches Rust. With `none`, Warmforge sets up no compiler cache."""
     relocatable: bool = False
     """Whether to rewrite paths inside the checkout as relative paths before compiling, so that a checkout in another folder also hits the cache. This changes `__FILE__` and debug information."""
+    git: bool = False
+    """Whether to keep git's objects between pods, so that `actions/checkout` fetches only what is new. Submodules are included."""
     volume: CacheVolume = Field(default_factory=CacheVolume)
     """Persistent volumes that keep the cache between pods. Each pod mounts one volume, and a new pod gets the free volume that holds the most."""
     directories: list[DirectoryPath] = Field(default=["~/.cache/bazel-repository", "~/.cache/pip"], max_length=16)

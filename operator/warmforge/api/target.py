@@ -47,6 +47,12 @@ def parse_target(url: str, api_url: str | None, secret_name: str) -> Target:
     return Target(root, scope, secret_name)
 
 
+def git_server(url: str) -> str:
+    """The start of the URLs from which jobs clone, such as `https://github.com`."""
+    parts = urlsplit(url.strip().lower())
+    return f"{parts.scheme}://{_host(parts).removeprefix('www.')}"
+
+
 def _host(url: SplitResult) -> str:
     """Normalized, because two pools count as being on the same GitHub only if their API URLs are equal."""
     return url.netloc.lower().removesuffix(":443" if url.scheme == "https" else ":80")

@@ -1,4 +1,6 @@
-"""The shared cache's URLs for the image layers of Docker pools. Only agents call them."""
+"""The shared cache's URLs for the image layers of Docker pools, and for git's objects. Only agents call them."""
+
+import re
 
 from warmforge.cache.backend import Backend
 from warmforge.cache.faults import FaultLog
@@ -6,7 +8,7 @@ from warmforge.cache.http import hit_scope
 from warmforge.cache.http.body import BadBody, Body, content_length
 from warmforge.cache.http.responses import send_entry, status_of_drop
 from warmforge.cache.http.rsgi import Reply, Request
-from warmforge.protocol import layers
+from warmforge.protocol import git_objects, layers
 from warmforge.protocol.scopes import CacheAccess
 
 
@@ -17,13 +19,18 @@ def for_layers(access: CacheAccess) -> CacheAccess:
     return access.model_copy(update={"read": tuple(scope for scope in access.read if scope == access.write)})
 
 
+def _parse(key: str, access: CacheAccess) -> tuple[re.Match[str] | None, CacheAccess]:
+    match = layers.KEY.fullmatch(key) or git_objects.KEY.fullmatch(key)
+    return match, access if key.startswith(git_objects.FOR_FORKS_PREFIX) else for_layers(access)
+
+
 class LayerRoutes:
     def __init__(self, backend: Backend, faults: FaultLog) -> None:
         self._backend = backend
         self._faults = faults
 
     async def handle(self, request: Request, reply: Reply, key: str, access: CacheAccess) -> None:
-        match, access = layers.KEY.fullmatch(key), for_layers(access)
+        match, access = _parse(key, access)
         try:
             if match is None:
                 reply.response_empty(404, [])
@@ -42,8 +49,9 @@ class LayerRoutes:
             reply.response_empty(status_of_drop(error) if request.method == "PUT" else 404, [])
 
     async def has(self, access: CacheAccess, key: str) -> bool:
+        match, access = _parse(key, access)
         try:
-            return layers.KEY.fullmatch(key) is not None and await self._backend.has(for_layers(access), key)
+            return match is not None and await self._backend.has(access, key)
         except Exception as error:
             self._faults.note(error)
             return False

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from warmforge.api import names
 from warmforge.api.pool import Placement, PoolSpec
+from warmforge.api.target import git_server
 from warmforge.api.values import Json, precise_timestamp
 from warmforge.manifests import containers, kinds, machine, runner_copy
 from warmforge.manifests.containers import (
@@ -112,6 +113,7 @@ def _agent(spec: PoolSpec, installation: Installation, claim: Claim | None) -> J
         layout.ENV_FORKS_NEED_POLICY: installation.forbidden_port and int(spec.forks_need_policy),
         layout.ENV_COMPILER_CACHE: spec.cache.compiler,
         layout.ENV_RELOCATABLE: int(spec.cache.relocatable),
+        layout.ENV_GIT_SERVER: spec.cache.git and git_server(spec.github.url),
         layout.ENV_CACHE_BYTES: claim and claim.size_bytes,
         layout.ENV_CACHE_DIRECTORIES: directories and json.dumps(list(dict.fromkeys(directories))),
     }
@@ -128,7 +130,8 @@ def _agent(spec: PoolSpec, installation: Installation, claim: Claim | None) -> J
     if spec.resources.disk:
         # The kubelet adds up the containers' limits. This extra amount keeps the agent's temporary files and the
         # download caches from using up the job's share.
-        requests["ephemeral-storage"], limits["ephemeral-storage"] = "64Mi", f"{5 + 10 * len(directories)}Gi"
+        extra = 5 + 10 * len(directories) + 10 * spec.cache.git
+        requests["ephemeral-storage"], limits["ephemeral-storage"] = "64Mi", f"{extra}Gi"
     return containers.own_sidecar(names.AGENT_CONTAINER, layout.AGENT_COMMAND, installation) | {
         "env": containers.variables(environment),
         "resources": {"requests": requests, "limits": limits},

@@ -37,6 +37,7 @@ ENV_CACHE_BYTES = "WARMFORGE_CACHE_BYTES"  # the volume's size; unset when the p
 ENV_CACHE_DIRECTORIES = "WARMFORGE_CACHE_DIRECTORIES"  # a JSON list of paths; unset when there is none
 ENV_COMPILER_CACHE = "WARMFORGE_COMPILER_CACHE"  # the pool's cache.compiler
 ENV_RELOCATABLE = "WARMFORGE_RELOCATABLE"  # set if the pool has cache.relocatable
+ENV_GIT_SERVER = "WARMFORGE_GIT_SERVER"  # such as https://github.com; set if the pool has cache.git
 # Where the runner registers. The operator reads this from the pod's spec because, unlike an annotation, it cannot be
 # edited.
 ENV_GITHUB = "WARMFORGE_GITHUB"

@@ -45,7 +45,9 @@ class JobContainer:
 
     def start_step(self, step: Message, output: Sequence[int]) -> StepProcess:
         _restore_bazel_import()
-        variables = environment.for_step(self._environment, step["environment"], step["prepend_path"])
+        is_action = os.path.basename(step["command"][0]) == "node"
+        container = _with_our_git(self._environment) if is_action else self._environment
+        variables = environment.for_step(container, step["environment"], step["prepend_path"])
         command = [to_bytes(word) for word in step["command"]]
         return self._processes.start(command, variables, to_bytes(step["folder"]), output, self._user, self._limits)
 
@@ -84,6 +86,14 @@ def _make_folder(folder: str) -> None:
     except OSError as error:
         why = f"user {os.getuid()} cannot create that folder ({error.strerror}). Use a path below /tmp or /github/home"
         raise UnsupportedOption(f"--volume {folder}", why) from None
+
+
+def _with_our_git(container: Environment) -> Environment:
+    """See scripts/git/setup.sh. An action must not find a git where the image has none, and a step may install one."""
+    path = container[b"PATH"]
+    if os.path.exists(b"_git/git") and any(os.access(folder + b"/git", os.X_OK) for folder in path.split(b":")):
+        return container | {b"PATH": os.path.abspath(b"_git") + b":" + path}
+    return container
 
 
 def _restore_bazel_import() -> None:

@@ -8,7 +8,7 @@ set +eu
 # shellcheck source=agent.sh
 source "${BASH_SOURCE[0]%/*}/agent.sh"
 runner_dir=$container_dir # where the scripts below keep their files; this container does not see the runner's folder
-for script in caches bazel downloads wrapper machine gpus image; do
+for script in caches bazel downloads wrapper machine gpus image git/setup; do
   # shellcheck source=/dev/null
   source "$tools_dir/$script.sh"
 done
@@ -37,6 +37,7 @@ configure_caches
 configure_downloads
 configure_machine
 add_driver_paths
+wrap_git "$runner_dir/_git"
 export -p >"$runner_dir/_environment.sh" # for `warmforge shell`
 { printf '\0' && print_environment; } >>"$runner_dir/environment-changes.new" &&
   mv "$runner_dir/environment-changes.new" "$runner_dir/environment-changes"

@@ -27,6 +27,8 @@ source "$tools_dir/gpus.sh"
 source "$tools_dir/docker.sh"
 # shellcheck source=containers.sh
 source "$tools_dir/containers.sh"
+# shellcheck source=git/setup.sh
+source "$tools_dir/git/setup.sh"
 
 EXIT_UNFIT_IMAGE=78
 EXIT_OUTDATED=7
@@ -78,6 +80,7 @@ wrap_step_shells() {
   for name in bash sh python pwsh; do
     ! type -P "$name" >/dev/null || write_wrapper "$folder/$name" gate.sh "$PATH" "$name" || return
   done
+  ! type -P git >/dev/null || wrap_git "$folder"
   PATH=$folder:$PATH
 }
 

@@ -10,12 +10,15 @@ source "${BASH_SOURCE[0]%/*}/agent.sh"
 source "$tools_dir/downloads.sh"
 # shellcheck source=docker.sh
 source "$tools_dir/docker.sh"
+# shellcheck source=git/setup.sh
+source "$tools_dir/git/setup.sh"
 
 [[ -e $docker_dir/out-of-memory ]] &&
   echo "Warmforge: One of this job's containers ran out of memory, and the kernel ended a process in it."
 await_saved_builds
 open_downloads
 save_downloads
+finish_git
 if ask_agent_until_final 2 "$flush_wait" job-completed; then
   printf '%s' "$agent_answer"
 else
