@@ -95,9 +95,9 @@ class Site:
         assert not [*self.temporary.glob("warmforge-git.*"), *pod.tools_dir.glob("git-objects/*")]
         return self._inspect(done, pod.closing)
 
-    def check(self, script, *sent, **options):
+    def check(self, script, *sent, expected=None, **options):
         """Compares with the same checkout without Warmforge. `sent` names the repositories that must miss."""
-        expected, result = self.plain(script), self.in_pod(script, **options)
+        expected, result = expected or self.plain(script), self.in_pod(script, **options)
         differences = "".join(difflib.unified_diff(*(each.transcript.splitlines(True) for each in (expected, result))))
         assert not differences, result.log + differences
         assert {name for name, size in result.sent.items() if size > LITTLE} == set(sent), (result.sent, result.log)
@@ -133,8 +133,9 @@ def site(tmp_path, operator):
     ids=lambda options: " ".join(map(str, options.values())),
 )
 def test_cold_warm_and_after_new_commits(site, options):
-    assert site.check(site.script(**options), APP, LIBRARY).exit_code == 0
-    assert "saved 0.0 MiB" in site.check(site.script(**options)).log
+    cold = site.check(site.script(**options), APP, LIBRARY)
+    assert cold.exit_code == 0
+    assert "saved 0.0 MiB" in site.check(site.script(**options), expected=cold).log
     newer = site.library.commit({"version": b"3"})
     site.library.commit({"version": b"4"})
     site.pin(newer, readme=b"new")
@@ -151,9 +152,10 @@ def test_older_commits_and_tags_that_came_later(site):
 
     # The server takes the stored commits' parents for granted, so this clone must be made again without them.
     site.library.git("update-ref", "refs/heads/main", f"{site.pinned}~")
-    assert "did not work" in site.check(site.script(), LIBRARY).log
+    undone = site.check(site.script(), LIBRARY)
+    assert "did not work" in undone.log
     site.in_pod(site.script())
-    site.check(site.script())
+    site.check(site.script(), expected=undone)
 
 
 def test_a_job_that_may_not_fetch_still_fails(site):
@@ -174,8 +176,8 @@ def test_who_gets_and_adds_what(site, shared):
     made_here = "echo secret | git hash-object -w --stdin; git fetch origin"
     assert min(site.in_pod(site.script() + made_here).sent.values()) > LITTLE
 
-    site.check(site.script(), access=PULL_REQUEST, volume="own branch")
-    site.check(site.script(), LIBRARY, access=FORK, volume="fork")
+    own = site.check(site.script(), access=PULL_REQUEST, volume="own branch")
+    site.check(site.script(), LIBRARY, expected=own, access=FORK, volume="fork")
     key = git_objects.list_key(f"{site.server.url}/{LIBRARY}", "1 ", is_open=False)
     assert [shared.request(access, "GET", f"/{key}")[0] for access in (PULL_REQUEST, FORK)] == [200, 404]
     with site.pod(FORK) as pod:
@@ -211,11 +213,11 @@ def test_a_forged_pack_or_a_link_is_not_stored(site):
 
 
 def test_a_damaged_piece_is_a_miss_and_is_replaced(site):
-    site.in_pod(site.script())
+    cold = site.in_pod(site.script())
     for file in site.folder.glob("volume/objects/*/*"):
         file.write_bytes(file.read_bytes()[::-1])
-    site.check(site.script(), APP, LIBRARY)
-    site.check(site.script())
+    site.check(site.script(), APP, LIBRARY, expected=cold)
+    site.check(site.script(), expected=cold)
 
 
 def test_old_objects_go_as_commits_arrive(site):

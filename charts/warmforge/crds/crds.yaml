@@ -388,6 +388,11 @@ spec:
                     description: Whether to rewrite paths inside the checkout as relative paths before compiling, so that
                       a checkout in another folder also hits the cache. This changes `__FILE__` and debug information.
                     type: boolean
+                  git:
+                    default: false
+                    description: Whether to keep git's objects between pods, so that `actions/checkout` fetches only what
+                      is new. Submodules are included.
+                    type: boolean
                   volume:
                     properties:
                       enabled:

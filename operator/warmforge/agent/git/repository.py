@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from warmforge.agent.git.offer import PackOffer
-from warmforge.agent.git.pack_list import MAX_BYTES, PackList, StoredPack
+from warmforge.agent.git.pack_list import MAX_BYTES, PackList, PiecedFile, StoredPack
 from warmforge.agent.git.store import MissingPiece, PackStore
 from warmforge.agent.git.verification import UnfitPack, count_objects, verify
 from warmforge.agent.settings import AgentSettings
@@ -40,7 +40,7 @@ class LentRepository:
     async def restore(self, listed: PackList, store: PackStore, folder: Path, *, is_filtered: bool) -> bool:
         """All of the list, or nothing."""
         packs = folder / "objects/pack"
-        files = {}
+        files: dict[Path, PiecedFile] = {}
         for number, pack in enumerate(listed.packs):
             files |= {packs / f"pack-{number}.pack": pack.pack, packs / f"pack-{number}.idx": pack.index}
         try:
