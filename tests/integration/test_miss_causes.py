@@ -1,7 +1,10 @@
 """What the real agent and `cache connect` say about misses, and about compiles that bypassed the cache."""
 
 import contextlib
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from tests.integration import agent_harness, tier_harness
 from tests.integration.agent_harness import MAIN, PULL_REQUEST, entry_path, wait_for
@@ -11,6 +14,46 @@ from warmforge.protocol import pod as layout
 
 operator, new_pod, shared = agent_harness.operator, agent_harness.new_pod, tier_harness.shared
 NOTES = "/agent/compile"
+
+
+PROJECT = {
+    "Makefile": "all: a.o b.o c.o\n",
+    "a.c": '#include "config.h"\n#include "a.h"\nint a = SIZE + A;\n',
+    "b.c": '#include "config.h"\nint b = SIZE;\n',
+    "c.c": "#ifndef KEY\n#define KEY 0\n#endif\nint c = KEY;\n",
+    "a.h": "#define A 1\n",
+    "config.h": "#define SIZE 1\n",
+}
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "ccache gcc"])
+def test_real_compiles_are_explained(new_pod, compiler):
+    pod = new_pod()
+
+    def job(script, files=None):
+        """Each job has the same paths and volume, and an agent that knows nothing of the one before."""
+        for used in (pod.folder / "state", pod.runner_dir / "_bazel"):
+            shutil.rmtree(used, ignore_errors=True)
+        for name, text in (files or {}).items():
+            (pod.workspace / name).write_text(text)
+        pod.begin_job(GITHUB_WORKSPACE=str(pod.workspace)).step("sh", "-ec", f"rm -f *.o; {script}", CC=compiler)
+        log = pod.hook("COMPLETED")
+        return pod.stop().build, log
+
+    cold, log = job("make", PROJECT)
+    assert (cold.compiles, cold.miss_cause.cause, cold.miss_cause.count, cold.bypassed) == (3, "new", 3, 0), log
+
+    _, log = job("make a.o b.o; env -i PATH=/usr/bin make c.o; mkdir -p copies; cp a.o copies")
+    assert "1 of 3 compiles (34%) bypassed the cache. The cause: a compiler that Warmforge did not reach" in log
+    assert "ccache 2 hits, 0 misses and 1 bypassed (66.6%)" in log
+
+    _, log = job("make", {"config.h": "#define SIZE 2\n", "a.h": "#define A 2\n"})
+    assert "The cause of all 2 misses: a changed header (config.h)." in log
+
+    _, log = job("make c.o CFLAGS=-DKEY=31337; make b.o CFLAGS=-fdump-tree-original")
+    assert "The cause of the miss: changed flags (added " in log
+    assert ("KEY=..." in log, "31337" in log) == (True, False)
+    assert "1 of 2 compiles (50%) bypassed the cache. The cause: an option" in log
 
 
 def test_a_wide_builds_notes_are_all_taken_and_survive_a_restart(new_pod):

@@ -78,8 +78,8 @@ def find_outputs(work: Path, since: float, max_entries: int = MAX_ENTRIES) -> Bu
 def _source_of(stem: str, sources: set[str]) -> str | None:
     """CMake names the object of `a.c` "a.c.o", Meson "src_a.c.o", Automake "libx_la-a.o" and the others "a.o"."""
     short, _, ending = stem.rpartition(".")
-    name = short if ending in _SOURCES else stem
-    starts = (0, *(separator.end() for separator in re.finditer("[-_]" if ending in _SOURCES else "-", name)))
+    name, separators = (short, "[-_]") if short and ending in _SOURCES else (stem, "-")
+    starts = (0, *(separator.end() for separator in re.finditer(separators, name)))
     return next((name[start:] for start in starts if name[start:] in sources), None)
 
 

@@ -31,7 +31,7 @@ _BYPASSES = {
     "unreached": (
         "a compiler that Warmforge did not reach",
         'Name the cache, as in CC="ccache clang" or `ccache gcc`. Builds under sudo or `env -i` lose its settings, and '
-        "SCCACHE_BUCKET, CCACHE_REMOTE_STORAGE and the like replace them.",
+        "CCACHE_DISABLE, CCACHE_REMOTE_STORAGE, SCCACHE_BUCKET and the like override them.",
     ),
     "cargo": (
         "Cargo, which called rustc directly",

@@ -20,7 +20,7 @@ def create(folder, *names):
 @pytest.mark.parametrize(
     ("files", "objects"),
     [
-        pytest.param("a.c a.o b.cu b.o README.md", 2, id="make"),
+        pytest.param("a.c a.o c.cu c.o README.md", 2, id="make"),
         pytest.param("src/a.cc build/CMakeFiles/app.dir/src/a.cc.o", 1, id="cmake"),
         pytest.param("src/my_a.c build/app.p/src_my_a.c.o", 1, id="meson"),
         pytest.param("a.c libx_la-a.o .libs/libx_la-a.o", 2, id="libtool compiles twice"),
