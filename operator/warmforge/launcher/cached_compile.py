@@ -132,5 +132,6 @@ class CachedCompile:
             self._agent.send_note("miss", compiler.seconds or seconds, *cause)
 
     def _store_record(self, record: ScanRecord) -> None:
-        if self._call.uses_agent and self._inputs.are_unchanged(list(record.files)):
+        # After a miss, the inputs have just been checked.
+        if self._call.uses_agent and (self._compiler.has_started or self._inputs.are_unchanged(list(record.files))):
             self._records.store(record)

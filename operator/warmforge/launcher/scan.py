@@ -136,7 +136,8 @@ def _has_assembler_include(output: bytes) -> bool:
 
 def _is_volatile(source: bytes) -> bool:
     """Whether the same files can give another output next time."""
-    if b"__DATE__" in source or b"__TIME__" in source or b"__TIMESTAMP__" in source:
+    may_have_time = b"__DAT" in source or b"__TIM" in source  # much quicker than a search that ends in `_`
+    if may_have_time and re.search(rb"__(DATE|TIME|TIMESTAMP)__", source):
         return True
     return b"embed" in source and bool(re.search(rb'#\s*embed\s*["<A-Z\\]|__has_embed', source))
 
