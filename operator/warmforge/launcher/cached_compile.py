@@ -35,7 +35,7 @@ class CachedCompile:
         self._keeps_random_names = bool(named.names) and not self._uses_own_store
 
         plan = "\0".join([self._plan.text, *self._arguments])
-        name = f"{call.folder.removeprefix(call.checkout)}\0{self._command.name}"
+        name = f"{call.folder.removeprefix(call.checkout)}\0{self._command.name}\0{call.role == GCC_STAGE}"
         self._records = StoredRecords(agent, self._folders, plan, name)
         self._of_this_plan = self._records.of_this_plan() if call.uses_agent else None
         self._earlier = self._of_this_plan
@@ -91,11 +91,12 @@ class CachedCompile:
             # Nothing like this was ever compiled, so a hit is unlikely. The scan then need not delay the compile.
             if may_start and self._earlier is None:
                 self._compiler.start()
+        from warmforge.launcher.causes import for_record
         from warmforge.launcher.scan import scan
 
         programs = self._toolchain.digests
         record = scan(self._call, self._plan, self._command.output, programs, self._inputs, self._folders)
-        record.arguments = self._arguments
+        record.arguments = for_record(self._arguments)
         return record
 
     def _through_own_store(self, record: ScanRecord) -> bool:

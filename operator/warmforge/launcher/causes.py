@@ -2,11 +2,23 @@
 
 import os
 
+from warmforge.launcher.hashing import hash_of
 from warmforge.launcher.invocation import Invocation
 from warmforge.launcher.record import ScanRecord
 
 _MOST_PATHS = 20
 _MOST_OPTIONS = 5
+
+
+def for_record(arguments: list[str]) -> list[str]:
+    """A macro's value may be a secret, and a fork may read the record. Two bytes of its hash still show a change."""
+    words = []
+    for previous, word in zip(["", *arguments], arguments, strict=False):
+        if word not in ("-D", "-U"):
+            whole = previous + word if previous in ("-D", "-U") else word
+            value = whole.partition("-D")[2].partition("=")[2]  # also in -Xcompiler=-DNAME=value
+            words.append(f"{whole.removesuffix(value)}#{hash_of(value)[:4]}" if value else whole)
+    return words
 
 
 def cause_of_miss(
@@ -38,8 +50,7 @@ def _changed(before: dict[str, str], after: dict[str, str]) -> list[str]:
 
 
 def _options_but_macros(record: ScanRecord) -> list[str]:
-    pairs = zip(["", *record.arguments], record.arguments, strict=False)
-    return [word for previous, word in pairs if previous not in ("-D", "-U") and not word.startswith(("-D", "-U"))]
+    return [word for word in record.arguments if not word.startswith(("-D", "-U"))]
 
 
 def _for_display(call: Invocation, path: str) -> str:
