@@ -3,12 +3,14 @@
 Both speak TLS, with the same certificate.
 """
 
+import contextlib
 import hashlib
+import http.client
 import os
 import re
-import urllib.request
 from collections.abc import Iterator
 from functools import partial
+from urllib.parse import urlsplit
 
 from sandbox import debian, tools
 from sandbox.commands import run as run_program
@@ -16,8 +18,9 @@ from tests.benchmarks.bench import Bench, require
 from tests.benchmarks.rows import Rounds, Row, Target
 from tests.benchmarks.servers import Nginx, SharedCache
 
-TARGETS = {200_000: 0.5, 2_000: 0.25}
-OBJECTS = 200
+# The size of an entry, how many are asked for in turn, and the target. The server remembers the index's records of the
+# first two sets, but has to query its index for each hit on the third.
+SETS = ((200_000, 200, 0.8), (2_000, 200, 0.6), (2_000, 5_000, None))
 CONNECTIONS = 32
 
 # Asks for each of the paths that follow `--` in turn.
@@ -48,16 +51,14 @@ def run(bench: Bench) -> Iterator[Row]:
     script = bench.folder / "paths.lua"
     script.write_text(_WRK_SCRIPT)
 
-    opener = urllib.request.build_opener(
-        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=shared.tls)
-    )
-
-    def store(content: bytes) -> str:
-        name = hashlib.sha256(content).hexdigest()
-        for url in urls.values():
-            request = urllib.request.Request(url + name, content, {"Authorization": authorization}, method="PUT")
-            opener.open(request, timeout=30).close()
-        return name
+    def store(size: int, count: int) -> list[str]:
+        contents = {hashlib.sha256(content).hexdigest(): content for content in map(os.urandom, [size] * count)}
+        for url in map(urlsplit, urls.values()):
+            with contextlib.closing(http.client.HTTPSConnection(url.netloc, timeout=30, context=shared.tls)) as server:
+                for name, content in contents.items():
+                    server.request("PUT", url.path + name, content, {"Authorization": authorization})
+                    server.getresponse().read()
+        return list(contents)
 
     def hits_per_second(url: str, names: list[str], size: int) -> float:
         options = ["-t1", f"-c{CONNECTIONS}", "-d1s", "-s", script, "-H", f"Authorization: {authorization}"]
@@ -66,10 +67,10 @@ def run(bench: Bench) -> Iterator[Row]:
         require(requests and not errors and received >= requests * size, f"Not every request was a hit:\n{output}")
         return requests / microseconds * 1e6
 
-    for size, target in TARGETS.items():
-        names = [store(os.urandom(size)) for _ in range(OBJECTS)]
+    for size, count, target in SETS:
+        names = store(size, bench.size(count, 20))
         rounds = Rounds(
             bench.size(9, 1), {who: partial(hits_per_second, url, names, size) for who, url in urls.items()}
         )
-        name = f"Authenticated hits, {size // 1000} kB"
-        yield rounds.row(name, "/s", "shared cache", "nginx", Target("ratio", "at least", target))
+        name = f"Authenticated hits, {count:,} entries of {size // 1000} kB"
+        yield rounds.row(name, "/s", "shared cache", "nginx", target and Target("ratio", "at least", target))

@@ -285,3 +285,24 @@ def test_a_damaged_store_is_unavailable_once_and_then_starts_empty(root):
             store.maintain()
         assert get(store, MAIN, "key") == b"new"
         assert not (root / "discarded").exists()
+
+
+def test_the_last_of_several_writes_in_one_batch_stays_and_no_remembered_record_outlives_a_commit(root):
+    with opened(root) as store:
+        for contents in ([b"tiny", bytes(FILE_BYTES), b"a" * FILE_BYTES], [b"b" * FILE_BYTES, b"last"]):
+            for content in contents:
+                put(store, MAIN, "key", content)
+            store.settle()
+            assert get(store, MAIN, "key") == contents[-1]
+            assert (stored(root), store.usage().files) == ([contents[-1]], 1)
+
+
+def test_the_quick_way_to_put_a_tiny_entry_keeps_the_quotas(root):
+    with opened(root, StoreLimits(40 * BLOCK_BYTES)) as store:
+        assert not store.put_tiny(READER, "key", b"tiny")
+        assert not store.put_tiny(MAIN, "key", bytes(FILE_BYTES))
+        for number in range(35):
+            assert store.put_tiny(MAIN, str(number), b"%d" % number)
+        assert not store.put_tiny(PR_1, "copy", b"tiny", "trusted")
+        store.settle()
+        assert (store.usage().files, get(store, PR_1, "34")) == (30, b"34")

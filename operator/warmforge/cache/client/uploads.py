@@ -14,8 +14,6 @@ from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from cachetools import FIFOCache
-
 from warmforge.cache.backend import SMALL_BYTES, Entry, LargeEntry
 from warmforge.cache.client.errors import Full, Outdated, Rejected, Unavailable
 from warmforge.cache.client.remote import SharedCacheClient
@@ -72,7 +70,7 @@ class UploadQueue:
         self._wanted: deque[str] = deque()  # offers that the shared cache turned out to lack
         self._active: dict[str, asyncio.Event] = {}
         # Keys that the shared cache is known to have. Only their hashes, to save memory: a collision is a miss later.
-        self._shared: FIFOCache[int, None] = FIFOCache(MAX_QUEUED)
+        self._shared: OrderedDict[int, None] = OrderedDict()
         self._workers: set[asyncio.Task[None]] = set()
         self._working = 0
         self._waiting = 0  # workers that wait for a pause in the build's reads, or for the circuit breaker
@@ -118,6 +116,8 @@ class UploadQueue:
 
     def note_shared(self, key: str, mark: str | None) -> None:
         self._shared[hash((mark, key))] = None
+        if len(self._shared) > MAX_QUEUED:
+            self._shared.popitem(last=False)
 
     def note_settled(self, key: str) -> None:
         """Clears the entry's unsent mark on the volume: the shared cache has the entry, or will never take it."""

@@ -52,6 +52,7 @@ class ConnectionLimiter:
         self._port = port
         self._stuck_seconds = max(pause_seconds, _STUCK_SECONDS)
         self._callers: dict[str, str] = {}  # by the client's HOST:PORT, for clients that have shown a valid token
+        self._answered: dict[str, str] = {}  # clients added to `_unchecked` since the last check, and their callers
         self._unchecked: dict[str, set[str]] = defaultdict(set)
         self._check_wanted = asyncio.Event()
         self._checked = asyncio.Event()
@@ -61,11 +62,15 @@ class ConnectionLimiter:
 
     def may_answer(self, client: str) -> bool:
         """If False, call `wait_to_answer`. Unread responses can pile up faster than the regular checks notice."""
+        caller = self._callers.get(client, "")
+        if self._answered.get(client) == caller:
+            return True
         clients = self._unchecked[self._group(client)]
         if len(clients) >= _UNCHECKED_PER_CALLER and client not in clients:
             return False
         if sys.platform == "linux":
             clients.add(client)
+            self._answered[client] = caller
         return True
 
     async def wait_to_answer(self, client: str) -> None:
@@ -120,6 +125,7 @@ class ConnectionLimiter:
             if count % _PER_TURN == 0:
                 await asyncio.sleep(0)
         self._unchecked.clear()
+        self._answered.clear()
         for name, group in zip(found, holding, strict=True):
             self._unchecked[name] = {each.client for each in group if each not in unwanted}
 

@@ -2,10 +2,9 @@
 
 import time
 from base64 import b64decode
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
-
-from cachetools import FIFOCache
 
 from warmforge.protocol import grants
 from warmforge.protocol.scopes import TRUSTED, CacheAccess
@@ -33,14 +32,14 @@ class Authenticator:
         self._key = key
         self._public = {name: CacheAccess(repository=name, read=(TRUSTED,), write=None) for name in public}
         self._clock = clock
-        self._verified: FIFOCache[str, grants.Claims] = FIFOCache(_MAX_REMEMBERED)
+        self._verified: OrderedDict[str, grants.Claims] = OrderedDict()
 
     def admit(self, repository: str, authorization: str | None) -> CacheAccess | Denial:
         if self._key is None:
             return self._public.get(repository) or _NOT_PUBLIC
         if not authorization:
             return self._public.get(repository) or _NO_TOKEN
-        claims = self._claims(self._key, authorization)
+        claims = self._verified.get(authorization) or self._verify(self._key, authorization)
         if claims is None:
             return _BAD_TOKEN
         if claims.expires_at <= self._clock():
@@ -49,16 +48,10 @@ class Authenticator:
 
     def holder(self, authorization: str) -> str:
         """The caller's name for `FairShares`: the token's repository and write scope. Empty for a bad token."""
-        claims = self._key and (self._claims(self._key, authorization))
+        claims = self._key and (self._verified.get(authorization) or self._verify(self._key, authorization))
         if not claims or claims.expires_at <= self._clock():
             return ""
         return f"{claims.access.repository} {claims.access.write}"
-
-    def _claims(self, key: bytes, authorization: str) -> grants.Claims | None:
-        try:
-            return self._verified[authorization]
-        except KeyError:
-            return self._verify(key, authorization)
 
     def _verify(self, key: bytes, authorization: str) -> grants.Claims | None:
         if len(authorization) > _MAX_HEADER_CHARACTERS:
@@ -69,6 +62,8 @@ class Authenticator:
             return None
         if claims is not None:
             self._verified[authorization] = claims
+            if len(self._verified) > _MAX_REMEMBERED:
+                self._verified.popitem(last=False)
         return claims
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextvars import ContextVar
+from typing import Any
 
 from warmforge.cache.backend import Backend, Entry, NotStored
 from warmforge.cache.http.body import BadBody
@@ -37,14 +38,14 @@ class CheckedWrites:
         # A store reserves an upload's whole size at its start, so one caller's slow uploads could take all the room.
         self._arriving = defaultdict[tuple[bool, bool], FairShares](lambda: FairShares(0))
 
-    async def get(self, access: CacheAccess, key: str) -> Entry | None:
-        return await self._backend.get(access, key)
+    def get(self, access: CacheAccess, key: str) -> Coroutine[Any, Any, Entry | None]:
+        return self._backend.get(access, key)
 
-    async def get_result(self, access: CacheAccess, key: str) -> Entry | None:
-        return await self._backend.get_result(access, key)
+    def get_result(self, access: CacheAccess, key: str) -> Coroutine[Any, Any, Entry | None]:
+        return self._backend.get_result(access, key)
 
-    async def has(self, access: CacheAccess, key: str) -> bool:
-        return await self._backend.has(access, key)
+    def has(self, access: CacheAccess, key: str) -> Coroutine[Any, Any, bool]:
+        return self._backend.has(access, key)
 
     async def put(self, access: CacheAccess, key: str, size: int, chunks: AsyncIterator[bytes]) -> None:
         try:

@@ -13,7 +13,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from warmforge.cache.backend import SMALL_BYTES, Entry
+import xxhash
+
+from warmforge.cache.backend import SMALL_BYTES
 from warmforge.cache.generations import Generations
 from warmforge.cache.store.directory import StoreDirectory, StoreUnavailable
 from warmforge.cache.store.eviction_policy import NEVER_USED
@@ -37,7 +39,8 @@ class DiskStore:
 
     def __init__(self, root: Path, limits: StoreLimits, clock: Callable[[], float] = time.time) -> None:
         self._directory = StoreDirectory(root)
-        self._reader = EntryReader(self._directory, self._note_broken)
+        reader = EntryReader(self._directory, self._note_broken)
+        self.is_present, self.read = reader.is_present, reader.read
         self._clock = clock
         self._maintaining = threading.Lock()  # guards the index's writing connection
         self._lock = threading.Lock()  # guards the state in memory, and is held only briefly
@@ -141,13 +144,6 @@ class DiskStore:
             return record
         return None
 
-    def is_present(self, record: IndexRecord) -> bool:
-        return self._reader.is_present(record)
-
-    def read(self, record: IndexRecord, flags: int = 0) -> Entry | None:
-        """`flags` are passed to preadv. With RWF_NOWAIT, OSError means that the caller should try again without it."""
-        return self._reader.read(record, flags)
-
     def begin(self, access: CacheAccess, key: str, size: int, copy_of: str | None = None) -> Upload | None:
         """Starts an upload. None if there is no room for the entry, or no right to write it.
 
@@ -194,6 +190,23 @@ class DiskStore:
         if size <= TINY_BYTES:
             return TinyUpload(self._directory, size, spare_bytes, publish, release)
         return FileUpload(self._directory, size, spare_bytes, publish, release, sync=size > SMALL_BYTES)
+
+    def put_tiny(self, access: CacheAccess, key: str, content: bytes, copy_of: str | None = None) -> bool:
+        """A quicker `begin` and `commit` for an entry that is in memory. False leaves the decision to those."""
+        scope, size, pending = copy_of or access.write, len(content), self._pending
+        has_disk = self._space.free_bytes >= 2 * (self.limits.spare_bytes + BLOCK_BYTES * len(pending.unindexed))
+        if scope is None or size > TINY_BYTES or self.is_behind or not has_disk:
+            return False
+        trusted, address = filled_by_trusted_jobs(scope), _address(access.repository, scope, key)
+        used, checksum = NEVER_USED if copy_of else int(self._clock()), xxhash.xxh3_64_digest(content)
+        with self._lock:
+            is_own_name = self._purge_log.first_visible(access, scope) is not None
+            if not (is_own_name and self._space.has_room(trusted, BLOCK_BYTES, may_evict=not copy_of)):
+                return False
+            record = IndexRecord(pending.next_number, size, checksum, used, content)
+            pending.add(Addition(address, access.repository, scope, record, key.startswith(layers.PIECE_PREFIX)))
+            self._space.note_published(trusted, BLOCK_BYTES)
+        return True
 
     @property
     def is_behind(self) -> bool:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,6 +52,9 @@ _FIND = "SELECT number, size, checksum, used, content FROM entries LEFT JOIN con
 _AMONG = "number IN (SELECT value FROM json_each(?))"
 _SCOPES = "SELECT id FROM scopes WHERE repository = ? AND name = coalesce(?, name)"
 BATCH = 2000
+# Records that are remembered until the next commit. A query costs as much as the rest of a hit, and many repeat: a blob
+# is found for its result and then for its download, and the jobs of a matrix read the same entries.
+_MAX_RECENT = 1024
 
 
 class IndexRecord(NamedTuple):
@@ -85,6 +88,7 @@ class Index:
     """`find` has its own connection, so it never waits for a write. The caller serializes all other methods."""
 
     def __init__(self, path: Path) -> None:
+        self._recent: dict[bytes, IndexRecord] = {}
         with contextlib.ExitStack() as connections:
             self._writer = connections.enter_context(_connect(path))
             if not self._pages():
@@ -105,8 +109,13 @@ class Index:
         self._connections.close()
 
     def find(self, address: bytes) -> IndexRecord | None:
-        row = self._reader.execute(_FIND, (address,)).fetchone()
-        return None if row is None else IndexRecord(*row)
+        recent = self._recent  # taken first, so that a record from before a commit is not remembered after it
+        record = recent.get(address)
+        if record is None and (row := self._reader.execute(_FIND, (address,)).fetchone()):
+            if len(recent) >= _MAX_RECENT:
+                recent.clear()
+            record = recent[address] = IndexRecord(*row)
+        return record
 
     def next_number(self) -> int:
         return self._counter("next_number")
@@ -136,9 +145,8 @@ class Index:
 
         `unsent` maps an entry's address to its key if the shared cache lacks the entry, or to None once it has it.
         """
-        with self._writer:
-            for addition in added:
-                self._add(addition)
+        with self._changing():
+            self._add(added)
             if added:
                 next_number = added[-1].record.number + 1
                 self._writer.execute("INSERT OR REPLACE INTO counters VALUES ('next_number', ?)", (next_number,))
@@ -174,7 +182,7 @@ class Index:
     def evict(self, victims: Sequence[Victim]) -> None:
         """Removes the entries, and lists their files for `empty_trash`."""
         (files,) = self._writer.execute("SELECT coalesce(sum(files), 0) FROM scopes").fetchone()
-        with self._writer:
+        with self._changing():
             self._writer.execute(f"DELETE FROM entries WHERE {_AMONG}", (json.dumps([v.number for v in victims]),))
             self._eviction.note_evicted(victims, files)
 
@@ -185,7 +193,7 @@ class Index:
         """Removes a repository's or a scope's entries among `numbers`, and lists their files for `empty_trash`."""
         where = f"number >= ? AND number < ? AND scope IN ({_SCOPES})"
         arguments = (numbers.start, numbers.stop, repository, scope)
-        with self._writer:
+        with self._changing():
             sizes = [size for (size,) in self._writer.execute(f"SELECT size FROM entries WHERE {where}", arguments)]
             self._writer.execute(f"DELETE FROM entries WHERE {where}", arguments)
         return StorageUsage(sum(map(charge, sizes)), len(sizes))
@@ -203,20 +211,35 @@ class Index:
             with self._writer:
                 self._writer.execute("DELETE FROM trash")
 
-    def _add(self, addition: Addition) -> None:
-        address, repository, scope, record, is_layer = addition
-        trusted = filled_by_trusted_jobs(scope)
-        self._writer.execute("DELETE FROM entries WHERE address = ?", (address,))
-        self._writer.execute("INSERT OR IGNORE INTO scopes (repository, name) VALUES (?, ?)", (repository, scope))
-        self._writer.execute(
-            "INSERT INTO entries SELECT ?, ?, ?, ?, ?, id, ? FROM scopes WHERE repository = ? AND name = ?",
-            (record.number, record.size, record.checksum, record.used, address, trusted, repository, scope),
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        """A transaction that changes what `find` returns."""
+        try:
+            with self._writer:
+                yield
+        finally:
+            self._recent = {}
+
+    def _add(self, added: Sequence[Addition]) -> None:
+        writer, latest = self._writer, {addition.address: addition for addition in added}
+        replaced = (each.record for each in added if latest[each.address] is not each)
+        writer.executemany("INSERT INTO trash VALUES (?)", [(old.number,) for old in replaced if old.content is None])
+        writer.executemany("DELETE FROM entries WHERE address = ?", [(address,) for address in latest])
+        scopes: dict[tuple[str, str], tuple[int, bool]] = {}
+        for names in {(each.repository, each.scope) for each in latest.values()}:
+            writer.execute("INSERT OR IGNORE INTO scopes (repository, name) VALUES (?, ?)", names)
+            scopes[names] = writer.execute(_SCOPES, names).fetchone()[0], filled_by_trusted_jobs(names[1])
+        writer.executemany(
+            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [(*new.record[:4], new.address, *scopes[new.repository, new.scope]) for new in latest.values()],
         )
-        self._eviction.note_added(address, repository, trusted, record.number, record.used)
-        if is_layer:
-            self._eviction.note_layer(repository, trusted, record.number, record.size)
-        if record.content is not None:
-            self._writer.execute("INSERT INTO contents VALUES (?, ?)", (record.number, record.content))
+        records = [addition.record for addition in latest.values() if addition.record.content is not None]
+        writer.executemany("INSERT INTO contents VALUES (?, ?)", [(new.number, new.content) for new in records])
+        for address, repository, scope, record, is_layer in latest.values():
+            trusted = scopes[repository, scope][1]
+            self._eviction.note_added(address, repository, trusted, record.number, record.used)
+            if is_layer:
+                self._eviction.note_layer(repository, trusted, record.number, record.size)
 
     def _counter(self, name: str) -> int:
         row = self._writer.execute("SELECT value FROM counters WHERE name = ?", (name,)).fetchone()
@@ -227,4 +250,6 @@ class Index:
 
 
 def _connect(path: Path) -> contextlib.closing[sqlite3.Connection]:
-    return contextlib.closing(sqlite3.connect(path, check_same_thread=False))
+    # One process has the store anyway. With "unix-excl", a lookup needs no system calls to lock the file.
+    uri = f"{path.absolute().as_uri()}?vfs=unix-excl"
+    return contextlib.closing(sqlite3.connect(uri, uri=True, check_same_thread=False))

@@ -32,6 +32,7 @@ class EntryReader:
         return False
 
     def read(self, record: IndexRecord, flags: int = 0) -> Entry | None:
+        """`flags` are passed to preadv. With RWF_NOWAIT, OSError means that the caller should try again without it."""
         if record.content is not None:
             return self._checked(record, record.content)
         path = self._directory.path(record.number)

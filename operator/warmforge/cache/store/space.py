@@ -45,7 +45,8 @@ class SpaceAccount:
             self.grown.add(trusted)
 
     def note_published(self, trusted: bool, charged: int) -> None:
-        self._unindexed[trusted] = total_usage(self._unindexed[trusted], StorageUsage(charged, 1))
+        size, files = self._unindexed[trusted]
+        self._unindexed[trusted] = StorageUsage(size + charged, files + 1)
 
     def release(self, trusted: bool, charged: int, *, may_evict: bool) -> None:
         """Ends a reservation, whether or not the upload was published."""
@@ -67,14 +68,13 @@ class SpaceAccount:
     def recount(self, committed: Iterable[Addition] = ()) -> None:
         """Reads the usage from the index. `committed` are the entries that the index has just taken, or failed to."""
         indexed = {trusted: self._index.usage(trusted) for trusted in (True, False)}
+        charges: dict[bool, list[int]] = {True: [], False: []}
+        for addition in committed:
+            charges[filled_by_trusted_jobs(addition.scope)].append(charge(addition.record.size))
         with self._lock:
             self._indexed, self.usage = indexed, total_usage(*indexed.values())
-            for addition in committed:
-                trusted, removed = (
-                    filled_by_trusted_jobs(addition.scope),
-                    StorageUsage(-charge(addition.record.size), -1),
-                )
-                self._unindexed[trusted] = total_usage(self._unindexed[trusted], removed)
+            for trusted, each in charges.items():
+                self._unindexed[trusted] = total_usage(self._unindexed[trusted], StorageUsage(-sum(each), -len(each)))
 
     def fit_limits(self) -> None:
         """Lowers `limits` to what the disk can hold now. Another program may fill the disk, or free it, at any time."""

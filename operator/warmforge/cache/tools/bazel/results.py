@@ -4,13 +4,12 @@ The field numbers are those of the Remote Execution API v2.
 """
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 from warmforge.cache.backend import Entry, LargeEntry, read_start
 from warmforge.cache.http.pacing import pause_between_slices
-from warmforge.cache.http.shares import FairShares
+from warmforge.cache.http.shares import CALLER, FairShares
 from warmforge.cache.tools.bazel.protobuf import MalformedMessage, read_field
 
 ACTION_PREFIX = "bazel/ac/"
@@ -36,7 +35,7 @@ _large_walks = FairShares(8)  # each holds up to two messages in memory
 
 
 def action_hash(key: str) -> str:
-    return key.split("/")[2]
+    return key.split("/", 3)[2]
 
 
 async def visit_blobs(
@@ -46,11 +45,14 @@ async def visit_blobs(
     at_once: int = 1,
 ) -> bool:
     """See `ResultKind.visit_blobs`. A result with too many or too large trees counts as malformed."""
-    async with contextlib.AsyncExitStack() as held:
-        try:
-            return await _BlobWalk(visit, load_tree, at_once, held).finds_all(result, _RESULT)
-        except MalformedMessage:
-            return False
+    walk = _BlobWalk(visit, load_tree, at_once)
+    try:
+        return await walk.finds_all(result, _RESULT)
+    except MalformedMessage:
+        return False
+    finally:
+        if walk.is_large:
+            _large_walks.give_back(CALLER.get(), 1)
 
 
 class _BlobWalk:
@@ -59,13 +61,11 @@ class _BlobWalk:
         visit: Callable[[str], Awaitable[bool]],
         load_tree: Callable[[str], Awaitable[Entry | None]],
         at_once: int,
-        held: contextlib.AsyncExitStack,
     ) -> None:
         self._visit = visit
         self._load_tree = load_tree
         self._at_once = at_once
-        self._held = held
-        self._is_large = False
+        self.is_large = False  # it holds one of `_large_walks`
         self._bytes = 0
         self._trees: set[str] = set()
         self._blobs: set[str] = set()
@@ -114,9 +114,9 @@ class _BlobWalk:
             raise MalformedMessage("too large")
         if isinstance(entry, bytes):
             return entry
-        if not self._is_large:
-            self._is_large = True
-            await self._held.enter_async_context(_large_walks.hold())
+        if not self.is_large:
+            await _large_walks.take(CALLER.get(), 1)
+            self.is_large = True
         return await load(entry)
 
 
