@@ -12,8 +12,13 @@ import pytest
 
 from sandbox import tools
 from tests.equivalence.comparison import Case, each, exactly, none_hit
+from tests.equivalence.compilers import build_and_run, printing
+from tests.equivalence.from_shared_cache import EmptyVolumeMachine
+from tests.integration import tier_harness
 from tests.support.bazel import project, quick_start
 from tests.support.small_image import small_image
+
+shared = tier_harness.shared
 
 # Called by its path, as bazelisk does. It prints times and strategies, so only a script's own lines are compared.
 BAZEL = """
@@ -135,3 +140,17 @@ run(name = "hollow", cmd = "mkdir $OUT/empty; touch $OUT/a", tree = True)""",
         ),
     }
 )
+
+
+def test_prefetched_actions_and_compiles(machine_folder, operator, shared):
+    """After the change, what the last job read is still prefetched, and must not be used."""
+    changing = case(
+        f"bazel build //...; cat bazel-bin/{{kept,copied}}; {build_and_run('-Ifirst -Isecond')}",
+        'run(name = "kept", cmd = "echo kept >$OUT")\nrun(name = "copied", cmd = "cat a >$OUT", srcs = ["a"])',
+        {"a": "1\n", "main.c": printing("V", '#include "v.h"'), "first/keep": "", "second/v.h": "#define V 1\n"},
+        change={"a": "2\n", "first/v.h": "#define V 2\n"},
+        warm=exactly(3, 0),
+        changed=exactly(1, 2),
+    )
+    EmptyVolumeMachine(machine_folder, operator, shared).check(changing())
+    assert shared.metric("prefetched_total") >= 6

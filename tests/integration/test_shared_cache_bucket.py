@@ -11,6 +11,8 @@ from tests.integration import agent_harness
 from tests.integration.agent_harness import MAIN
 from tests.support import loads
 from tests.support.shared_cache import S3, Server, action_result, blob, entry, wait_for
+from warmforge.cache import read_lists
+from warmforge.cache.tools import batches
 
 operator, new_pod = agent_harness.operator, agent_harness.new_pod
 
@@ -158,3 +160,15 @@ def test_an_agent_waits_for_a_result_that_the_bucket_is_slow_to_confirm(s3, repl
     finally:
         resume.join()
     assert "trouble" not in pod.hook("COMPLETED")
+
+
+def test_a_batch_and_the_newest_read_list_come_from_the_bucket(replicas):
+    first, second = replicas
+    writer, reads = first.token("--write"), f"/v1/acme/app/{read_lists.key('ab', 'trusted')}"
+    for content in (b"older", b"newer"):
+        first.put(reads, writer, content)
+        assert second.get(reads, writer) == content
+    first.put(blob(b"batched"), writer, b"batched")
+    first.put(f"/v1/acme/app/{(action := 'bazel/ac/' + 'b' * 64)}", writer, result := action_result(b"batched"))
+    _, batch = second.ask("POST", "/v1/acme/app/batch", writer, f"sccache/{'b' * 64}\n{action}")
+    assert batches.unpack(batch) == [None, (action, "trusted", result, (b"batched",))]

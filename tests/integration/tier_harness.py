@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import http.client
+import re
 import socket
 import ssl
 import subprocess
@@ -60,6 +61,11 @@ class SharedCache:
     def request(self, access, method, path, body=None):
         headers = {"Authorization": f"Bearer {self.grant(access)['token']}"}
         return request(self.port, method, f"/v1/{access['repository']}{path}", body, headers)
+
+    def metric(self, name):
+        """The sum over its labels."""
+        text = request(self.port, "GET", "/metrics")[1].decode()
+        return sum(map(float, re.findall(rf"^warmforge_shared_cache_{name}\S* (\S+)$", text, re.MULTILINE)))
 
 
 class Link:

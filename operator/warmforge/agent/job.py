@@ -252,7 +252,7 @@ class PodJob:
 
     def _use_grant(self) -> None:
         if self.access and self._grant:
-            self._shared.use(self.access, self._grant)
+            self._shared.use(self.access, self._grant, self.name_key)
 
     def _save_counts(self, tools: dict[str, ToolCounts], compiles: CompileTally) -> None:
         if tools != self._saved_counts:

@@ -1,5 +1,7 @@
 """This job's link to the shared cache, and what the job's log says about it."""
 
+import asyncio
+
 import structlog
 
 from warmforge.agent.job_log import counted
@@ -23,7 +25,7 @@ class SharedCacheLink:
     def is_linked(self) -> bool:
         return self._tiers.remote is not None
 
-    def use(self, access: CacheAccess, grant: Grant) -> None:
+    def use(self, access: CacheAccess, grant: Grant, name_key: str) -> None:
         """Connects with the job's first grant, and switches to each later one."""
         url = f"{grant.url.rstrip('/')}/v1/{access.repository}"
         tls = pinned(grant.certificate) if grant.certificate else None
@@ -34,10 +36,14 @@ class SharedCacheLink:
                 SharedCacheClient(url, grant.token, tls=tls, answer_seconds=self._answer_seconds), access
             )
             self._tiers.follow_purges(access)
+            if name_key and access.write:
+                self._tiers.prefetch_for(access, name_key)
 
     async def flush(self, seconds: float) -> None:
         if (uploads := self._tiers.uploads) is not None:
-            await uploads.flush(seconds, min(seconds, _OFFER_SECONDS))
+            briefly, prefetcher = min(seconds, _OFFER_SECONDS), self._tiers.prefetcher
+            saving = [prefetcher.save_list(briefly)] if prefetcher else []
+            await asyncio.gather(uploads.flush(seconds, briefly), *saving)
             log.info("uploads flushed", sent=uploads.sent, dropped=uploads.lost, left=uploads.left_on_volume)
 
     def sentences(self) -> list[str]:

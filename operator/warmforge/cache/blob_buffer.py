@@ -1,27 +1,36 @@
-"""Keeps small blobs in memory between their arrival and the one request that is expected to need them."""
+"""Keeps small values in memory between their arrival and the one request that is expected to need them."""
 
-from collections.abc import Mapping
+from collections import OrderedDict
+from typing import Generic, TypeVar
 
-from cachetools import FIFOCache
+_OVERHEAD_BYTES = 400  # of holding one value in memory
 
-_OVERHEAD_BYTES = 400  # of holding one blob in memory
+T = TypeVar("T")
 
 
-class BlobBuffer:
-    """Drops the oldest blobs when it is full, so the caller must be able to get a blob in another way."""
+class BlobBuffer(Generic[T]):
+    """Drops the oldest values when it is full, so the caller must be able to get a value in another way."""
 
     def __init__(self, max_bytes: int = 4 << 20) -> None:
-        self._blobs: FIFOCache[str, bytes] = FIFOCache(max_bytes, getsizeof=_memory_of)
+        self._values: OrderedDict[str, tuple[T, int]] = OrderedDict()
+        self._max_bytes = self._room = max_bytes
 
-    def add(self, blobs: Mapping[str, bytes]) -> None:
-        for key, blob in blobs.items():
-            self.take(key)
-            if _memory_of(blob) <= self._blobs.maxsize:
-                self._blobs[key] = blob
+    def add(self, key: str, value: T, size: int) -> list[str]:
+        """Returns the keys of the values that were dropped to make room."""
+        self.take(key)
+        size += _OVERHEAD_BYTES
+        dropped = []
+        if size <= self._max_bytes:
+            self._values[key] = value, size
+            self._room -= size
+            while self._room < 0:
+                dropped.append(oldest := next(iter(self._values)))
+                self.take(oldest)
+        return dropped
 
-    def take(self, key: str) -> bytes | None:
-        return self._blobs.pop(key, None)
-
-
-def _memory_of(blob: bytes) -> int:
-    return len(blob) + _OVERHEAD_BYTES
+    def take(self, key: str) -> T | None:
+        held = self._values.pop(key, None)
+        if held is None:
+            return None
+        self._room += held[1]
+        return held[0]

@@ -39,6 +39,10 @@ def within_pool(scope: str, pool: str) -> str:
     return f"{scope}.{pool_scope(pool)}"
 
 
+def is_within_pool(scope: str) -> bool:
+    return ".pool-" in scope
+
+
 def stays_in_pool(scope: str, pool: str) -> bool:
     return pool_scope(pool) == (scope if scope.startswith("pool-") else scope.partition(".")[2])
 

@@ -117,22 +117,21 @@ def test_a_result_that_names_too_much_is_a_miss(monkeypatch):
 @holds_for(results())
 def test_a_bundle_gives_back_its_result_and_files(example):
     result, needed = example
-    unpacked, files = bundles.unpack(
-        ACTION_RESULT, asyncio.run(bundles.pack(Blobs(needed), None, ACTION_RESULT, result))
-    )
+    unpacked, files = bundles.unpack(asyncio.run(bundles.pack(Blobs(needed), None, ACTION_RESULT, result)))
+    files = {key(blob): blob for blob in files}
     assert unpacked == result
     assert files == {name: blob for name, blob in needed.items() if name in files}
     assert set(needed) - set(files) == set(map(bazel.BLOB_PREFIX.__add__, commands.tree_hashes(result)))
 
 
 @holds_for(st.binary() | damaged(CONTENTS.map(lambda parts: b"".join(len(p).to_bytes(4) + p for p in parts))))
-def test_any_bytes_are_a_bundle_or_an_error_and_no_blob_gets_a_wrong_name(packed):
+def test_any_bytes_are_a_bundle_or_an_error(packed):
     try:
-        result, files = bundles.unpack(ACTION_RESULT, packed)
+        result, files = bundles.unpack(packed)
     except ValueError:
         return
     assert packed.startswith(len(result).to_bytes(4) + result)
-    assert all(name == key(blob) and blob in packed for name, blob in files.items())
+    assert all(blob in packed for blob in files)
 
 
 WORDS = st.lists(st.sampled_from([b"gcc", b"-c", b"a.c", b"-O2", b"/usr/bin/cc", b"ln", b"native.c"]), min_size=1)

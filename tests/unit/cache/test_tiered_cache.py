@@ -235,7 +235,7 @@ async def test_a_bundled_blob_needs_no_request_and_is_known_by_its_hash_alone(ri
     result = naming(b"output", 2, 2) + naming(b"log", 6)
     rig.server.answer = bundled(b"".join(len(part).to_bytes(4) + part for part in (result, b"output", b"forged")))
     assert await read(rig.tiers, ACTION) == result
-    assert [await read(tier, blob_key(b"output")) for tier in (rig.tiers, rig.local)] == [b"output"] * 2
+    assert [await read(rig.tiers, blob_key(b"output")) for _ in range(2)] == [b"output"] * 2
     assert rig.server.requests == [("GET", ACTION)]
     rig.server.answer = None
     assert await read(rig.tiers, blob_key(b"log")) is None
@@ -244,7 +244,7 @@ async def test_a_bundled_blob_needs_no_request_and_is_known_by_its_hash_alone(ri
 def test_blobs_that_nobody_claims_make_room_for_newer_ones():
     buffer = BlobBuffer(max_bytes=25_000)
     for key in "aabcd":
-        buffer.add({key: bytes(10_000)})
+        buffer.add(key, bytes(10_000), 10_000)
     assert [buffer.take(key) is not None for key in "abcdd"] == [False, False, True, True, False]
 
 
@@ -358,9 +358,18 @@ async def test_a_result_and_its_bundled_blob_are_trusted_only_on_the_shared_cach
     answer = bundled(b"".join(len(part).to_bytes(4) + part for part in parts))
     rig.server.answer = answer.replace(b"\r\n", b"\r\nWarmforge-Scope: %s\r\n" % named.encode(), 1)
     assert [await read(rig.tiers, key, PULL_REQUEST) for key in (ACTION, blob_key(b"output"))] == list(parts)
+    await rig.tiers.settle()
     assert await read(rig.local, ACTION, MAIN) == (parts[0] if named == "trusted" else None)
     await rig.local.flush()
     assert [(row.scope, row.files) for row in rig.local.store.scopes()] == [(named.replace("2", "1"), 2)]
+
+
+async def test_a_copy_that_waits_to_be_written_does_not_replace_the_jobs_own_write(rig):
+    rig.server.entries[OBJECT] = b"fetched"
+    assert await read(rig.tiers, OBJECT) == b"fetched"
+    await put(rig.tiers, OBJECT, b"written")
+    await rig.tiers.settle()
+    assert await read(rig.local, OBJECT) == b"written"
 
 
 async def test_an_entry_that_arrives_after_a_purge_was_followed_is_not_kept(rig):

@@ -97,10 +97,8 @@ async def test_an_action_result_needs_every_blob_in_the_readers_scopes(routes, c
     assert (await status(routes, "GET", ACTION), await status(routes, "HEAD", ACTION)) == (404, 404)
     assert (await ask(routes, "GET", ACTION, access=PULL_REQUEST)).content == RESULT
     assert await status(routes, "GET", ACTION, headers=BUNDLED) == 404
-    result, blobs = bundles.unpack(
-        ACTION_RESULT, (await ask(routes, "GET", ACTION, access=PULL_REQUEST, headers=BUNDLED)).content
-    )
-    assert (result, blobs) == (RESULT, {blob_path(blob): blob for blob in BLOBS if blob != TREE})
+    result, blobs = bundles.unpack((await ask(routes, "GET", ACTION, access=PULL_REQUEST, headers=BUNDLED)).content)
+    assert (result, set(blobs)) == (RESULT, set(BLOBS) - {TREE})
     assert (counts.hits, counts.misses) == ({"bazel": 2}, {"bazel": 2})
 
 
@@ -111,8 +109,8 @@ async def test_a_bundle_ends_before_a_large_blob_and_still_needs_the_rest(routes
     for blob in blobs:
         assert await status(roomy, "GET", ACTION, headers=BUNDLED) == 404
         await routes.backend.put(MAIN, blob_path(blob), len(blob), chunks_of(blob))
-    _, bundled = bundles.unpack(ACTION_RESULT, (await ask(roomy, "GET", ACTION, headers=BUNDLED)).content)
-    assert list(bundled.values()) == [b"first"]
+    _, bundled = bundles.unpack((await ask(roomy, "GET", ACTION, headers=BUNDLED)).content)
+    assert bundled == [b"first"]
 
 
 async def test_a_malformed_action_result_is_a_plain_miss(routes):

@@ -5,12 +5,12 @@ import contextlib
 import hashlib
 import ssl
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from pydantic import TypeAdapter
 
-from warmforge.cache import generations
+from warmforge.cache import generations, read_lists
 from warmforge.cache.backend import SMALL_BYTES, Chunks, Entry, chunks_of
 from warmforge.cache.blob_buffer import BlobBuffer
 from warmforge.cache.client.breaker import CircuitBreaker
@@ -27,7 +27,7 @@ from warmforge.cache.client.errors import (
 from warmforge.cache.client.transport import BadAnswer, CacheTransport, TransportResponse
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.http.responses import ASK_AGAIN
-from warmforge.cache.tools import bundles, registry
+from warmforge.cache.tools import batches, bundles, registry
 from warmforge.cache.tools.interface import ResultKind
 
 ANSWER_SECONDS = 3.0
@@ -36,6 +36,7 @@ _MAX_READS = 32  # lookups at once, which bounds the memory of their buffers
 _SLOWEST_BYTES_PER_SECOND = 256 << 10
 _UPLOAD_DEADLINE_FACTOR = 10  # an upload may take this many times as long as a read, since no build waits for it
 _MAX_ASKED_AGAIN = 20  # repeats of a lookup while the server reads its bucket; a tool may give up after 60 seconds
+_MAX_PACKED_BYTES = SMALL_BYTES + bundles.MAX_BYTES  # of a bundle or a batch
 _FINAL_STATUSES = (400, 403, 405, 413)
 _GENERATIONS = TypeAdapter(generations.Generations)
 
@@ -78,7 +79,7 @@ class SharedCacheClient:
         self._transport: CacheTransport = transport or ConnectionPool(url, tls)
         self._clock = clock
         self._reading = asyncio.Semaphore(_MAX_READS)
-        self._bundled_blobs = BlobBuffer()
+        self._early_blobs = BlobBuffer[tuple[bytes, HitOrigin]]()
 
     def renew(self, url: str, token: str, tls: ssl.SSLContext | None = None) -> None:
         self._token = token
@@ -91,19 +92,41 @@ class SharedCacheClient:
 
         `receive` gets the entry's size if it is known, its chunks, and its origin. The chunks raise unless all arrive.
         """
-        if (held := self._bundled_blobs.take(f"{self.mark} {key}")) is not None:
-            scope, _, content = held.partition(b"\n")
-            source = HitOrigin(scope.decode(), self.mark)
-        else:
-            async with self._lookup("GET", key) as (response, mark):
-                if response.status != 200:
-                    return None
-                source = HitOrigin(response.headers.get(generations.SCOPE_HEADER, "").partition("\n")[0], mark)
-                kind = registry.result_kind(key)
-                if kind is None or response.headers.get("content-type") != bundles.MEDIA_TYPE:
-                    return await receive(response.size, self._download(key, response), source)
-                content = await self._unbundle(kind, key, response, source)
-        return await receive(len(content), chunks_of(content), source)
+        async with self._lookup("GET", key) as (response, mark):
+            if response.status != 200:
+                return None
+            source = HitOrigin(response.headers.get(generations.SCOPE_HEADER, "").partition("\n")[0], mark)
+            kind = registry.result_kind(key)
+            if kind is None or response.headers.get("content-type") != bundles.MEDIA_TYPE:
+                return await receive(response.size, self._download(key, response), source)
+            try:
+                result, blobs = bundles.unpack(await self._read_whole(key, response, _MAX_PACKED_BYTES))
+            except ValueError:
+                raise Unavailable("a bundle is damaged") from None
+        self.hold_blobs(kind, blobs, source)
+        return await receive(len(result), chunks_of(result), source)
+
+    def hold_blobs(self, kind: ResultKind, blobs: Iterable[bytes], source: HitOrigin) -> None:
+        """Keeps the blobs that came with a result, for `take_blob`. They are as trusted as the result."""
+        for blob in blobs:
+            self._early_blobs.add(kind.blobs.key_prefix + hashlib.sha256(blob).hexdigest(), (blob, source), len(blob))
+
+    def take_blob(self, key: str) -> tuple[bytes, HitOrigin] | None:
+        held = self._early_blobs.take(key)
+        return held if held and held[1].mark == self.mark else None
+
+    async def batch(self, paths: Sequence[str], mark: str | None) -> list[batches.WholeEntry | None]:
+        """The answers for the first few of `paths`, or for all."""
+        try:
+            return batches.unpack(await self._aside("POST", batches.PATH, mark, "\n".join(paths).encode()))
+        except ValueError:
+            raise Unavailable("a batch is damaged") from None
+
+    async def get_list(self, key: str) -> bytes:
+        return await self._aside("GET", key, self.mark, max_bytes=read_lists.MAX_BYTES)
+
+    async def put_list(self, key: str, stored: bytes) -> None:
+        await self._aside("PUT", key, self.mark, stored)
 
     async def has(self, key: str) -> bool:
         async with self._lookup("HEAD", key) as (response, _):
@@ -130,14 +153,18 @@ class SharedCacheClient:
     async def missing(self, keys: Sequence[str]) -> list[str]:
         """Like `lacks` for each of `keys`, in one request."""
         _, answer = await self._request_for_upload(
-            "POST", "missing", "\n".join(map(self._path, keys)).encode(), self.mark
+            "POST", "missing", "\n".join(map(self.path, keys)).encode(), self.mark
         )
         lacking = set(answer.decode("latin-1").split())
-        return [key for key in keys if self._path(key) in lacking]
+        return [key for key in keys if self.path(key) in lacking]
 
     async def put(self, key: str, entry: Entry, mark: str | None) -> None:
         """`mark` must date from before the entry was read, so that the server can refuse an entry purged since."""
         await self._request_for_upload("PUT", key, entry, mark)
+
+    def path(self, key: str) -> str:
+        kind = registry.result_kind(key)
+        return kind.path(key, self._salt) if kind else key
 
     def close(self) -> None:
         self._transport.close()
@@ -186,7 +213,7 @@ class SharedCacheClient:
         headers["Prefer"] = ASK_AGAIN
         try:
             async with asyncio.timeout(self._seconds):
-                response = await self._transport.request(method, self._path(key), headers)
+                response = await self._transport.request(method, self.path(key), headers)
                 if response.status != 200:
                     await _short_body(response)
         except OSError as error:
@@ -225,19 +252,30 @@ class SharedCacheClient:
         if digest is not None and digest.hexdigest() != expected_hash:
             raise Unavailable("a blob did not match its hash")
 
-    async def _unbundle(self, kind: ResultKind, key: str, response: TransportResponse, source: HitOrigin) -> bytes:
-        packed = bytearray()
+    async def _read_whole(self, key: str, response: TransportResponse, max_bytes: int) -> bytes:
+        content = bytearray()
         async for chunk in self._download(key, response):
-            packed += chunk
-            if len(packed) > SMALL_BYTES + bundles.MAX_BYTES:
-                raise Unavailable("a bundle is too large")
+            content += chunk
+            if len(content) > max_bytes:
+                raise Unavailable("an answer is too large")
+        return bytes(content)
+
+    async def _aside(
+        self, method: str, path: str, mark: str | None, body: bytes = b"", max_bytes: int = _MAX_PACKED_BYTES
+    ) -> bytes:
+        """A request that no build depends on. So its failure is no fault, and opens no circuit breaker."""
+        headers = self._headers(mark) | {"Content-Length": str(len(body))}
         try:
-            result, blobs = bundles.unpack(kind, bytes(packed))
-        except ValueError:
-            raise Unavailable("a bundle is damaged") from None
-        scope = f"{source.scope}\n".encode()  # a result's blobs are as trusted as the result
-        self._bundled_blobs.add({f"{source.mark} {name}": scope + blob for name, blob in blobs.items()})
-        return result
+            async with asyncio.timeout(self._seconds):
+                response = await self._transport.request(method, path, headers, lambda: chunks_of(body))
+        except OSError as error:
+            raise Unavailable(describe_error(error)) from None
+        with contextlib.closing(response):
+            answer = await self._read_whole(path, response, max_bytes)
+        if response.status not in (200, 201):
+            await self._raise_if_outdated(response.status)
+            raise Unavailable(describe_status(response.status))
+        return answer
 
     async def _request_for_upload(
         self, method: str, key: str, entry: Entry | None, mark: str | None
@@ -255,7 +293,7 @@ class SharedCacheClient:
 
         try:
             async with asyncio.timeout(seconds) as deadline:
-                response = await self._transport.request(method, self._path(key), headers, body)
+                response = await self._transport.request(method, self.path(key), headers, body)
                 answer = await _short_body(response)
             response.close()
         except FileNotFoundError:
@@ -276,10 +314,6 @@ class SharedCacheClient:
             self.writes.failed()
         self.faults.note(problem)
         raise problem
-
-    def _path(self, key: str) -> str:
-        kind = registry.result_kind(key)
-        return kind.path(key, self._salt) if kind else key
 
     def _headers(self, mark: str | None) -> dict[str, str]:
         headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}

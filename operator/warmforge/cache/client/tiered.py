@@ -3,23 +3,24 @@
 import asyncio
 import contextlib
 import errno
+import sqlite3
 import time
 from collections.abc import Callable
 
-from warmforge.cache.backend import SMALL_BYTES, Chunks, Entry, LargeEntry, chunks_of
+from warmforge.cache.backend import SMALL_BYTES, Chunks, Entry, chunks_of
+from warmforge.cache.client.copies import CopyWriter
 from warmforge.cache.client.errors import Unavailable
+from warmforge.cache.client.prefetch import Prefetcher
 from warmforge.cache.client.purges import PurgeFollower
 from warmforge.cache.client.remote import HitOrigin, SharedCacheClient
 from warmforge.cache.client.scratch import ScratchFiles
 from warmforge.cache.client.unsent import UnsentUploads
 from warmforge.cache.client.uploads import UploadQueue
-from warmforge.cache.store.index import TINY_BYTES
+from warmforge.cache.http.hit_scope import reading
 from warmforge.cache.store.local import LocalBackend
 from warmforge.cache.tools import registry
 from warmforge.protocol.scopes import TRUSTED, CacheAccess
-from warmforge.tasks import start_task
 
-_MAX_KEEPING = 16  # small entries that were served already, and are being written to the local store
 _FULL_SECONDS = 5  # how long a local store is passed over after a write failed
 _SERVE_SECONDS = 5  # how long a scratch file is kept: the HTTP server opens it only after `get` has returned
 
@@ -30,9 +31,10 @@ class TieredCache:
         self.local: LocalBackend | None = None
         self.remote: SharedCacheClient | None = None
         self.uploads: UploadQueue | None = None
+        self.prefetcher: Prefetcher | None = None
         self.fetched = 0
         self._scratch = scratch
-        self._keeping: set[asyncio.Task[None]] = set()
+        self._copies = CopyWriter(self._keep_whole)
         self._full_until = 0.0
         self._purges: PurgeFollower | None = None
         self._uploading: CacheAccess | None = None
@@ -57,6 +59,19 @@ class TieredCache:
         """Call after `attach`."""
         assert self.remote is not None
         self._purges = PurgeFollower(self.remote, access, as_one_scope=as_one_scope, clock=self._clock)
+
+    def prefetch_for(self, access: CacheAccess, name_key: str) -> None:
+        """Call after `attach`. `name_key` is the same for each run of this job."""
+        assert self.remote is not None
+        as_reader = access.model_copy(update={"write": None})  # whose look at the volume counts as no use
+
+        def is_on_volume(path: str) -> bool:
+            local, found = self.local, registry.match_entry(path)
+            with contextlib.suppress(sqlite3.Error):
+                return bool(local and found and local.store.find(as_reader, found[1].key(path, access)))
+            return False
+
+        self.prefetcher = Prefetcher(self.remote, access, name_key, is_on_volume)
 
     async def catch_up(self, access: CacheAccess, *, at_once: bool = False) -> None:
         """Call before each use of `local`, which may hold purged entries, or those of the name's earlier owner."""
@@ -84,6 +99,7 @@ class TieredCache:
 
     async def has(self, access: CacheAccess, key: str) -> bool:
         await self.catch_up(access)
+        await self._copies.finish(key)
         if self.local is not None and await self.local.has(access, key):
             return True
         # For a blob, the caller is not the tool but the routes' check before each upload, which must stay cheap.
@@ -104,23 +120,23 @@ class TieredCache:
             if self.uploads is not None:
                 self.uploads.drop(error.strerror or str(error))
             raise
+        self._copies.forget(key)
+        if self.prefetcher is not None and access.write and not registry.is_blob(key):
+            self.prefetcher.note_write(key)
 
     async def keep(self, access: CacheAccess, key: str, size: int, chunks: Chunks, source: HitOrigin) -> bool:
         """Stores a copy of a fetched entry, in the scope that it came from. False if `chunks` was left unread."""
-        if self.local is None or source.mark != self.mark:
+        scope = self._scope_of_copy(access, key, source)
+        if scope is None:
             return False
-        if source.scope != access.write and source.scope in access.read:
-            if self.local.store.find(access.model_copy(update={"read": (source.scope,)}), key) is not None:
-                return False  # a copy is evicted first, so it must not replace the writers' own entry
-            return await self._put_local(access, key, size, chunks, source.scope)
-        return may_keep(access) and await self._put_local(access, key, size, chunks)
+        return await self._put_local(access, key, size, chunks, None if scope == access.write else scope)
 
     async def settle(self) -> None:
         """Waits until what was fetched is in the local store."""
-        if self._keeping:
-            await asyncio.wait(self._keeping)
+        await self._copies.settle()
 
     async def _get_local(self, access: CacheAccess, key: str) -> Entry | None:
+        await self._copies.finish(key)
         return None if self.local is None else await self.local.get(access, key)
 
     def _note_unsent(self, access: CacheAccess, key: str, is_unsent: bool) -> None:
@@ -129,18 +145,56 @@ class TieredCache:
 
     async def _read_through(self, access: CacheAccess, key: str, *, is_result: bool) -> Entry | None:
         await self.catch_up(access)
-        local, remote = self.local, self.remote if access.read else None
-        try:
-            entry = await (local.get_result if is_result else local.get)(access, key) if local else None
-        except Exception:
-            if remote is None:  # otherwise a broken volume would hide the shared cache
-                raise
-            entry = None
-        if entry is None:
-            return await self._fetch(remote, access, key) if remote else None
-        if self.uploads is not None and not registry.is_blob(key):  # blobs travel with their result
-            self.uploads.offer(key)
+        remote, is_blob = self.remote if access.read else None, registry.is_blob(key)
+        prefetcher = self.prefetcher if remote and not is_blob else None  # blobs travel with their result
+        early = prefetcher.take(key) if prefetcher else remote.take_blob(key) if remote else None
+        entry = None if early else await self._read_local(access, key, is_result)
+        if entry is not None:
+            if self.uploads is not None and not is_blob:
+                self.uploads.offer(key)
+        elif early or (prefetcher and (early := await prefetcher.fetch(key))):
+            entry, source = early
+            await self._copies.add(access, key, entry, source)
+            self._note_fetched(key, source)
+        elif remote is not None:
+            entry = await self._fetch(remote, access, key)
+        if entry is not None and prefetcher and access.write:
+            prefetcher.note_read(key)
         return entry
+
+    async def _read_local(self, access: CacheAccess, key: str, is_result: bool) -> Entry | None:
+        if (local := self.local) is None:
+            return None
+        try:
+            await self._copies.finish(key)
+            return await (local.get_result if is_result else local.get)(access, key)
+        except Exception:
+            if self.remote is None or not access.read:  # otherwise a broken volume would hide the shared cache
+                raise
+            return None
+
+    def _note_fetched(self, key: str, source: HitOrigin) -> None:
+        self.fetched += 1
+        if self.uploads is not None:
+            self.uploads.note_shared(key, source.mark)
+
+    async def _keep_whole(self, access: CacheAccess, key: str, entry: Entry, source: HitOrigin) -> None:
+        scope = self._scope_of_copy(access, key, source)
+        if scope is None or self.local is None:
+            return
+        copy_of = None if scope == access.write else scope
+        if not (isinstance(entry, bytes) and self.local.store.put_tiny(access, key, entry, copy_of)):
+            size = len(entry) if isinstance(entry, bytes) else entry.size
+            await self._put_local(access, key, size, chunks_of(entry), copy_of)
+
+    def _scope_of_copy(self, access: CacheAccess, key: str, source: HitOrigin) -> str | None:
+        """Where the local store may keep a fetched entry, if anywhere."""
+        if self.local is None or source.mark != self.mark:
+            return None
+        if source.scope != access.write and source.scope in access.read:
+            # A copy is evicted first, so it must not replace the writers' own entry.
+            return None if self.local.store.find(reading(access, (source.scope,)), key) else source.scope
+        return access.write if may_keep(access) else None
 
     async def _put_local(
         self, access: CacheAccess, key: str, size: int, chunks: Chunks, copy_of: str | None = None
@@ -170,19 +224,17 @@ class TieredCache:
             entry: Entry | None
             if size is not None and size <= SMALL_BYTES:
                 entry = b"".join([chunk async for chunk in chunks])
-                await self._keep_soon(access, key, entry, source)
+                await self._copies.add(access, key, entry, source)
             elif size is not None and await self.keep(access, key, size, chunks, source):
                 entry = await self._get_local(access, key)
             else:
                 entry = file = await self._scratch.write(chunks)
                 try:
-                    await self._keep_soon(access, key, file, source)
+                    await self._copies.add(access, key, file, source)
                 finally:
                     asyncio.get_running_loop().call_later(_SERVE_SECONDS, self._scratch.remove, file)
             if entry is not None:
-                self.fetched += 1
-                if self.uploads is not None:
-                    self.uploads.note_shared(key, source.mark)
+                self._note_fetched(key, source)
             return entry
 
         async def receive_as_own(size: int | None, chunks: Chunks, source: HitOrigin) -> Entry | None:
@@ -199,21 +251,6 @@ class TieredCache:
                     raise
             return await remote.get(key, receive_as_own)
         return None
-
-    async def _keep_soon(self, access: CacheAccess, key: str, entry: Entry, source: HitOrigin) -> None:
-        async def store() -> None:
-            with contextlib.suppress(Exception):  # it can be fetched again
-                size = entry.size if isinstance(entry, LargeEntry) else len(entry)
-                await self.keep(access, key, size, chunks_of(entry), source)
-
-        if self.local is None:
-            return
-        if isinstance(entry, LargeEntry) or len(entry) <= TINY_BYTES or len(self._keeping) >= _MAX_KEEPING:
-            await store()
-            return
-        task = start_task(store())
-        self._keeping.add(task)
-        task.add_done_callback(self._keeping.discard)
 
 
 def may_keep(access: CacheAccess) -> bool:

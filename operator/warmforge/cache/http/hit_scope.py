@@ -27,19 +27,19 @@ async def from_one_scope(
     if not access.read:
         return access, reply
     for index, scope in enumerate(access.read[:-1]):
-        alone = _reading(access, (scope,))
+        alone = reading(access, (scope,))
         try:
             is_there = await backend.has(alone, key)
         except Exception:  # the read that follows meets the same fault, and reports it
             is_there = False
         if is_there:
-            narrowed = _reading(access, access.read[index:]) if has_blobs else alone
+            narrowed = reading(access, access.read[index:]) if has_blobs else alone
             return narrowed, _with_scope(reply, scope)
-    return _reading(access, access.read[-1:]), _with_scope(reply, access.read[-1])
+    return reading(access, access.read[-1:]), _with_scope(reply, access.read[-1])
 
 
 @functools.lru_cache(4096)
-def _reading(access: CacheAccess, scopes: tuple[str, ...]) -> CacheAccess:
+def reading(access: CacheAccess, scopes: tuple[str, ...]) -> CacheAccess:
     return access.model_copy(update={"read": scopes})
 
 

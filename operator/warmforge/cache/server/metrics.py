@@ -11,6 +11,7 @@ from warmforge.cache.counts import HitCounts
 from warmforge.cache.faults import FaultLog
 from warmforge.cache.http.listener import HttpServer
 from warmforge.cache.http.rsgi import Reply, Request
+from warmforge.cache.server.prefetch import PrefetchRoutes
 from warmforge.cache.server.replica import Replica
 from warmforge.cache.server.writes import DELAYED, DROPPED, STORED
 from warmforge.cache.store.disk import DiskStore
@@ -27,6 +28,7 @@ class CacheMetrics:
     faults: FaultLog
     replica: Replica | None
     servers: Sequence[HttpServer]
+    prefetch: PrefetchRoutes
 
     def collect(self) -> Iterator[Metric]:
         for family in FAMILIES:
@@ -68,6 +70,11 @@ def _lookups(metrics: CacheMetrics) -> dict[tuple[str, ...], float]:
 FAMILIES = (
     CacheMetricFamily(
         "lookups_total", "Each `hit` and `miss`, counted as the tool counts them.", _lookups, ("tool", "result")
+    ),
+    CacheMetricFamily(
+        "prefetched_total",
+        "Entries that agents fetched before their job asked. They are not among the hits.",
+        lambda m: m.prefetch.sent,
     ),
     CacheMetricFamily(
         "writes_total",

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from cachetools import TTLCache
 
+from warmforge.cache import read_lists
 from warmforge.cache.backend import SMALL_BYTES, Entry, NotStored, chunks_of, read_start
 from warmforge.cache.downloads.manifest import MANIFEST_PREFIX, MAX_TEXT_BYTES, PIECE_PREFIX
 from warmforge.cache.downloads.merging import merged
@@ -37,6 +38,7 @@ _CHECKS_AT_ONCE = 64  # blobs of one result that are checked together
 _MAX_READS = 512
 _SEEN_SECONDS = 60  # how long a blob that was found in the bucket is taken to be there
 _MAX_SEEN = 100_000
+_CHANGING = (MANIFEST_PREFIX, read_lists.KEY_PREFIX)  # another replica may have stored a newer one
 
 
 class _Location(NamedTuple):
@@ -111,7 +113,7 @@ class Replica:
 
     async def get(self, access: CacheAccess, key: str) -> Entry | None:
         first, second = self._get_local, self._get_from_bucket
-        if key.startswith(MANIFEST_PREFIX):  # a manifest changes, so another replica may have stored a newer one
+        if key.startswith(_CHANGING):
             first, second = second, first
         entry = await first(access, key)
         return await second(access, key) if entry is None else entry

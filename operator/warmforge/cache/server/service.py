@@ -24,6 +24,7 @@ from warmforge.cache.server.bucket import CacheBucket
 from warmforge.cache.server.folder import open_store, remember_bucket
 from warmforge.cache.server.key import load_key
 from warmforge.cache.server.metrics import CacheMetrics
+from warmforge.cache.server.prefetch import PrefetchRoutes
 from warmforge.cache.server.purges import BucketPurges, VolumePurges
 from warmforge.cache.server.replica import Replica
 from warmforge.cache.server.routes import SharedCacheRoutes, is_read_whole
@@ -90,15 +91,16 @@ async def _serve(settings: CacheServerSettings) -> NoReturn:
     tools.names_scopes = True
     purges = BucketPurges(replica, bucket) if replica and bucket else VolumePurges(store)
     servers: list[HttpServer] = []
-    metrics = CacheMetrics(store, counts, writes, tools.faults, replica, servers)
+    prefetch = PrefetchRoutes(backend, tools.faults, has_bucket=bool(replica))
+    metrics = CacheMetrics(store, counts, writes, tools.faults, replica, servers, prefetch)
     private = SharedCacheRoutes(
-        Authenticator(key, settings.public), tools, purges, metrics=metrics.handle, resumes=bool(replica)
+        Authenticator(key, settings.public), tools, purges, prefetch, metrics=metrics.handle, resumes=bool(replica)
     )
     servers.append(_server(private, settings.host, settings.port))
     if settings.tls_port:
         servers.append(_server(private, settings.host, settings.tls_port, _write_pem(settings.directory, key)))
     if settings.public_port:
-        public = SharedCacheRoutes(Authenticator(None, settings.public), tools, purges, resumes=bool(replica))
+        public = SharedCacheRoutes(Authenticator(None, settings.public), tools, purges, prefetch, resumes=bool(replica))
         servers.append(_server(public, settings.host, settings.public_port))
     if settings.metrics_port:
         servers.append(http_server(metrics.handle, settings.host, settings.metrics_port))

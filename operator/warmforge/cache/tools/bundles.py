@@ -4,7 +4,6 @@ Each part is its length in four bytes, then its content. The result comes first.
 receiver computes it from the content.
 """
 
-import hashlib
 from collections.abc import Iterator
 from functools import partial
 
@@ -37,10 +36,10 @@ async def pack(backend: Backend, access: CacheAccess, kind: ResultKind, result: 
     return b"".join([len(part).to_bytes(_LENGTH_BYTES) + part for part in parts])
 
 
-def unpack(kind: ResultKind, bundle: bytes) -> tuple[bytes, dict[str, bytes]]:
-    """The result, and its blobs by key. Raises ValueError if the bundle is damaged."""
+def unpack(bundle: bytes) -> tuple[bytes, list[bytes]]:
+    """The result and its blobs. Raises ValueError if the bundle is damaged."""
     result, *blobs = _parts(bundle)
-    return result, {kind.blobs.key_prefix + hashlib.sha256(blob).hexdigest(): blob for blob in blobs}
+    return result, blobs
 
 
 def _parts(bundle: bytes) -> Iterator[bytes]:

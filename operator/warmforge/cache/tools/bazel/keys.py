@@ -10,7 +10,7 @@ import hashlib
 import re
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from warmforge.cache.backend import Backend, Entry, chunks_of
@@ -45,7 +45,8 @@ class KeyCompleter:
 
     def __init__(self, default_installed: str) -> None:
         self._default_installed = default_installed
-        self._messages = BlobBuffer()  # a pod with no volume cannot read back what it has just uploaded
+        self._messages = BlobBuffer[bytes]()  # a pod with no volume cannot read back what it has just uploaded
+        self._backend_for: Callable[[Backend, str, str | None, bool], Backend] = lru_cache(16)(self._new_backend)
 
     def adapt(self, backend: Backend, path: str, access: CacheAccess | None) -> tuple[Backend, str]:
         """A `BuildAdapter`: takes INSTALLED and MACHINE out of the path, and returns a backend that keys on them."""
@@ -55,12 +56,14 @@ class KeyCompleter:
         installed, machine, native, entry = match.groups()
         # A client whose image is unknown uses the plain keys, as it would when it calls the shared cache directly.
         default = self._default_installed if access and access.toolchain else IMAGE
-        build = _BuildEnvironment(installed or default, machine, bool(native))
-        return _BuildBackend(backend, build, self._messages), f"bazel/{entry}"
+        return self._backend_for(backend, installed or default, machine, bool(native)), f"bazel/{entry}"
+
+    def _new_backend(self, backend: Backend, installed: str, machine: str | None, may_hide_native: bool) -> Backend:
+        return _BuildBackend(backend, _BuildEnvironment(installed, machine, may_hide_native), self._messages)
 
 
 class _BuildBackend:
-    def __init__(self, backend: Backend, build: _BuildEnvironment, messages: BlobBuffer) -> None:
+    def __init__(self, backend: Backend, build: _BuildEnvironment, messages: BlobBuffer[bytes]) -> None:
         self._backend = backend
         self._build = build
         self._messages = messages
@@ -110,7 +113,7 @@ class _BuildBackend:
             is_first = is_first and not chunk
             yield chunk
         if held:
-            self._messages.add({key: b"".join(held)})
+            self._messages.add(key, b"".join(held), sum(map(len, held)))
 
     async def _reuse(self, access: CacheAccess, action: str, result: bytes) -> Reuse:
         try:
