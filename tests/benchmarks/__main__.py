@@ -35,7 +35,7 @@ BENCHMARKS = {
     "same-cmake-cuda": "same_outputs:sundials",
     "same-meson": "same_outputs:pixman",
     "same-bazel": "bazel_builds:same_outputs",
-    "actions": "bazel_builds:many_actions",
+    "actions": "actions:run",
     "memory": "memory:run",
     "entries": "entries:run",
     "archives": "downloads:archives",

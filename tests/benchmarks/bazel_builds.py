@@ -75,12 +75,6 @@ def same_outputs(bench: Bench) -> Iterator[Row]:
     yield Row("Abseil, warm hits", "hits", hits, hits + misses, "actions", Target("ratio", "at least", LEAST_HIT_RATE))
 
 
-def many_actions(bench: Bench) -> Iterator[Row]:
-    count = bench.size(33_000, 300)
-    write = partial(projects.small_actions, count=count)
-    return time_warm_builds(bench, f"{count:,} actions", write, lambda _: ["--spawn_strategy=local", "//..."])
-
-
 def time_warm_builds(
     bench: Bench, project: str, write: Callable[[Path], None], choose_arguments: Callable[[Pod], Sequence[str]]
 ) -> Iterator[Row]:
@@ -90,7 +84,7 @@ def time_warm_builds(
 
     @contextlib.contextmanager
     def job(name: str, volume: Path, port: int = 0) -> Iterator[Pod]:
-        with jobs.running(volume, shared, name=name, port=port, **image()) as pod:
+        with jobs.running(volume, shared, name=name, port=port, job={"name_key": "ab"}, **image()) as pod:
             shutil.copytree(checkout, pod.workspace, dirs_exist_ok=True)
             yield pod
 

@@ -24,7 +24,7 @@ add_library(algorithms {sources})
 
 _FILES_RULE = """
 def _files(ctx):
-    outputs = [ctx.actions.declare_file(str(number)) for number in range(ctx.attr.count)]
+    outputs = [ctx.actions.declare_file(str(100 + number)) for number in range(ctx.attr.count)]
     for output in outputs:
         ctx.actions.run_shell(outputs = [output], arguments = [output.path], command = 'printf %2000s "$1" >"$1"')
     return [DefaultInfo(files = depset(outputs))]
@@ -52,10 +52,18 @@ def cuda(checkout: Path, sources: str) -> None:
     (checkout / "CMakeLists.txt").write_text(_CUDA.format(sources=sources))
 
 
+def action_package(number: int) -> str:
+    return f"p{1000 + number}"
+
+
+def action_output(index: int) -> str:
+    return f"{action_package(index // ACTIONS_PER_PACKAGE)}/{100 + index % ACTIONS_PER_PACKAGE}"
+
+
 def small_actions(checkout: Path, count: int) -> None:
     """Each action writes 2 kB of unique content."""
     for number in range(count // ACTIONS_PER_PACKAGE):
-        (package := checkout / f"p{number}").mkdir(parents=True)
+        (package := checkout / action_package(number)).mkdir(parents=True)
         rule = f'files(name = "files", count = {ACTIONS_PER_PACKAGE})'
         (package / "BUILD").write_text(f'load("//:files.bzl", "files")\n{rule}\n')
     (checkout / "BUILD").touch()
