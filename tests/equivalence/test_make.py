@@ -21,6 +21,34 @@ main.lo: main.c
 """
 LIBTOOL = '#!/bin/sh\nshift; echo "libtool: compile: $*"; "$@"\n'
 
+# Make runs these lines without a shell.
+PLAIN_LINES = """export compiler = mine
+export obj-y = kept
+a.o: a.c
+\t@echo -e '[CC]\\t$<' \\[ \\
+\t  more
+\t@printenv compiler line
+\t-./a.c
+\t-./dies
+linked.o:
+\t@true $(shell seq 100000 130000)
+\t@$(MAKE) -s origin
+origin:
+\t@echo $(origin obj-z)
+"""
+STRICT = "a.o: a.c\n\t@echo *.c; false; echo not reached\n"
+NOISY = "".join(f"static int unused{number};\n" for number in range(40))
+# As under Node.js: the pipe is non-blocking. It is read only once it is full.
+FULL_PIPE = """import fcntl, os, select, subprocess, sys
+reading, writing = os.pipe2(os.O_NONBLOCK)
+fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
+process = subprocess.Popen(sys.argv[1:], stderr=writing)
+while process.poll() is None:
+    if select.select([reading], [], [], 0.01)[0] and not select.select([], [writing], [], 0)[1]:
+        os.read(reading, 4096)
+sys.exit(process.returncode)
+"""
+
 
 def make(arguments="", files=None, change=SHADOW, **case):
     return Case(f"make {arguments}; ./app", PROJECT | (files or {}), change, **{"outputs": ("main.*",)} | case)
@@ -120,7 +148,7 @@ test_case = each(
         ),
         "recipes that only mention Clang": uncached(
             "make -k a.o b.o c.o; echo $?",
-            "a.o:\n\techo -e 'clang\\tis next'\n\t@echo 'a; clang -c b' \"$$0\"\n"
+            "a.o b.o c.o: any.c\nany.c: ;\na.o:\n\techo -e 'clang\\tis next'\n\t@echo 'a; clang -c b' \"$$0\"\n"
             "b.o:\n\tclang-1 -c b.c\nc.o: SHELL = /bin/echo\nc.o:\n\tclang -c c.c\n",
             clang,
             exits=(2, 2),
@@ -131,13 +159,13 @@ test_case = each(
             | {"main.c": printing(1)}
             | {
                 "Makefile": "SHELL = bash\n.SHELLFLAGS = -euo pipefail -c\n.ONESHELL:\n"
-                "main.o:\n\tclang -c main.c\n\tfalse | true\n\techo not reached\n"
+                "main.o: main.c\n\tclang -c main.c\n\tfalse | true\n\techo not reached\n"
             },
             exits=(2, 2),
         ),
         # The Makefiles of raylib's projects have `COMPILER_PATH ?=`.
         "a Makefile's own variables of our names": uncached(
-            "make; make -C sub",
+            "make; make -C sub; make -e -C sub; make -e | sed -n 1p",
             "COMPILER_PATH ?= /opt\nMAKEFILES += mine.mk\nall:\n\t@echo $(COMPILER_PATH) $(MAKEFILES)\n"
             "\t@$(MAKE) -C sub\n",
             lambda: {
@@ -151,6 +179,47 @@ test_case = each(
             "rm Makefile; make",
             ".PHONY: Makefile\n%: Makefile\n\t@echo $@ $(MAKEFILE_LIST) $(MAKEFLAGS)\n",
             exits=(2, 2),
+        ),
+        "Kbuild's .SECONDARY, its list of dependencies, and another before it": make(
+            "-j2 -O CFLAGS='-MD -MF main.first -Wp,-MMD,main.second'",
+            {"Makefile": f".SECONDARY:\n{MAKEFILE}", "main.first": "left alone"},
+        ),
+        "lines that need no shell": uncached(
+            "env obj-z=1 make line=2 a.o linked.o",
+            PLAIN_LINES,
+            lambda: {"a.c": "", "dies": "#!/bin/sh\nkill -9 $$\n"},
+        ),
+        "a shell's options from a target or from SHELLOPTS": uncached(
+            "for name in target pattern exported; do make -f $name || true; done; env SHELLOPTS=xtrace make SHELL=bash",
+            STRICT,
+            lambda: {
+                "a.c": "",
+                "target": f"all: .SHELLFLAGS = -ec\nall: a.o\n{STRICT}",
+                "pattern": f"%.o:.SHELLFLAGS = -ec\n{STRICT}",
+                "exported": f"SHELL = bash\nexport SHELLOPTS := errexit:pipefail\n{STRICT}",
+            },
+        ),
+        # -wrapper runs our stage as a system does whose /bin/sh is bash.
+        "SHELLOPTS where sh is bash": Case(
+            "ln -s /bin/bash sh; wrapper=${COMPILER_PATH:+./sh}; "
+            "env SHELLOPTS=errexit:nounset:xtrace MAKELEVEL=1 gcc -wrapper ${wrapper:-env} -S main.c",
+            {"main.c": printing(1)},
+            outputs=("main.s",),
+        ),
+        "streams that are closed, full or non-blocking": Case(
+            "export CFLAGS='-Wall -pipe'; MAKELEVEL=1 gcc $CFLAGS -c a.c 2>&-; make -s b.o 2>/dev/full; "
+            "MAKELEVEL=1 gcc -Wall -c c.c <&- >&-; make -Bs c.o CFLAGS=-Wall 2>&1 >$LOG; "
+            f"{sys.executable} -S full_pipe.py make -s d.o",
+            {f"{name}.c": "static int unused;\n" for name in "abc"} | {"d.c": NOISY, "full_pipe.py": FULL_PIPE},
+            outputs=("*.o",),
+        ),
+        "a named pipe as the source, dumps, and the file that #line names": Case(
+            "mkfifo pipe.c; echo 'int i;' >pipe.c & make pipe.o; make dumps.o CFLAGS=-dap; ls; "
+            "make main.o CFLAGS=-Wall",
+            {"dumps.c": printing(1), "main.c": '#line 1 "grammar.y"\nstatic int unused;\n', "grammar.y": "old " * 9},
+            {"grammar.y": "new " * 9},
+            outputs=("*.o",),
+            warm=exactly(1, 0),
         ),
         "a folder of stages of the project's own": Case(
             "COMPILER_PATH=$PWD/stages${COMPILER_PATH:+:$COMPILER_PATH} make main.o; nm main.o",

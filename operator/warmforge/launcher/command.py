@@ -1,5 +1,8 @@
 """Reads a command line: whether it is a compile, and which files it writes."""
 
+import os
+import stat
+
 from warmforge.launcher.errors import NotACompile, Uncacheable
 from warmforge.launcher.invocation import GCC_STAGE, Invocation
 
@@ -44,7 +47,7 @@ def _read_driver(pairs: list[tuple[str, str]]) -> CompileCommand:
         raise NotACompile
     for word in words:
         is_listing = word.startswith("-Wa,") and ("--MD" in word or "=" in word.partition("-a")[2])
-        if word in _UNTRACKED or word.startswith(_UNTRACKED_PREFIXES) or _is_device(word) or is_listing:
+        if word in _UNTRACKED or word.startswith(_UNTRACKED_PREFIXES) or _is_stream(word) or is_listing:
             raise Uncacheable("option", word)
     output = _last_value(pairs, "-o")
     name = output or " ".join(word for word in words if not word.startswith("-"))
@@ -59,12 +62,12 @@ def _read_stage(pairs: list[tuple[str, str]]) -> CompileCommand:
     # Without -quiet, the stage prints its timings. With -fpreprocessed, the compile is another tool's last step.
     if "-quiet" not in words or not output or any("tmpxft_" in word for word in words):
         raise NotACompile
-    if any(word in _NO_OBJECT or word in ("-v", "-", "-fpreprocessed") or word.startswith("/dev/") for word in words):
+    if any(word in _NO_OBJECT or word in ("-v", "-", "-fpreprocessed") or _is_stream(word) for word in words):
         raise NotACompile
     for word in words:
         if word.startswith(("--output-pch", "--help", "@", "-o", "-MF")) and word not in ("-o", "-MF"):
             raise Uncacheable("option", word)
-    dependencies = _last_value(pairs, "-MF") or _last_value(pairs, "-MD", "-MMD")
+    dependencies = _last_value(pairs, "-MF", "-MD", "-MMD")
     if dependencies and not _last_value(pairs, "-MD", "-MMD"):
         raise NotACompile  # which GCC is about to say
     return CompileCommand(output, dependencies, " ".join(word for option, word in pairs if option in _NAME_A_STAGE))
@@ -87,5 +90,8 @@ def _last_value(pairs: list[tuple[str, str]], *options: str) -> str:
     return next((word for previous, word in reversed(pairs) if previous in options), "")
 
 
-def _is_device(word: str) -> bool:
-    return word.startswith("/dev/") and not word.startswith("/dev/shm/")
+def _is_stream(word: str) -> bool:
+    """Whether this names a file that cannot be read twice."""
+    if word.startswith(("/dev/", "/proc/self/fd/")):
+        return not word.startswith("/dev/shm/")
+    return not word.startswith("-") and os.access(word, os.F_OK) and stat.S_ISFIFO(os.stat(word).st_mode)

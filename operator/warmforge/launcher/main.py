@@ -23,6 +23,8 @@ def main() -> None:
         call.role, call.typed = DEFAULT, [find_compiler(call.typed, call.environment), *call.typed]
         if not call.typed[0].endswith("/nvcc"):  # PyTorch knows of faults with caches and AMD's compiler
             processes.replace(call.typed, call.environment)
+    if sys.__stdout__ is None or sys.__stderr__ is None:  # closed, so a file of ours would take its descriptor
+        processes.replace(call.typed, call.environment)
     base_folder = ""
     if call.role == OWN_CCACHE:
         from warmforge.launcher.ccache import own_base_folder

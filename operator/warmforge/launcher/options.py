@@ -2,7 +2,7 @@
 
 from warmforge.launcher.errors import Uncacheable
 
-_UNSAFE = frozenset(("-load", "-MJ", "--MD", "-da"))
+_UNSAFE = frozenset(("-load", "-MJ", "--MD"))
 _UNSAFE_PREFIXES = (
     *("-fdump-", "-fplugin", "-fpass-plugin", "-fmodule", "-fprebuilt-module", "-fdeps-", "-fprofile-use"),
     *("-fprofile-note", "-fauto-profile", "-fbranch-probabilities", "-fdiagnostics-add-output", "-ftime-"),
@@ -64,4 +64,5 @@ def _has(typed: list[str], prefixes: tuple[str, ...]) -> bool:
 
 def _writes_report(option: str) -> bool:
     is_optimizers = option.startswith("-fopt-info") and "=" in option
-    return is_optimizers or (option.startswith("-fdiagnostics-format=") and option.endswith("-file"))
+    is_dumps = option.startswith("-d") and "a" in option and not option[2:].strip("aApPxHDIMNU")  # as -da and -dap
+    return is_optimizers or is_dumps or (option.startswith("-fdiagnostics-format=") and option.endswith("-file"))

@@ -78,9 +78,21 @@ def content_of(descriptor: int) -> bytes:
 
 
 def write_all(descriptor: int, data: bytes) -> None:
-    if data:
-        with open(descriptor, "wb", closefd=False) as file:
-            file.write(data)
+    """Fails as a compiler would: it goes on without its messages, and ends if it cannot write its output."""
+    rest = memoryview(data)
+    while rest:
+        try:
+            rest = rest[os.write(descriptor, rest) :]
+        except BlockingIOError:  # Node.js makes the pipes that it shares with its children non-blocking
+            import select
+
+            select.select([], [descriptor], [])
+        except BrokenPipeError:
+            exit_like(-_signal.SIGPIPE)
+        except OSError:
+            if descriptor == 2:
+                return
+            exit_like(1)
 
 
 def capture(command: list[str], environment: Environment) -> tuple[int, bytes, bytes]:

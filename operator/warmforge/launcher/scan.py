@@ -53,6 +53,9 @@ def scan(
     for path in lookups.sources:
         content, record.files[path] = inputs.read(path)
         add_probed_headers(path, content, lookups)
+        if b"#line" in content:  # a warning quotes the file that this names, such as a parser's grammar
+            for name in set(re.findall(rb'#line +\d+ +"([^"\\\n]+)"', content)):
+                lookups.add(os.fsdecode(name), ".")
         is_volatile = is_volatile or _is_volatile(content)
         if b"pragma" in content and b"once" in content:
             once.append(path)

@@ -12,6 +12,7 @@
 # When CMake's compiler is such a link, the script behind it is hashed into the compile's key like any compiler. So any
 # edit to bin/ccache or bin/sccache, even to a comment, makes those builds miss once.
 
+{ set +eux; } 2>/dev/null # bash takes these from an exported SHELLOPTS
 # shellcheck source=/dev/null
 . "$tools_dir/settings.sh"
 programs=$tools_dir/programs/bin
