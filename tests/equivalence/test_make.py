@@ -88,6 +88,15 @@ test_case = each(
             matters=False,
             changed=all_hit,
         ),
+        # The first build has no terminal, so that the second meets stored warnings.
+        "warnings on a terminal": Case(
+            f"""make -s quiet.o loud.o; $CMAKE_C_COMPILER_LAUNCHER gcc -c loud.c; rm *.o
+            {sys.executable} -c 'import pty; pty.spawn(["sh", "on-terminal"])'""",
+            {"quiet.c": "int a;\n", "loud.c": "#warning one\n", "new.c": "#warning two\n", "wrong.c": "not C\n"}
+            | {"on-terminal": "make quiet.o loud.o new.o wrong.o\n$CMAKE_C_COMPILER_LAUNCHER gcc -c loud.c\n"},
+            env={"TERM": "xterm"},
+            outputs=("*.o",),
+        ),
         "link-time optimization": make("CC='gcc -O2 -flto'", outputs=("app",)),
         "coverage notes": make(
             "CC='gcc --coverage -frandom-seed=1'", outputs=("*.gcno",), warm=none_hit, changed=none_hit

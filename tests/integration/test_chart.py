@@ -153,7 +153,7 @@ def test_the_release_packages_a_chart_that_names_the_published_image(tmp_path):
 
 def test_the_scripts_of_a_runner_pod_pass_shellcheck():
     scripts = REPOSITORY / "operator/warmforge/agent/scripts"
-    files = [path for path in scripts.rglob("*") if path.is_file() and path.suffix != ".mk"]
+    files = [path for path in scripts.rglob("*") if path.is_file() and path.suffix not in (".awk", ".mk")]
     # The two rules are about variables that one script sets and another reads.
     command = [tools.conda_env("linters") / "bin/shellcheck", "--severity=warning", "--exclude=SC2034,SC2154"]
     done = subprocess.run([*command, *files], capture_output=True, text=True)

@@ -61,7 +61,9 @@ class CachedCompile:
         )
         if compiler.has_started and compiler.finish() != 0:
             return False
-        if self._uses_own_store:
+        if compiler.has_terminal_messages:
+            is_cached = False
+        elif self._uses_own_store:
             is_cached = self._through_own_store(record)
         elif uses_sccache:
             is_cached = sccache.run_sccache(call, record.key)
@@ -69,11 +71,11 @@ class CachedCompile:
             from warmforge.launcher.ccache import run_ccache
 
             family = self._plan.family
-            is_cached = run_ccache(call, family, record.key, base_folder, compiler, lambda: self._is_unchanged(record))
+            is_cached = run_ccache(call, family, record.key, base_folder, compiler, lambda: self._may_store(record))
         if is_cached:
             self._conclude(record, is_known=not uses_sccache)
         elif not compiler.status:
-            raise Uncacheable("other")
+            raise Uncacheable("terminal" if compiler.has_terminal_messages else "other")
         return is_cached and not compiler.has_started
 
     def _has_plain_outputs(self) -> bool:
@@ -105,10 +107,13 @@ class CachedCompile:
         store = OwnStore(self._call, self._command, self._agent, self._folders, record.key)
         if not self._compiler.has_started and store.restore():
             return True
-        if self._compiler.finish() != 0 or not self._is_unchanged(record):
+        if self._compiler.finish() != 0 or not self._may_store(record):
             return False
         store.store(self._compiler)
         return True
+
+    def _may_store(self, record: ScanRecord) -> bool:
+        return not self._compiler.has_terminal_messages and self._is_unchanged(record)
 
     def _is_unchanged(self, record: ScanRecord) -> bool:
         """If an input changed during the compile, the outputs may not belong to the key."""

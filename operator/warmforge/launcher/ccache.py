@@ -57,8 +57,7 @@ def run_ccache(
                 rewritten = os.fsdecode(processes.content_of(arguments)).split("\0")[:-1] if base else None
                 has_declined = received.si_pid == ccache  # it then becomes the script, instead of starting it
                 is_stored = compiler.finish(rewritten) == 0 and not has_declined and may_store()
-                has_messages = any(os.fstat(stream).st_size for stream in compiler.streams.values())
-                os.write(answering, b"fail\n" if not is_stored else b"print\n" if has_messages else b"done\n")
+                os.write(answering, b"fail\n" if not is_stored else b"print\n" if compiler.has_messages else b"done\n")
     finally:
         os.close(answering)
         _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _WAKING)

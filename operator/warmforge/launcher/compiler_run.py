@@ -15,20 +15,41 @@ class CompilerRun:
         self.seconds = 0.0
         self._process = 0
         self._began = 0.0
+        self._terminal = None
+        if os.isatty(2):
+            from warmforge.launcher.terminal import TerminalRelay
+
+            self._terminal = TerminalRelay()
 
     @property
     def has_started(self) -> bool:
         return self._process != 0
 
+    @property
+    def has_messages(self) -> bool:
+        return any(os.fstat(stream).st_size for stream in self.streams.values())
+
+    @property
+    def is_for_terminal(self) -> bool:
+        return self._terminal is not None
+
+    @property
+    def has_terminal_messages(self) -> bool:
+        """These have colours and the terminal's width, so they are never stored."""
+        return self.is_for_terminal and self.has_messages
+
     def start(self, command: list[str] | None = None) -> None:
         self._began = time.monotonic()
-        self._process = processes.start(command or self._call.typed, self._call.for_compiler(), self.streams)
+        streams = self.streams | ({2: self._terminal.for_compiler} if self._terminal else {})
+        self._process = processes.start(command or self._call.typed, self._call.for_compiler(), streams)
 
     def finish(self, command: list[str] | None = None) -> int:
         """Starts the compile if it has not started, and returns its status."""
         if not self.has_started:
             self.start(command)
         if self.status is None:
+            if self._terminal:
+                self._terminal.copy_to(self.streams[2])
             self.status = processes.wait(self._process)
             self.seconds = time.monotonic() - self._began
         return self.status

@@ -51,7 +51,7 @@ def _compile(call: Invocation, base_folder: str) -> int:
     try:
         if has_storage:
             compiler = CompilerRun(call)
-            if CachedCompile(call, agent, compiler).run(base_folder):
+            if _restore(CachedCompile(call, agent, compiler), compiler, base_folder):
                 return 0
     except NotACompile:
         pass
@@ -68,6 +68,21 @@ def _compile(call: Invocation, base_folder: str) -> int:
     if bypass and status == 0:
         agent.send_note("bypass", seconds, bypass.cause, bypass.detail)
     return status
+
+
+def _restore(cached: CachedCompile, compiler: CompilerRun, base_folder: str) -> bool:
+    """On a terminal, a hit that has messages does not count: the compiler must print them in its own way."""
+    if not compiler.is_for_terminal:
+        return cached.run(base_folder)
+    terminal, messages = os.dup(2), processes.memory_file()
+    os.dup2(messages, 2)
+    try:
+        is_hit = cached.run(base_folder)
+    finally:
+        os.dup2(terminal, 2)
+    if is_hit and processes.content_of(messages):
+        raise Uncacheable("terminal")
+    return is_hit
 
 
 def _preprocess_for_own_ccache(call: Invocation) -> int:

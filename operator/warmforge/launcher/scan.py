@@ -148,7 +148,7 @@ def _is_volatile(source: bytes) -> bool:
 def _code_uses_folder(output: bytes, folders: RandomFolders) -> bool:
     """As through __FILE__. The compiler may then have computed with the name, so it cannot be replaced afterwards.
 
-    A name that is only part of an error message does not count. pybind11 has those, and so has each `assert`.
+    A name that is only part of a failed check's message does not count. pybind11 has those, and so has each `assert`.
     """
     if b"__builtin_FILE" in output or b"__builtin_source_location" in output:
         return True
@@ -158,7 +158,7 @@ def _code_uses_folder(output: bytes, folders: RandomFolders) -> bool:
             line_start = code.rfind(b"\n", 0, max(use.start() - _LONGEST_CALL, 0)) + 1
             before = re.sub(_LITERAL, b"", code[line_start : code.rfind(b'"', 0, use.start())])
             called = before.rpartition(b"(")
-            is_message = b")" not in called[2] and re.search(rb"(?i)(fail|assert|error)\w*\s*$", called[0][-100:])
+            is_message = b")" not in called[2] and re.search(rb"(?i)(fail|assert)\w*\s*$", called[0][-100:])
             if not (use[1] and is_message):
                 return True
     return False

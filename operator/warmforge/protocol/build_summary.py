@@ -28,6 +28,7 @@ _BYPASSES = {
     "observed": ("LD_PRELOAD, by which a tool watches the compiler", ""),
     "disabled": ("CCACHE_DISABLE", "Unset it to use the cache."),
     "direct-nvcc": ("a direct call of nvcc", "Have the build call `ccache nvcc`."),
+    "terminal": ("warnings that go to a terminal", "Run the build without one, or pipe its output through `cat`."),
     "unreached": (
         "a compiler that Warmforge did not reach",
         'Name the cache, as in CC="ccache clang" or `ccache gcc`. Builds under sudo or `env -i` lose its settings, and '

@@ -12,6 +12,7 @@ from warmforge.protocol.tools import CCACHE, SCCACHE, TOOLS, CacheTool, ToolVari
 SCRIPTS = Path(agent.__file__).with_name("scripts")
 URL = "http://127.0.0.1:17380"
 LAUNCHERS = {f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA")}
+LAUNCHERS |= {"COMPILER_PATH", "MAKEFILES", "PYTORCH_NVCC"}
 
 
 @pytest.fixture
