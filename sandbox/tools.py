@@ -58,6 +58,7 @@ DEBIAN_SETS = {
 
 PYTHON_SETS = {
     "torch": ("torch==2.13.0", "numpy==2.3.5", "setuptools==80.9.0", "ninja==1.13.0"),
+    "triton": ("triton==3.6.0",),
     "jax": ("jax==0.10.2", "jaxlib==0.10.2"),
 }
 
@@ -161,7 +162,7 @@ def compiler_programs() -> Path:
 @functools.cache
 def agent_runtime() -> Path:
     """The Python that the Dockerfile prepares for the compiler launcher and the container hook."""
-    sources = content_hash(Path(runtime.__file__).parents[1], ("launcher", "agent/containers", "agent/runtime.py"))
+    sources = content_hash(Path(runtime.__file__).parents[1], ("launcher", "agent/containers", "agent/kernels", "agent/runtime.py"))
     prune("agent-runtime", keep=20)
     return cached("agent-runtime", [sources, sys.version], lambda folder: runtime.build_runtime(folder / "all")) / "all"
 

@@ -23,6 +23,7 @@ class Jobs:
         self._settings = {
             layout.ENV_CACHE_BYTES: str(VOLUME_BYTES),
             "WARMFORGE_AGENT_SCCACHE": str(tools.sccache()),
+            "WARMFORGE_AGENT_KERNELS": "1",
             **(agent_settings or {}),
         }
 

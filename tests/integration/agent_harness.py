@@ -137,6 +137,7 @@ class Pod:
             "WARMFORGE_AGENT_PROGRAMS": str(tools.compiler_programs()),
             "WARMFORGE_AGENT_RUNTIME": str(tools.agent_runtime()),
             "WARMFORGE_AGENT_SCCACHE": str(folder / "no-sccache"),
+            "WARMFORGE_AGENT_KERNELS": "0",  # outside a pod, the watcher has all of this machine's processes to scan
             "WARMFORGE_AGENT_TERMINATION_LOG": str(folder / "agent.message"),
             **environment,
         }

@@ -28,7 +28,7 @@ def install_scripts(settings: AgentSettings) -> None:
     install_tool_scripts(tools_dir, tools)
     if settings.compiler_cache != "none":
         install_programs(tools_dir, settings.programs, settings.sccache)
-    if settings.compiler_cache != "none" or settings.takes_job_image:
+    if settings.compiler_cache != "none" or settings.takes_job_image or settings.keeps_kernels:
         shutil.copytree(settings.runtime, tools_dir / "runtime", copy_function=shutil.copy, dirs_exist_ok=True)
     permissions.make_open_parent(settings)
 
@@ -76,6 +76,7 @@ def _script_settings(settings: AgentSettings, cache_url: str) -> dict[str, objec
         "docker_dir": pod.DOCKER_DIR,
         "container_dir": settings.container_dir if settings.takes_job_image else "",
         "keeps_builds": int(settings.keeps_builds),
+        "keeps_kernels": int(settings.keeps_kernels),
         "download_paths": " ".join(settings.download_paths),
         "downloads_dir": settings.downloads_dir,
         "downloads_wait": settings.downloads_seconds,

@@ -16,12 +16,13 @@ from warmforge.agent.git.service import GitCache
 from warmforge.agent.hold import wait_out_hold
 from warmforge.agent.hook_answers import HookAnswers
 from warmforge.agent.job import PodJob
+from warmforge.agent.kernels.routes import KernelRoutes
 from warmforge.agent.script_messages import (
     MAX_REPORT_BYTES,
     parse_bazel_note,
     parse_container_failure,
     parse_container_request,
-    parse_git_request,
+    parse_pairs,
     parse_registration,
     read_report,
 )
@@ -42,6 +43,8 @@ _MOST_CALLS = {
     "/agent/job-started": 4,
     "/agent/job-completed": 4,
     "/agent/hold": 4,
+    "/agent/kernel-list": 8,
+    "/agent/kernel-counts": 4,
     "/agent/git": 64,
     "/agent/container": 4,
     "/agent/container-failed": 4,
@@ -61,11 +64,13 @@ class AgentRoutes:
         tool_routes: ToolRoutes,
         downloads: DownloadTransfers,
         git: GitCache,
+        kernels: KernelRoutes,
         image: JobImage,
         clock: Clock,
     ) -> None:
         self._downloads = downloads
         self._git = git
+        self._kernels = kernels
         self._image = image
         self._settings = settings
         self._job = job
@@ -117,8 +122,13 @@ class AgentRoutes:
             case "/agent/job-completed":
                 status, text = 200, await self._hooks.job_completed()
             case "/agent/git":
-                asked = parse_git_request(await _receive(request, reply))
+                asked = parse_pairs(await _receive(request, reply))
                 status, text = 200, await self._git.answer(asked, self._job.access)
+            case "/agent/kernel-list":
+                status, text = 200, await self._kernels.read_lists(parse_pairs(await _receive(request, reply)))
+            case "/agent/kernel-counts":
+                self._kernels.count(parse_pairs(await _receive(request, reply)))
+                status, text = 200, ""
             case "/agent/hold":
                 status, text = await _while_connected(reply, self._hold())
             case "/agent/container" if not self._settings.takes_job_image:

@@ -47,7 +47,7 @@ def parse_bazel_note(body: bytes) -> tuple[str, str]:
         return "", ""
 
 
-def parse_git_request(body: bytes) -> dict[str, str]:
+def parse_pairs(body: bytes) -> dict[str, str]:
     try:
         return _variables(body.decode())
     except ValueError:

@@ -17,6 +17,7 @@ from warmforge.agent.git.service import GitCache
 from warmforge.agent.heartbeat import send_heartbeats
 from warmforge.agent.hook_answers import HookAnswers
 from warmforge.agent.job import PodJob
+from warmforge.agent.kernels.routes import KernelRoutes
 from warmforge.agent.layers import LayerService
 from warmforge.agent.routes import AgentRoutes
 from warmforge.agent.settings import AgentSettings
@@ -59,7 +60,7 @@ async def _serve(settings: AgentSettings, stop_signals: Sequence[signal.Signals]
     hooks = HookAnswers(settings, job, volume, shared, tool_routes, clock)
     image = JobImage(job, state, clock)
     downloads, git = DownloadTransfers(settings, tiers, clock), GitCache(settings, tiers, clock)
-    routes = AgentRoutes(settings, job, hooks, tool_routes, downloads, git, image, clock)
+    routes = AgentRoutes(settings, job, hooks, tool_routes, downloads, git, KernelRoutes(job, tiers), image, clock)
     server = http_server(routes.handle, "127.0.0.1", settings.port, ONE_BUILD)
     duties = [
         server.serve(),

@@ -35,6 +35,8 @@ class AgentSettings:
         self.takes_job_image = bool(environment.get(pod.ENV_CONTAINER_JOBS))
         self.container_dir = Path(setting("CONTAINER_DIR", pod.CONTAINER_DIR))
         self.keeps_builds = bool(environment.get(pod.ENV_KEEP_BUILDS))
+        # A Docker pool's GPUs are in its containers, whose processes the job's container cannot see.
+        self.keeps_kernels = setting("KERNELS", 1) == "1" and not self.docker_bridge
         self.port = int(setting("PORT", pod.AGENT_PORT))
         self.runner_dir = Path(setting("RUNNER_DIR", pod.RUNNER_DIR))
         self.tools_dir = Path(setting("TOOLS_DIR", pod.TOOLS_DIR))

@@ -186,7 +186,10 @@ SCCACHE = CacheTool(
     ),
 )
 
-TOOLS = (BAZEL, CCACHE, SCCACHE)
+# The frameworks need no setting: agent/kernels fills their usual folders.
+KERNELS = CacheTool(name="kernels", title="Kernel caches")
+
+TOOLS = (BAZEL, CCACHE, SCCACHE, KERNELS)
 TOOL_NAMES = tuple(tool.name for tool in TOOLS)
 
 

@@ -13,6 +13,7 @@ from warmforge.agent.containers.users import resolve_user
 from warmforge.protocol.container_options import UnsupportedOption
 
 _CHANGES = "environment-changes"  # written by container-caches.sh
+_KERNELS = "_kernels"  # the folder of kernels.sh
 
 
 class JobContainer:
@@ -48,8 +49,20 @@ class JobContainer:
         is_action = os.path.basename(step["command"][0]) == "node"
         container = _with_our_git(self._environment) if is_action else self._environment
         variables = environment.for_step(container, step["environment"], step["prepend_path"])
+        variables |= {} if is_action else self._kernel_variables(variables)
         command = [to_bytes(word) for word in step["command"]]
         return self._processes.start(command, variables, to_bytes(step["folder"]), output, self._user, self._limits)
+
+    def _kernel_variables(self, variables: Environment) -> Environment:
+        if not os.path.exists(f"{_KERNELS}/pid"):
+            return {}
+        tools = self._tools_dir
+        words = (f"{tools}/runtime/bash", "-p", f"{tools}/kernel-step.sh", os.path.abspath(_KERNELS))
+        reading, writing = os.pipe()
+        with open(reading, "rb") as answer:
+            with open(writing, "wb"), contextlib.suppress(OSError, ValueError):
+                self._processes.start([*map(to_bytes, words)], variables, b"/", (writing, 2), self._user, {})
+            return environment.parse_environment(answer.read().replace(b"\t", b"\0"))
 
 
 def is_alpine() -> bool:

@@ -8,7 +8,7 @@ set +eu
 # shellcheck source=agent.sh
 source "${BASH_SOURCE[0]%/*}/agent.sh"
 runner_dir=$container_dir # where the scripts below keep their files; this container does not see the runner's folder
-for script in caches bazel downloads wrapper machine gpus image git/setup; do
+for script in caches bazel downloads kernels wrapper machine gpus image git/setup; do
   # shellcheck source=/dev/null
   source "$tools_dir/$script.sh"
 done
@@ -21,6 +21,7 @@ print_environment() {
 }
 
 if [[ $1 == finish ]]; then
+  save_kernels
   chmod -R a+rX "$downloads_dir" 2>/dev/null # the agent is another user, and pip's files are owner-only
   exit 0
 fi
@@ -35,6 +36,7 @@ if [[ $1 == restart ]]; then
 fi
 configure_caches
 configure_downloads
+configure_kernels
 configure_machine
 add_driver_paths
 wrap_git "$runner_dir/_git"
@@ -42,6 +44,7 @@ export -p >"$runner_dir/_environment.sh" # for `warmforge shell`
 { printf '\0' && print_environment; } >>"$runner_dir/environment-changes.new" &&
   mv "$runner_dir/environment-changes.new" "$runner_dir/environment-changes"
 if [[ $1 == start ]]; then
+  start_kernel_watcher
   git_notice "The job's image"
   agent_status=200
   restore_downloads

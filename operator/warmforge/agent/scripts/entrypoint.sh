@@ -17,6 +17,8 @@ source "$tools_dir/caches.sh"
 source "$tools_dir/bazel.sh"
 # shellcheck source=downloads.sh
 source "$tools_dir/downloads.sh"
+# shellcheck source=kernels.sh
+source "$tools_dir/kernels.sh"
 # shellcheck source=wrapper.sh
 source "$tools_dir/wrapper.sh"
 # shellcheck source=machine.sh
@@ -129,6 +131,7 @@ configure_user
 if [[ -z $container_dir ]]; then # otherwise container-caches.sh does this, where the steps run
   configure_caches
   configure_downloads
+  configure_kernels
   configure_machine
   add_driver_paths
 fi

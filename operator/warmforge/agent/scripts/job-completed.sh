@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Saves the download caches, and prints the cache statistics in the job's log. It never fails the job.
+# Saves the download and kernel caches, and prints the cache statistics in the job's log. It never fails the job.
 #
 # Run by: the runner, after the last step, as ACTIONS_RUNNER_HOOK_JOB_COMPLETED.
 # Reads: settings.sh, and WARMFORGE_NEXT_HOOK_JOB_COMPLETED, the pool's or the image's own hook, which runs afterwards.
@@ -8,6 +8,8 @@ set +eu
 source "${BASH_SOURCE[0]%/*}/agent.sh"
 # shellcheck source=downloads.sh
 source "$tools_dir/downloads.sh"
+# shellcheck source=kernels.sh
+source "$tools_dir/kernels.sh"
 # shellcheck source=docker.sh
 source "$tools_dir/docker.sh"
 # shellcheck source=git/setup.sh
@@ -18,6 +20,7 @@ source "$tools_dir/git/setup.sh"
 await_saved_builds
 open_downloads
 save_downloads
+save_kernels
 finish_git
 if ask_agent_until_final 2 "$flush_wait" job-completed; then
   printf '%s' "$agent_answer"

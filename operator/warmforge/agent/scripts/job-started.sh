@@ -11,6 +11,8 @@ source "${BASH_SOURCE[0]%/*}/admission.sh"
 ((!require_verdict)) || ignore_signals
 # shellcheck source=downloads.sh
 source "$tools_dir/downloads.sh"
+# shellcheck source=kernels.sh
+source "$tools_dir/kernels.sh"
 # shellcheck source=image.sh
 source "$tools_dir/image.sh"
 
@@ -21,6 +23,7 @@ restore_signals
 command -p chmod g-s -- "$GITHUB_WORKSPACE" "${GITHUB_WORKSPACE%/*}" "$RUNNER_TEMP" 2>/dev/null
 printf '%s' "$agent_answer"
 if [[ -z $container_dir ]]; then # otherwise the steps run in the job's container, which is not up yet
+  start_kernel_watcher
   image_notices
   restore_downloads
 fi

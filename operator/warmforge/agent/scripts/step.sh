@@ -48,6 +48,14 @@ restore_bazel_import() {
   [[ -L $rc ]] || printf '%s\n' "$lines" >>"$rc" # a link may lead into the checkout
 }
 
+# add_kernel_variables FOLDER turns JAX's cache on, if the watcher in FOLDER says so.
+add_kernel_variables() {
+  local pairs
+  # shellcheck source=kernels.sh
+  IFS=$'\t' read -r -a pairs <<<"$(source "${BASH_SOURCE[0]%/*}/kernels.sh" && kernel_variables "$1")"
+  ((${#pairs[@]} == 0)) || export "${pairs[@]}"
+}
+
 step_shell=$(PATH=$1 type -P "$2") || step_shell=$2
 shift 2
 [[ -n $GITHUB_WORKSPACE ]] || hand_over "$step_shell" "$@" # one of the runner's own scripts
@@ -58,4 +66,5 @@ if [[ -n $RUNNER_TEMP && $* == *"$RUNNER_TEMP"/* ]]; then
   watch_workspace "${0%/*}/.no-workspace"
   restore_bazel_import "${0%/*/*}/_bazel" 2>/dev/null
 fi
+[[ ! -e ${0%/*/*}/_kernels/pid || $* == *"${BASH_SOURCE[0]%/*}"/job-* ]] || add_kernel_variables "${0%/*/*}/_kernels"
 hand_over "$step_shell" "$@"
