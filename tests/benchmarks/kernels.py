@@ -33,6 +33,7 @@ weights = [chance.normal(size=(64 + 8 * n, 72 + 8 * n)) for n in range({layers})
 step = jax.jit(jax.value_and_grad(lambda weights, x: sum(loss([w @ w.T], x[:, : len(w)]) for w in weights)))
 print(step(weights, chance.normal(size=(32, 1024)))[0])
 """
+_ONE_STREAM = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
 _RESTORED = re.compile(r"Kernel caches: (\d+) restored \(([\d.]+) MB in ([\d.]+) s\)")
 
 
@@ -52,8 +53,8 @@ def _compare(bench: Bench, jobs: Jobs, shared: SharedCache, name: str, title: st
     def on_disk() -> float:
         own = {"PATH": path, "TMPDIR": str(folder), "JAX_COMPILATION_CACHE_DIR": str(folder / "cache")}
         started = time.perf_counter()
-        done = subprocess.run(["python", "main.py"], env=own, cwd=folder / "checkout", capture_output=True, check=True)
-        outputs.add(done.stdout.decode())
+        done = subprocess.run(["python", "main.py"], env=own, cwd=folder / "checkout", check=True, **_ONE_STREAM)
+        outputs.add(done.stdout)
         return time.perf_counter() - started
 
     def in_new_pod() -> float:
@@ -67,7 +68,7 @@ def _compare(bench: Bench, jobs: Jobs, shared: SharedCache, name: str, title: st
             pod.hook("STARTED")
             shutil.copy(folder / "checkout/main.py", pod.workspace)
             started = time.perf_counter()
-            outputs.add(pod.step("bash", "-c", "python main.py 2>$HOME/log", GITHUB_WORKSPACE=str(pod.workspace)))
+            outputs.add(pod.step("bash", "-c", "python main.py", GITHUB_WORKSPACE=str(pod.workspace)))
             seconds = time.perf_counter() - started
             logs.append(pod.hook("COMPLETED"))
         return seconds

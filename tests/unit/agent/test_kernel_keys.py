@@ -2,14 +2,12 @@
 
 import os
 import shutil
-import subprocess
 import time
 import zlib
 from pathlib import Path
 
 import pytest
 
-from sandbox import tools
 from tests.support.installed_packages import install
 from warmforge.agent.kernels import lists, machine, whole_files
 from warmforge.agent.kernels.fingerprint import Fingerprint, NotKept
@@ -198,8 +196,8 @@ def test_a_triton_kernel_is_kept_only_if_its_key_covers_what_it_reads(tmp_path, 
     assert key_covers_kernel(ir, time.time_ns(), (), hashes_constants=False) == (is_covered and expression != "B")
 
 
-def with_zstd(content):
-    return subprocess.run([tools.compiler_programs() / "bin/zstd"], input=content, capture_output=True).stdout
+# What zstd makes of 300,000 zeros: three blocks and a checksum.
+ZSTD_FRAME = "28b52ffd04585400001000000100fbff39c00202001000039f04002d28de26"
 
 
 @pytest.mark.parametrize(
@@ -207,12 +205,12 @@ def with_zstd(content):
     [
         (whole_files.is_whole_library, Path("/bin/true").read_bytes),
         (whole_files.is_whole_compressed, lambda: zlib.compress(os.urandom(200_000))),
-        (whole_files.is_whole_compressed, lambda: with_zstd(os.urandom(200_000) + bytes(400_000))),
+        (whole_files.is_whole_compressed, lambda: bytes.fromhex(ZSTD_FRAME)),
     ],
 )
 def test_a_file_that_was_cut_short_is_recognized(tmp_path, is_whole, make):
     content, verdicts = make(), []
-    for size in (len(content), len(content) - 1, 100, 0):
+    for size in (len(content), len(content) - 1, len(content) // 2, 0):
         (tmp_path / "file").write_bytes(content[:size])
         verdicts.append(is_whole(str(tmp_path / "file")))
     assert verdicts == [True, False, False, False]

@@ -9,7 +9,7 @@ import contextlib
 import functools
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 _MAX_NAMES = 500_000
@@ -37,7 +37,7 @@ def walk(
     pending, seen, names = [folder], set(), 0
     while pending:
         with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
-            for entry in entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):  # for the same path to a linked folder
                 if (names := names + 1) > _MAX_NAMES:
                     raise NotKept(f"{folder} has too many files to check")
                 with contextlib.suppress(OSError):
@@ -54,11 +54,15 @@ def walk(
 class Fingerprint:
     def __init__(self, pod_start: int) -> None:
         self.pod_start = pod_start
-        self._facts: set[str] = set()
+        self._facts: set[tuple[Hashable, ...]] = set()
         self._unread: dict[FileVersion, str | None] = {}
 
-    def add(self, *facts: object) -> None:
-        self._facts.add(repr(facts))
+    def add(self, *facts: Hashable) -> None:
+        self._facts.add(facts)
+
+    def add_all(self, other: "Fingerprint") -> None:
+        self._facts |= other._facts
+        self._unread |= other._unread
 
     def add_file(self, file: FileVersion, required: str | None = None) -> None:
         """If a step wrote the file, it must have the SHA-256 `required`, where one is given."""
@@ -76,7 +80,7 @@ class Fingerprint:
         folders = [""] if "/" in name else environment.get("PATH", os.defpath).split(":")
         paths = (os.path.realpath(os.path.join(folder, name)) for folder in folders)
         found = [path for path in dict.fromkeys(paths) if os.path.isfile(path) and not path.startswith(ignored)]
-        self.add(name, found)
+        self.add(name, *found)
         for path in found:
             self.add_file(FileVersion.of(path, os.stat(path)))
         return found[0] if found else ""
@@ -86,7 +90,7 @@ class Fingerprint:
         return hash((frozenset(self._facts), frozenset(self._unread)))
 
     def digest(self) -> str:
-        facts = set(self._facts)
+        facts = set(map(repr, self._facts))
         for file, required in self._unread.items():
             content = _sha256(file)
             if required not in (None, content):

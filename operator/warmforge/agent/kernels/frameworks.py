@@ -90,6 +90,7 @@ class InductorKernels(KernelCache):
         "precompiled_headers/*.[gp]ch",
         "triton/*/*",
     )
+    _described: tuple[FrameworkUse, Fingerprint] | None = None  # the graphs need the same, and it takes a moment
 
     def folder(self, environment: Mapping[str, str], places: JobPlaces) -> str | None:
         temporary = (environment.get(name, "") for name in ("TMPDIR", "TEMP", "TMP"))
@@ -101,10 +102,14 @@ class InductorKernels(KernelCache):
         return default if environment.get("TORCHINDUCTOR_CACHE_DIR", default) == default else None
 
     def describe(self, fingerprint: Fingerprint, use: FrameworkUse, places: JobPlaces) -> None:
-        _add_with_siblings(fingerprint, use.package, ("torch", "triton", "pytorch_triton"), ("triton",))
-        _check_project("inductor", use, places)
-        _check_project("triton", use, places)
-        _add_compilers(fingerprint, use, places)
+        if InductorKernels._described is None or InductorKernels._described[0] is not use:
+            own = Fingerprint(fingerprint.pod_start)
+            _add_with_siblings(own, use.package, ("torch", "triton", "pytorch_triton"), ("triton",))
+            _check_project("inductor", use, places)
+            _check_project("triton", use, places)
+            _add_compilers(own, use, places)
+            InductorKernels._described = use, own
+        fingerprint.add_all(InductorKernels._described[1])
 
     def may_keep(self, path: str, folder: str, package: str) -> bool:
         if path.startswith(f"{folder}/triton/"):
@@ -202,7 +207,7 @@ def _add_with_siblings(fingerprint: Fingerprint, package: str, names: tuple[str,
 def _add_compilers(fingerprint: Fingerprint, use: FrameworkUse, places: JobPlaces) -> None:
     environment = use.environment
     chosen = [word for name in ("CC", "CXX") for word in environment.get(name, "").split()]
-    fingerprint.add(chosen)
+    fingerprint.add(*chosen)
     programs = [use.program, *(word for word in chosen if not word.startswith("-")), *_COMPILERS]
     found = [fingerprint.add_program(name, environment, places.tools) for name in programs]
     prefixes = {"/usr", "/usr/local", *(os.path.dirname(os.path.dirname(path)) for path in found[1:] if path)}
@@ -211,8 +216,9 @@ def _add_compilers(fingerprint: Fingerprint, use: FrameworkUse, places: JobPlace
             for folder in glob.glob(f"{glob.escape(prefix)}/{name}"):
                 fingerprint.add_tree(folder)
     for name in _SEARCH_PATHS:
-        fingerprint.add(name, environment.get(name))
-        for folder in filter(None, environment.get(name, "").split(":")):
+        folders = [path for path in environment.get(name, "").split(":") if path and not path.startswith(places.tools)]
+        fingerprint.add(name, *folders)
+        for folder in folders:
             fingerprint.add_tree(os.path.join(use.folder, folder))
 
 

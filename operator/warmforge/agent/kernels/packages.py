@@ -63,7 +63,7 @@ def add_site(fingerprint: Fingerprint, site: str, workspace: str) -> list[str]:
 
 def add_releases(fingerprint: Fingerprint, site: str, prefix: str) -> None:
     """Adds the names and versions of the distributions whose name starts with `prefix`."""
-    fingerprint.add(sorted(name for name in os.listdir(site) if name.startswith(prefix) and name.endswith("-info")))
+    fingerprint.add(*sorted(name for name in os.listdir(site) if name.startswith(prefix) and name.endswith("-info")))
 
 
 def installed_by_steps(site: str, pod_start: int) -> list[Distribution]:

@@ -12,7 +12,7 @@ _LIBRARY = re.compile(
     rb" (/[^\n]*/(?:(?P<torch>torch)(?=/lib/libtorch_python\.so)|(?P<triton>triton)(?=/_C/libtriton\.so)"
     rb"|(?P<jax>jaxlib)(?=/[^/\n]+\.so)))"
 )
-_STATUS = re.compile(rb"Name:\s*(.*?)\n.*?\nPPid:\s*(\d+).*?\nVmLib:\s*(\d+)", re.DOTALL)
+_STATUS = re.compile(rb"\n(?:Name|PPid|VmLib):\t *([^\n]*)")
 _CLOCK_TICK_NS = 20_000_000  # a file's time may lag the clock by this much
 FRAMEWORKS = ("torch", "triton", "jax")
 
@@ -48,8 +48,8 @@ class ProcessScanner:
         before, now, parents = self._known, {}, {}
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):
-                if status := _STATUS.search(_read(pid, "status")):
-                    name, parent, size = status.groups()
+                if len(status := _STATUS.findall(b"\n" + _read(pid, "status"))) == 3:  # a zombie has no libraries
+                    name, parent, size = status
                     known, parents[pid] = before.get(pid), parent.decode()
                     now[pid] = known if known and known.library_size == size else _Process(size, _packages(pid, name))
         self._known = now
