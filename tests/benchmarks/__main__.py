@@ -36,7 +36,6 @@ BENCHMARKS = {
     "same-meson": "same_outputs:pixman",
     "same-bazel": "bazel_builds:same_outputs",
     "actions": "actions:run",
-    "actions": "bazel_builds:many_actions",
     "kernels": "kernels:run",
     "memory": "memory:run",
     "entries": "entries:run",
