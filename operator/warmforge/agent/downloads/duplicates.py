@@ -20,12 +20,16 @@ class DuplicateSearch:
         found: dict[str, StoredFile] = {}
 
         async def compare(group: list[tuple[str, File]]) -> None:
-            file, piece = group[0][1], None
+            path, file = group[0]
             if not await self._store.has_pieces(file):
                 return
-            if file.size <= PACKED_BYTES:  # a packed file has no hash of its own
-                piece = (file.size and await self._store.piece(file.digests, keep=False)) or b""
-            equal = await asyncio.to_thread(lambda: [path for path, file in group if self._is_equal(path, file, piece)])
+            if file.size > PACKED_BYTES:
+                equal = [path] if await asyncio.to_thread(self._is_equal, path, file, None) else []
+            else:  # a packed file has no hash of its own
+                piece = (await self._store.piece(file.digests, keep=False) if file.size else None) or b""
+                equal = await self._progress.on_small_files(
+                    lambda: [path for path, file in group if self._is_equal(path, file, piece)]
+                )
             found.update((path, candidates[path]) for path in equal)
 
         groups = by_piece((path, stored.file) for path, stored in candidates.items())

@@ -22,6 +22,7 @@ class TransferProgress:
         self._seconds = seconds
         self._files = self._bytes = 0
         self._left_out: Counter[str] = Counter()
+        self._small_files = asyncio.Lock()
 
     @property
     def is_late(self) -> bool:
@@ -61,6 +62,11 @@ class TransferProgress:
                     self.failed(error, len(group) if count_failures else 0)
 
         await asyncio.gather(*(work() for _ in range(_GROUPS_AT_ONCE)))
+
+    async def on_small_files(self, work: Callable[[], T]) -> T:
+        """Runs `work` in a thread, one at a time: threads that make many short system calls fight over the GIL."""
+        async with self._small_files:
+            return await asyncio.to_thread(work)
 
     def check_time(self) -> None:
         if self.is_late:

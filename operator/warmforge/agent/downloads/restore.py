@@ -48,7 +48,8 @@ class CacheRestore:
             self._record_restored(path, file, await self._stream(path, file))
             return
         piece = await self._piece(file.digests) if file.size else b""
-        for (path, file), outcome in zip(group, await asyncio.to_thread(self._unpack, group, piece), strict=True):
+        outcomes = await self._progress.on_small_files(lambda: self._unpack(group, piece))
+        for (path, file), outcome in zip(group, outcomes, strict=True):
             if isinstance(outcome, OSError):
                 self._progress.failed(outcome)
             else:

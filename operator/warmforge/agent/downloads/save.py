@@ -131,7 +131,7 @@ class CacheSave:
         if size > PACKED_BYTES:
             files, is_shared = await self._stream(path, size)
         else:
-            files, digest, piece, errors = await asyncio.to_thread(self._pack, group)
+            files, digest, piece, errors = await self._progress.on_small_files(lambda: self._pack(group))
             is_shared = not piece or await self._store.add_piece(digest, piece)
             for error in errors:
                 self._progress.failed(error)
