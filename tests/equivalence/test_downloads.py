@@ -17,6 +17,7 @@ new_pod, shared = agent_harness.new_pod, tier_harness.shared
 prepare, job = test_downloads.prepare, test_downloads.job
 
 ONE, TWO = "lib-1.0-py3-none-any.whl", "lib-2.0-py3-none-any.whl"
+DATASETS = {layout.ENV_CACHE_DIRECTORIES: '["~/datasets"]'}
 
 
 @pytest.fixture
@@ -74,14 +75,23 @@ def test_a_job_begins_to_use_what_another_job_downloaded(machine, index):
 
 def test_a_job_that_reads_part_of_a_data_set_later_finds_the_rest(machine):
     fetch = 'mkdir -p ~/datasets; cd ~/datasets; [ -s 1 ] || { echo one >1; echo two >2; echo fetched >"$LOG"; }'
-    pool = {layout.ENV_CACHE_DIRECTORIES: '["~/datasets"]'}
     fetched = []
     for name_key, file in (("a", 1), ("b", 1), ("b", 1), ("b", 2)):
-        machine.name_key, case = name_key, Case(f"{fetch}; cat {file}", pool=pool)
+        machine.name_key, case = name_key, Case(f"{fetch}; cat {file}", pool=DATASETS)
         result = machine.in_pod(case)
         assert result == machine.plain(case)
         fetched.append("fetched" in result.log)
     assert fetched == [True, True, False, False]
+
+
+def test_a_new_job_that_fails_mid_download_spoils_no_data_set(machine):
+    fetch = "mkdir -p ~/datasets; cd ~/datasets; [ -e done ] || { echo half >data; $1; echo rest >>data; touch done; }"
+    whole, broken = (Case(f"set {link}; {fetch}; cat data", pool=DATASETS) for link in ("true", "false"))
+    for name_key, case in (("a", whole), ("b", broken), ("a", whole), ("b", whole)):
+        machine.name_key = name_key
+        result = machine.in_pod(case)
+        assert result == machine.plain(case)
+    assert "restored 2 files" in result.log
 
 
 # pip's manual, "Configuration": a variable outranks every file.

@@ -156,22 +156,27 @@ def written(pod):
 
 
 def test_what_the_shared_cache_has_is_not_sent_again_and_is_written_once(job, shared):
-    files = {"large": os.urandom(4 << 20), **{f"small/{number}": os.urandom(50_000) for number in range(9)}}
-    first = job(name_key=BUILD)
-    test_downloads.write(first, files | {"only the first": b"1", "edited": b"1" * 100_000, "tool": b"#!"})
+    def download(pod, files):
+        (folder := pod.home / ".cache/pip/http").mkdir()
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        return folder
+
+    files = {"large": os.urandom(4 << 20), "tool": b"#!", **{str(number): os.urandom(50_000) for number in range(9)}}
+    first = job(paths=[PIP], name_key=BUILD)
+    download(first, files | {"only the first": b"1", "edited": b"1" * 100_000})
     finish(first)
 
     with contextlib.closing(Link(shared.port)) as link:
-        second = job(PULL_REQUEST, url=link.url, name_key=LINT)
+        second = job(PULL_REQUEST, [PIP], url=link.url, name_key=LINT)
         assert (test_downloads.read(second), "Download caches" in second.opening) == ({}, False)
-        test_downloads.write(second, files | {"edited": b"2" * 100_000, "tool": b"#!"})
-        (second.home / "data/tool").chmod(0o755)
+        (download(second, files | {"edited": b"2" * 100_000}) / "tool").chmod(0o755)
         assert "saved 2 files" in finish(second)
         assert len(link.sent) < 130_000
 
-    third = job(PULL_REQUEST, name_key=LINT)
-    assert test_downloads.read(third) == test_downloads.read(second) | {"only the first": b"1"}
-    assert 4 << 20 < written(third) - written(job(name_key="ee")) < 6 << 20
+    third = job(PULL_REQUEST, [PIP], name_key=LINT)
+    assert test_downloads.read(third) == test_downloads.read(second)
+    assert 4 << 20 < written(third) - written(job(paths=[PIP], name_key="ee")) < 6 << 20
 
 
 def test_a_file_whose_piece_is_lost_is_sent_again(job, shared):

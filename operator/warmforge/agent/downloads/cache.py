@@ -35,6 +35,7 @@ class DownloadCache:
         self.folder = JobFolder(root)
         self._only = _DOWNLOADS_IN.get(self.name, ())
         self.known: dict[str, KnownFile] = {}
+        self.was_restored = False
         self.is_bazels = self.name == _BAZEL
         # pip and Bazel fetch whatever is missing. In another folder, one file may stand for the presence of the rest.
         self.is_restored_whole = not self._only

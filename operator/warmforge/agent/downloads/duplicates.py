@@ -14,9 +14,14 @@ class DuplicateSearch:
     def __init__(self, cache: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
         self._cache, self._store, self._progress = cache, store, progress
 
-    async def among(self, sizes: dict[str, int]) -> dict[str, StoredFile]:
-        """Those of the files that a restore would bring back with the same content."""
-        candidates = await self._same_size(sizes) if sizes else {}
+    async def among(self, sizes: dict[str, int]) -> tuple[dict[str, StoredFile], set[str]]:
+        """The files that a restore would bring back with the same content, and the other paths that are stored."""
+        listed = await self._stored(sizes) if sizes else {}
+        candidates = {
+            path: stored
+            for path, stored in listed.items()
+            if stored.file.size == sizes[path] and (stored.is_own or stored.is_shared)
+        }
         found: dict[str, StoredFile] = {}
 
         async def compare(group: list[tuple[str, File]]) -> None:
@@ -34,9 +39,9 @@ class DuplicateSearch:
 
         groups = by_piece((path, stored.file) for path, stored in candidates.items())
         await self._progress.each(groups, compare, count_failures=False)
-        return found
+        return found, listed.keys() - found.keys()
 
-    async def _same_size(self, sizes: dict[str, int]) -> dict[str, StoredFile]:
+    async def _stored(self, sizes: dict[str, int]) -> dict[str, StoredFile]:
         store, first = self._store, dict[str, StoredFile]()
         for scope in store.access.read:  # a file of an earlier scope hides that of a later one
             listed, shared = await store.manifests(self._cache.name, scope)
@@ -44,11 +49,7 @@ class DuplicateSearch:
             for path in (sizes.keys() & listed.keys()) - first.keys():
                 is_shared = not store.has_shared_cache or shared.get(path) == listed[path]
                 first[path] = StoredFile(listed[path], scope == store.access.write, is_shared)
-        return {
-            path: stored
-            for path, stored in first.items()
-            if stored.file.size == sizes[path] and (stored.is_own or stored.is_shared)
-        }
+        return first
 
     def _is_equal(self, path: str, file: File, piece: bytes | None) -> bool:
         with contextlib.suppress(OSError), contextlib.closing(self._cache.open(path)) as content:

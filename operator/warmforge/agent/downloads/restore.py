@@ -26,6 +26,7 @@ class CacheRestore:
 
     async def run(self, is_wanted: Selection) -> None:
         cache, store = self._cache, self._store
+        cache.was_restored = True
         for scope in store.access.read:  # a file of an earlier scope hides that of a later one
             self._is_own = scope == store.access.write
             self._listed, self._shared = await store.manifests(cache.name, scope)

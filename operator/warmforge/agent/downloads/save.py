@@ -58,9 +58,13 @@ class CacheSave:
         use = await asyncio.to_thread(self._compare)
         self._progress.leave_out("permission denied", use.unreadable)
         self._progress.leave_out("over the limit", use.excess)
-        duplicates = await DuplicateSearch(cache, self._store, self._progress).among(use.changed)
+        duplicates, replaced = await DuplicateSearch(cache, self._store, self._progress).among(use.changed)
         new = [item for item in use.changed.items() if item[0] not in duplicates]
-        await self._progress.each(_groups(new), self._send)
+        if replaced and cache.is_restored_whole and not cache.was_restored:
+            # Such as a download that was cut short, beside the stored marker that says it is complete.
+            self._progress.leave_out("they differ from a stored folder that this job did not get", len(new))
+        else:
+            await self._progress.each(_groups(new), self._send)
         due = [item for item in self._due(use.read) if self._room.take(item[0], item[1].size)]
         await self._progress.each(by_piece([*due, *self._due(duplicates)]), self._renew)
         await self._add_files()
