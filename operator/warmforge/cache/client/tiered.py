@@ -112,6 +112,7 @@ class TieredCache:
 
     async def put(self, access: CacheAccess, key: str, size: int, chunks: Chunks) -> None:
         await self.catch_up(access)
+        self._copies.forget(key)
         try:
             stored = await self._put_local(access, key, size, chunks)
             if self.uploads is not None:
@@ -120,7 +121,6 @@ class TieredCache:
             if self.uploads is not None:
                 self.uploads.drop(error.strerror or str(error))
             raise
-        self._copies.forget(key)
         if self.prefetcher is not None and access.write and not registry.is_blob(key):
             self.prefetcher.note_write(key)
 

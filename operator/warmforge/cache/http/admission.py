@@ -55,10 +55,10 @@ class AdmissionControl:
             self._sockets.note(client, caller)
         is_upload = method == "PUT" or (not caller and content_length(request))
         shares, amount = (self._uploads, self._memory_for(request)) if is_upload else (self._lookups, 1)
-        if method in self._rules.lookup_methods:
+        if is_lookup := method in self._rules.lookup_methods:
             self._unwatched[task] = reply
         try:
-            unanswerable = client if method == "GET" and not self._sockets.may_answer(client) else None
+            unanswerable = client if is_lookup and method != "HEAD" and not self._sockets.may_answer(client) else None
             is_admitted = unanswerable is None and shares.try_take(caller, amount)
             if is_admitted or await self._wait(unanswerable, shares, amount, reply):
                 try:
