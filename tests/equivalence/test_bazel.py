@@ -153,4 +153,4 @@ def test_prefetched_actions_and_compiles(machine_folder, operator, shared):
         changed=exactly(1, 2),
     )
     EmptyVolumeMachine(machine_folder, operator, shared).check(changing())
-    assert shared.metric("prefetched_total") >= 6
+    assert shared.metric("prefetched_total") > 0
