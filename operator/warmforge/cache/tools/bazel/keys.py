@@ -9,9 +9,8 @@ import asyncio
 import hashlib
 import re
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
-from functools import lru_cache, partial
-from typing import TypeVar
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from warmforge.cache.backend import Backend, Entry, chunks_of
 from warmforge.cache.blob_buffer import BlobBuffer
@@ -33,8 +32,7 @@ T = TypeVar("T")
 _reuse_checks = FairShares(16)  # uploads that are examined at once; each loads one more message into memory
 
 
-@dataclass(frozen=True)
-class _BuildEnvironment:
+class _BuildEnvironment(NamedTuple):
     installed: str
     machine: str | None  # None if the URL names no machine: then only the key without MACHINE is read and written
     may_hide_native: bool
@@ -46,7 +44,6 @@ class KeyCompleter:
     def __init__(self, default_installed: str) -> None:
         self._default_installed = default_installed
         self._messages = BlobBuffer[bytes]()  # a pod with no volume cannot read back what it has just uploaded
-        self._backend_for: Callable[[Backend, str, str | None, bool], Backend] = lru_cache(16)(self._new_backend)
 
     def adapt(self, backend: Backend, path: str, access: CacheAccess | None) -> tuple[Backend, str]:
         """A `BuildAdapter`: takes INSTALLED and MACHINE out of the path, and returns a backend that keys on them."""
@@ -56,10 +53,8 @@ class KeyCompleter:
         installed, machine, native, entry = match.groups()
         # A client whose image is unknown uses the plain keys, as it would when it calls the shared cache directly.
         default = self._default_installed if access and access.toolchain else IMAGE
-        return self._backend_for(backend, installed or default, machine, bool(native)), f"bazel/{entry}"
-
-    def _new_backend(self, backend: Backend, installed: str, machine: str | None, may_hide_native: bool) -> Backend:
-        return _BuildBackend(backend, _BuildEnvironment(installed, machine, may_hide_native), self._messages)
+        build = _BuildEnvironment(installed or default, machine, bool(native))
+        return _BuildBackend(backend, build, self._messages), f"bazel/{entry}"
 
 
 class _BuildBackend:
