@@ -195,7 +195,7 @@ spec:
                     - message: must be more than zero
                       rule: self.matches('[1-9]')
                     description: How much of the node's disk a job may fill, its workspace included. The pod is evicted when
-                      it uses more than this, plus 5Gi, plus 10Gi for each entry of `cache.directories`.
+                      it uses more than this, plus 5Gi, plus 10Gi for each entry of `cache.directories` and for `cache.git`.
                 type: object
                 description: 'The CPU, memory, GPUs and disk that each job gets. Each value is both the request and the limit.
                   Default: no request and no limit.'
@@ -960,7 +960,7 @@ spec:
                     - message: must be more than zero
                       rule: self.matches('[1-9]')
                     description: How much of the node's disk a job may fill, its workspace included. The pod is evicted when
-                      it uses more than this, plus 5Gi, plus 10Gi for each entry of `cache.directories`.
+                      it uses more than this, plus 5Gi, plus 10Gi for each entry of `cache.directories` and for `cache.git`.
                 type: object
                 description: The CPU, memory, GPUs and disk that the job had.
               gpus:

@@ -86,7 +86,7 @@ class Resources(Model):
     gpu_resource_name: ResourceName = NVIDIA_GPU
     """The Kubernetes resource that `gpu` requests, such as `nvidia.com/mig-1g.10gb` or `amd.com/gpu`."""
     disk: Size | None = None
-    """How much of the node's disk a job may fill, its workspace included. The pod is evicted when it uses more than this, plus 5Gi, plus 10Gi for each entry of `cache.directories`."""
+    """How much of the node's disk a job may fill, its workspace included. The pod is evicted when it uses more than this, plus 5Gi, plus 10Gi for each entry of `cache.directories` and for `cache.git`."""
 
     @property
     def has_nvidia_gpus(self) -> bool:

@@ -128,8 +128,8 @@ def _agent(spec: PoolSpec, installation: Installation, claim: Claim | None) -> J
     # No CPU limit: a throttled cache would slow down every compile.
     requests, limits = {"cpu": "40m", "memory": "112Mi"}, {"memory": "512Mi"}
     if spec.resources.disk:
-        # The kubelet adds up the containers' limits. This extra amount keeps the agent's temporary files and the
-        # download caches from using up the job's share.
+        # The kubelet adds up the containers' limits. This extra amount keeps the agent's temporary files, the download
+        # caches and git's objects from using up the job's share.
         extra = 5 + 10 * len(directories) + 10 * spec.cache.git
         requests["ephemeral-storage"], limits["ephemeral-storage"] = "64Mi", f"{extra}Gi"
     return containers.own_sidecar(names.AGENT_CONTAINER, layout.AGENT_COMMAND, installation) | {

@@ -183,6 +183,7 @@ def test_the_agents_scratch_space_is_not_taken_from_the_jobs_disk():
         return manifest(**fields)["spec"]["initContainers"][0]["resources"]["limits"]
 
     assert agent_limits(resources={"disk": "10Gi"})["ephemeral-storage"] == "25Gi"
+    assert agent_limits(resources={"disk": "10Gi"}, cache={"git": True})["ephemeral-storage"] == "35Gi"
     assert "ephemeral-storage" not in agent_limits()  # alone, it would become the whole pod's limit
 
 

@@ -7,7 +7,8 @@ import aiohttp
 
 _SHORT_SSH = re.compile(r"(?:[\w.-]+@)?([\w.-]+):(?!//)(.+)", re.ASCII)
 _PLAIN_PATH = re.compile(r"(/[\w~+-][\w.~+-]*|/\.[\w-][\w.-]*){1,20}", re.ASCII)
-_ANSWER_SECONDS = 5
+_ANSWER_SECONDS = 3
+_MAX_QUESTIONS = 512
 _ADVERTISEMENT = "application/x-git-upload-pack-advertisement"
 
 
@@ -28,22 +29,34 @@ def canonical_url(url: str, server: str) -> str | None:
     return origin + path if parts.scheme in ("https", "ssh") and parts.hostname else None
 
 
-async def is_open_to_forks(url: str, server: str, repository: str) -> bool:
-    """Whether `url` is the job's own repository, or one that GitHub serves to anyone. In doubt, it is not.
+class ForkPolicy:
+    """Forks get the job's own repository, and those that GitHub serves to anyone. In doubt, they get nothing.
 
     No other host is asked. Some show a visitor only part of a repository, and a job must not aim the agent's requests.
     """
-    if url == f"{server}/{repository}":
-        return True
-    if not url.startswith(f"{server}/"):
-        return False
-    try:
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_ANSWER_SECONDS)) as session,
-            session.get(
-                f"{url}/info/refs?service=git-upload-pack", headers={"Git-Protocol": "version=2"}, allow_redirects=False
-            ) as answer,
-        ):
-            return answer.status == 200 and answer.content_type == _ADVERTISEMENT
-    except (aiohttp.ClientError, OSError):
-        return False
+
+    def __init__(self, server: str) -> None:
+        self._server = server
+        self._public: dict[str, bool] = {}
+        self._may_ask = True
+
+    async def is_open(self, url: str, repository: str) -> bool:
+        if url == f"{self._server}/{repository}":
+            return True
+        is_new = url not in self._public and len(self._public) < _MAX_QUESTIONS
+        if is_new and self._may_ask and url.startswith(f"{self._server}/"):
+            try:
+                self._public[url] = await _serves_anyone(url)
+            except (aiohttp.ClientError, OSError):
+                self._may_ask = False  # or each submodule would wait for the same timeout
+        return self._public.get(url, False)
+
+
+async def _serves_anyone(url: str) -> bool:
+    async with (
+        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_ANSWER_SECONDS)) as session,
+        session.get(
+            f"{url}/info/refs?service=git-upload-pack", headers={"Git-Protocol": "version=2"}, allow_redirects=False
+        ) as answer,
+    ):
+        return answer.status == 200 and answer.content_type == _ADVERTISEMENT

@@ -11,7 +11,7 @@ import structlog
 
 from warmforge.agent.downloads.folder import JobFolder
 from warmforge.agent.git.offer import PackOffer
-from warmforge.agent.git.remotes import canonical_url, is_open_to_forks
+from warmforge.agent.git.remotes import ForkPolicy, canonical_url
 from warmforge.agent.git.repository import LentRepository
 from warmforge.agent.git.store import PackStore
 from warmforge.agent.job_log import log_lines
@@ -38,7 +38,7 @@ class GitCache:
         self._lent: dict[tuple[str, str], asyncio.Task[LentRepository]] = {}
         self._lent_bytes = 0
         self._restoring = asyncio.Semaphore(_RESTORES_AT_ONCE)
-        self._is_open: dict[str, bool] = {}
+        self._forks = ForkPolicy(settings.git_server)
         self._writes: set[asyncio.Task[None]] = set()
         self._writing = asyncio.Lock()  # keeps the offers in order, and bounds git's memory
         self._restored_bytes = self._saved_bytes = 0
@@ -57,7 +57,7 @@ class GitCache:
         if url is None or access is None or not access.read:
             return ""
         if (url, kind) not in self._lent:
-            if verb != "borrow" or max(len(self._lent), len(self._is_open)) >= _MAX_REPOSITORIES:
+            if verb != "borrow" or len(self._lent) >= _MAX_REPOSITORIES:
                 return ""
             self._lent[url, kind] = start_task(self._lend(url, kind, access))
         repository = await asyncio.shield(self._lent[url, kind])
@@ -95,9 +95,7 @@ class GitCache:
             return (True,)
         if not _may_save(access):
             return (True, False)
-        if url not in self._is_open:
-            self._is_open[url] = await is_open_to_forks(url, self._settings.git_server, access.repository)
-        return (self._is_open[url],)
+        return (await self._forks.is_open(url, access.repository),)
 
     async def _restore(self, repository: LentRepository, *, is_filtered: bool) -> None:
         for listed, store in await repository.find():
