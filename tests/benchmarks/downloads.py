@@ -16,7 +16,7 @@ from sandbox.commands import run
 from tests.benchmarks.bench import Bench, require
 from tests.benchmarks.jobs import Jobs
 from tests.benchmarks.memory import peak_megabytes
-from tests.benchmarks.rows import Rounds, Row, Target
+from tests.benchmarks.rows import Rounds, Row, Target, number
 from tests.benchmarks.servers import SharedCache
 from tests.integration.agent_harness import MAIN, Pod
 from warmforge.api.pool import Cache
@@ -38,15 +38,17 @@ def small_files(bench: Bench) -> Iterator[Row]:
 
 def compare(bench: Bench, count: int, size: int) -> Iterator[Row]:
     rounds = []
-    for number in range(bench.size(3, 1)):
-        (folder := bench.folder / str(number)).mkdir()
+    for index in range(bench.size(3, 1)):
+        (folder := bench.folder / str(index)).mkdir()
         with contextlib.ExitStack() as cleanup:
             rounds.append(list(save_and_restore(Bench(folder, cleanup, bench.is_small), count, size)))
         shutil.rmtree(folder)
     for rows in zip(*rounds, strict=True):
         figures = [row.figure for row in rows]
         figure, baseline = statistics.median(figures), statistics.median(row.baseline for row in rows)
-        yield replace(rows[0], figure=figure, baseline=baseline, note=f"{min(figures):.3g} to {max(figures):.3g}")
+        yield replace(
+            rows[0], figure=figure, baseline=baseline, note=f"{number(min(figures))} to {number(max(figures))}"
+        )
 
 
 def save_and_restore(bench: Bench, count: int, size: int) -> Iterator[Row]:
@@ -117,9 +119,9 @@ def written_megabytes(pod: Pod) -> float:
 
 def write_files(folder: Path, count: int, size: int) -> None:
     chance = random.Random(1)
-    for number in range(count):
-        (folder / str(number // 100)).mkdir(parents=True, exist_ok=True)
-        (folder / str(number // 100) / str(number)).write_bytes(chance.randbytes(size))
+    for index in range(count):
+        (folder / str(index // 100)).mkdir(parents=True, exist_ok=True)
+        (folder / str(index // 100) / str(index)).write_bytes(chance.randbytes(size))
 
 
 def timed(work: Callable[[], object]) -> tuple[float, object]:
