@@ -46,7 +46,7 @@ class Invocation:
     def _leave_gcc_stages_alone(self) -> None:
         """Or a GCC that we start would call the launcher a second time."""
         folders = self.environment.get("COMPILER_PATH", "").split(":")
-        others = [folder for folder in folders if folder != f"{self.tools_dir}/gcc"]
+        others = [folder for folder in folders if not os.access(f"{folder}/../compile/gcc-stage.sh", os.F_OK)]
         if not others:
             del self.environment["COMPILER_PATH"]
         elif others != folders:
