@@ -206,3 +206,23 @@ def test_the_first_job_of_a_name_gets_bazels_downloads_when_bazel_starts(job, ba
     assert bazel(renamed, wanted) == "wanted"
     assert "Download caches: restored 4 files" in finish(renamed)
     assert sorted(test_downloads.read(job(PULL_REQUEST, DEFAULTS, name_key=LINT)).values()) == [b"", b"wanted"]
+
+
+def test_a_first_run_gets_a_folder_when_a_step_names_it_unless_it_has_changed_the_folder(job):
+    def step(pod, script):
+        (path := pod.runner_dir / "_work/_temp/step.sh").parent.mkdir(exist_ok=True)
+        path.write_text(script)
+        return pod.step(pod.runner_dir / "_shells/bash", "-e", path)
+
+    first = job(name_key=BUILD)
+    test_downloads.write(first, {"file": b"stored"})
+    finish(first)
+
+    reading = job(PULL_REQUEST, name_key=LINT)
+    assert (step(reading, "echo database metadata"), test_downloads.read(reading)) == ("database metadata\n", {})
+    assert step(reading, "cat ~/data/file") == "stored"
+    assert "Download caches: restored 1 file" in finish(reading)
+
+    writing = job(OTHER_PULL_REQUEST, name_key=LINT)
+    test_downloads.write(writing, {"own": b"new"})
+    assert step(writing, "ls ~/data/") == "own\n"

@@ -24,6 +24,7 @@ from warmforge.agent.script_messages import (
     parse_container_request,
     parse_pairs,
     parse_registration,
+    parse_use,
     read_report,
 )
 from warmforge.agent.settings import AgentSettings
@@ -49,7 +50,7 @@ _MOST_CALLS = {
     "/agent/container": 4,
     "/agent/container-failed": 4,
     "/agent/restore-directories": 4,
-    "/agent/restore-for-bazel": 64,
+    "/agent/restore-on-use": 64,
     "/agent/save-directories": 4,
 }
 _RECEIVE_SECONDS = 10
@@ -141,8 +142,8 @@ class AgentRoutes:
                 status, text = 200, ""
             case "/agent/restore-directories":
                 status, text = 200, await self._downloads.restore(self._job.access, self._job.name_key)
-            case "/agent/restore-for-bazel":
-                await self._downloads.restore_for_bazel(self._job.access)
+            case "/agent/restore-on-use":
+                await self._downloads.restore_on_use(self._job.access, parse_use(await _receive(request, reply)))
                 status, text = 200, ""
             case "/agent/save-directories":
                 status, text = 200, await self._downloads.save(self._job.access, self._job.name_key)

@@ -60,6 +60,15 @@ class DownloadCache:
         room = Allowance()
         self.known = {path: KnownFile(stamp) for path, stamp in self.files() if stamp and room.take(path, 0)}
 
+    def is_untouched(self) -> bool:
+        """Whether the folder still has just the image's files."""
+        count = 0
+        for path, stamp in self.files():
+            if not (stamp and path in self.known and self.is_unchanged(self.known[path].stamp, stamp)):
+                return False
+            count += 1
+        return count == len(self.known)
+
     def restorable(self, listed: Manifest) -> Manifest:
         """Filters a manifest by the same rules as `files`.
 

@@ -23,6 +23,7 @@ from warmforge.cache.downloads import manifest
 from warmforge.cache.downloads.store import DownloadStore
 from warmforge.clock import Clock
 from warmforge.protocol.scopes import CacheAccess
+from warmforge.protocol.tools import BAZEL
 from warmforge.tasks import start_task
 
 _CACHES_AT_ONCE = 2  # each holds its manifests in memory
@@ -45,7 +46,7 @@ class DownloadTransfers:
         self._tasks: dict[str, asyncio.Task[str]] = {}
         self._first_mark = ""
         self._room = manifest.Allowance()
-        self._awaiting_bazel: list[DownloadCache] = []
+        self._awaiting_use: dict[str, DownloadCache] = {}  # by "bazel", or by the path that a step may name
 
     async def restore(self, access: CacheAccess | None, name_key: str) -> str:
         """The line for the job's log, if there is anything to say."""
@@ -62,21 +63,26 @@ class DownloadTransfers:
             if not cache.folder.exists():
                 return  # the entrypoint could not link the folder, and has warned about that
             await asyncio.to_thread(cache.note_the_images_files)
-            if is_wanted := await UseList(cache, store, name_key, self._clock()).selection():
+            uses = UseList(cache, store, name_key, self._clock())
+            if is_wanted := await uses.selection():
                 await CacheRestore(self._room, cache, store, progress).run(is_wanted)
             elif cache.is_bazels:
-                self._awaiting_bazel.append(cache)
+                self._awaiting_use[BAZEL.name] = cache
+            elif uses.is_first_run:
+                self._awaiting_use[cache.name] = cache
 
         return await self._once("start", "restored", access, self._caches, restore_used)
 
-    async def restore_for_bazel(self, access: CacheAccess | None) -> None:
-        """A job for which none of Bazel's downloads were listed gets them all, once it starts Bazel after all."""
+    async def restore_on_use(self, access: CacheAccess | None, use: str) -> None:
+        """A job whose list says nothing gets a whole folder once it starts Bazel, or a step names the folder."""
 
         async def restore_all(cache: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
-            await CacheRestore(self._room, cache, store, progress).run(everything)
+            # Stored files must not mix with those that an earlier step has put there.
+            if not cache.is_restored_whole or await asyncio.to_thread(cache.is_untouched):
+                await CacheRestore(self._room, cache, store, progress).run(everything)
 
-        if access is not None and self._awaiting_bazel and "end" not in self._tasks:
-            await self._once("bazel", "restored", access, self._awaiting_bazel, restore_all)
+        if access is not None and use in self._awaiting_use and "end" not in self._tasks:
+            await self._once(use, "restored", access, [self._awaiting_use[use]], restore_all)
 
     async def save(self, access: CacheAccess | None, name_key: str) -> str:
         if access is None or access.write is None or not self._caches or "end" in self._tasks:
@@ -85,8 +91,9 @@ class DownloadTransfers:
         async def save_one(cache: DownloadCache, store: DownloadStore, progress: TransferProgress) -> None:
             await CacheSave(cache, store, progress, UseList(cache, store, name_key, self._clock())).run()
 
-        for_bazel = await self._tasks["bazel"] if "bazel" in self._tasks else ""  # Bazel's output had no place for it
-        return for_bazel + await self._once("end", "saved", access, self._caches, save_one)
+        # A step's output had no place for these lines.
+        restores = [await self._tasks[use] for use in self._awaiting_use if use in self._tasks]
+        return "".join(restores) + await self._once("end", "saved", access, self._caches, save_one)
 
     def _was_purged_meanwhile(self) -> bool:
         """Whether a purge came after the restore. Saving would then bring the purged files back.

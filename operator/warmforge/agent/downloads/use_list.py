@@ -32,12 +32,14 @@ class UseList:
         # No path in `cache.directories` has a space.
         self._name, self._record_name = f"{cache.name} used by {name_key}", f"{cache.name} use lists"
         self._mark = File(self._now, self._now, 0, False, b"")
+        self.is_first_run = False  # known after `selection`
 
     async def selection(self) -> Selection | None:
         """Which paths to restore. None if there are none, so that the folder's manifests need not be read."""
         scopes = self._store.access.read
         lists = [await self._merged(self._name, scope) for scope in scopes]
-        if not any(lists):
+        self.is_first_run = not any(lists)
+        if self.is_first_run:
             return everything if any([await self._has_older_files(scope) for scope in scopes]) else None
         used = {path for listed in lists for path in _recent(listed)}
         if self._cache.is_restored_whole:

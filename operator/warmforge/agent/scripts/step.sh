@@ -56,6 +56,19 @@ add_kernel_variables() {
   ((${#pairs[@]} == 0)) || export "${pairs[@]}"
 }
 
+# restore_named_downloads FOLDER gives a job's first run the download caches that the steps' scripts in FOLDER name,
+# such as `pip` for ~/.cache/pip. In a container pool, this shell runs the hook that starts the step.
+restore_named_downloads() (
+  scripts='' paths=()
+  for script in "$1"/*.sh; do [[ ! -f $script ]] || scripts+=" $(<"$script") "; done
+  # shellcheck source=agent.sh
+  source "${BASH_SOURCE[0]%/*}/agent.sh" && read -r -a paths <<<"$download_paths"
+  for use in "${paths[@]%/}"; do
+    [[ $scripts != *[![:alnum:]]"${use##*/}"[![:alpha:]]* ]] || ask_agent restore-on-use $((downloads_wait + 15)) use
+  done
+)
+
+restore_named_downloads "${0%/*/*}/_work/_temp" 2>/dev/null
 step_shell=$(PATH=$1 type -P "$2") || step_shell=$2
 shift 2
 [[ -n $GITHUB_WORKSPACE ]] || hand_over "$step_shell" "$@" # one of the runner's own scripts

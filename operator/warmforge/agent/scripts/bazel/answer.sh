@@ -84,7 +84,7 @@ options_for_version() {
 offer_repository_cache() {
   [[ -f $state_folder/downloads && ! " ${options[*]}" =~ \ --(experimental_)?repository_cache= ]] || return 0
   # In the first job of a name, the folder is still empty.
-  [[ $command =~ ^(clean|help|info|shutdown|version)$ ]] || ask_agent restore-for-bazel $((downloads_wait + 15))
+  [[ $command =~ ^(clean|help|info|shutdown|version)$ ]] || use=bazel ask_agent restore-on-use $((downloads_wait + 15)) use
   cat "$state_folder/downloads"
 }
 
