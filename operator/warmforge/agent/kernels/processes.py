@@ -7,14 +7,14 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-# Each match names the framework, and ends where the package's folder does.
-_LIBRARY = re.compile(
-    rb" (/[^\n]*/(?:(?P<torch>torch)(?=/lib/libtorch_python\.so)|(?P<triton>triton)(?=/_C/libtriton\.so)"
-    rb"|(?P<jax>jaxlib)(?=/[^/\n]+\.so)))"
-)
+# For each framework: its package, and the start of the path of a library in it.
+_LIBRARIES = {
+    "torch": ("torch", "lib/libtorch_python.so"),
+    "triton": ("triton", "_C/libtriton.so"),
+    "jax": ("jaxlib", ""),
+}
 _STATUS = re.compile(rb"\n(?:Name|PPid|VmLib):\t *([^\n]*)")
 _CLOCK_TICK_NS = 20_000_000  # a file's time may lag the clock by this much
-FRAMEWORKS = ("torch", "triton", "jax")
 
 
 class FrameworkUse(NamedTuple):
@@ -104,15 +104,14 @@ def _packages(pid: str, name: bytes) -> dict[str, str]:
     try:
         maps = _read(pid, "maps")
     except PermissionError:
-        return dict.fromkeys(FRAMEWORKS, "") if name.startswith((b"python", b"pytest", b"torchrun")) else {}
-    if not any(word in maps for word in (b"libtorch_python", b"libtriton", b"jaxlib")):
-        return {}
-    return {
-        framework: os.fsdecode(match[1])
-        for match in _LIBRARY.finditer(maps)
-        for framework in FRAMEWORKS
-        if match[framework]
-    }
+        return dict.fromkeys(_LIBRARIES, "") if name.startswith((b"python", b"pytest", b"torchrun")) else {}
+    packages = {}
+    for framework, (package, library) in _LIBRARIES.items():
+        if (place := maps.find(f"/{package}/{library}".encode())) >= 0:
+            line = maps[maps.rfind(b"\n", 0, place) + 1 : maps.find(b"\n", place)]
+            path = os.fsdecode(line[line.index(b"/") :])
+            packages[framework] = f"{path.rpartition(f'/{package}/{library}')[0]}/{package}"
+    return packages
 
 
 def _read(pid: str, name: str) -> bytes:

@@ -53,7 +53,7 @@ class KernelStore:
         with (
             self._call("GET", f"kernels/1/entries/{entry.digest}") as response,
             gzip.GzipFile(fileobj=response) as packed,
-            tarfile.open(fileobj=packed, mode="r|", bufsize=_CHUNK_BYTES) as archive,
+            tarfile.open(fileobj=packed, mode="r:") as archive,
         ):
             for member in archive:
                 room -= member.size
