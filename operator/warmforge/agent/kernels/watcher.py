@@ -53,16 +53,23 @@ class KernelWatcher:
             threading.Thread(target=duty, daemon=True).start()
         if has_nvidia_driver() and (folder := _DRIVER.folder(os.environ, self._places)):
             self._kept(_DRIVER, folder).prepare(FrameworkUse("", "", os.environ, self._pod_start), self._places)
-        with open(f"{self._places.state}/answers", "r+b", buffering=0) as answers:
-            while True:
-                match self._events.get():
-                    case FrameworkUse() as use:
-                        self._prepare_for(use)
-                    case ["step", pid]:
-                        answers.write(os.fsencode("\t".join([pid, *self._before_step(pid)]) + "\0"))
-                    case ["finish", pid]:
-                        answers.write(os.fsencode(f"{pid}\t{self._finish()}\0"))
-                        return
+        while True:
+            match self._events.get():
+                case FrameworkUse() as use:
+                    self._prepare_for(use)
+                case ["step", pid]:
+                    self._answer(pid, "\t".join(self._before_step(pid)))
+                case ["finish", pid]:
+                    self._answer(pid, self._finish())
+                    return
+
+    def _answer(self, pid: str, text: str) -> None:
+        state = self._places.state
+        with open(f"{state}/answer", "wb") as file:
+            file.write(os.fsencode(text))
+        os.rename(f"{state}/answer", f"{state}/answer-{pid}")
+        with open(f"{state}/answers", "r+b", buffering=0) as pipe:
+            pipe.write(b"\n")
 
     def _scan(self) -> NoReturn:
         try:

@@ -28,15 +28,15 @@ start_kernel_watcher() {
 
 # ask_kernel_watcher FOLDER REQUEST SECONDS prints the answer. It fails if none comes. Run it in a subshell.
 ask_kernel_watcher() {
-  local pid status answer deadline=$((SECONDS + $3)) requests answers
+  local pid status deadline=$((SECONDS + $3)) requests answers
   read -r pid <"$1/pid" && exec {requests}<>"$1/requests" {answers}<>"$1/answers" || return
   echo "$2 $$" >&"$requests"
-  while ((SECONDS < deadline)); do
-    read -r status <"/proc/$pid/stat" && [[ ${status##*) } != Z* ]] || deadline=0 # after one more look for an answer
-    IFS= read -r -d '' -t 0.2 -u "$answers" answer && [[ ${answer%%$'\t'*} == "$$" ]] || continue
-    [[ $answer != *$'\t'* ]] || printf '%s' "${answer#*$'\t'}"
-    return 0
+  # The pipe only ends the wait. The answer is in a file, because a `read` that times out can lose input.
+  while [[ ! -e $1/answer-$$ ]] && ((SECONDS < deadline)); do
+    read -r status <"/proc/$pid/stat" && [[ ${status##*) } != Z* ]] || deadline=0
+    read -r -t 0.2 -u "$answers"
   done
+  command -p cat "$1/answer-$$" && command -p rm "$1/answer-$$" && return
   # With no watcher, a step that changes its framework would get the old one's kernels.
   ((deadline == 0)) || kill -KILL "$pid"
   command -p xargs -0 rm -rf <"$1/restored"
