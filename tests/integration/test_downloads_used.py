@@ -219,6 +219,8 @@ def test_a_first_run_gets_a_folder_when_a_step_names_it_unless_it_has_changed_th
     finish(first)
 
     reading = job(PULL_REQUEST, name_key=LINT)
+    (installer := reading.runner_dir / "_work/_temp/installer.sh").parent.mkdir(exist_ok=True)
+    installer.write_text("#" * 100_000 + " data ")  # no step reads such a file to its end
     assert (step(reading, "echo database metadata"), test_downloads.read(reading)) == ("database metadata\n", {})
     assert step(reading, "cat ~/data/file") == "stored"
     assert "Download caches: restored 1 file" in finish(reading)

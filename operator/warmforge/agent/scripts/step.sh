@@ -59,12 +59,17 @@ add_kernel_variables() {
 # restore_named_downloads FOLDER gives a job's first run the download caches that the steps' scripts in FOLDER name,
 # such as `pip` for ~/.cache/pip. In a container pool, this shell runs the hook that starts the step.
 restore_named_downloads() (
-  scripts='' paths=()
-  for script in "$1"/*.sh; do [[ ! -f $script ]] || scripts+=" $(<"$script") "; done
+  scripts='' paths=() LC_ALL=C
+  for script in "$1"/*.sh; do
+    [[ -f $script ]] || continue
+    text=''
+    IFS= read -r -d '' -n 65536 text <"$script" # only the start, because jobs put installers such as Miniconda's there
+    scripts+=" $text "
+  done
   # shellcheck source=agent.sh
   source "${BASH_SOURCE[0]%/*}/agent.sh" && read -r -a paths <<<"$download_paths"
   for use in "${paths[@]%/}"; do
-    [[ $scripts != *[![:alnum:]]"${use##*/}"[![:alpha:]]* ]] || ask_agent restore-on-use $((downloads_wait + 15)) use
+    [[ ! $scripts =~ [^[:alnum:]]"${use##*/}"[^[:alpha:]] ]] || ask_agent restore-on-use $((downloads_wait + 15)) use
   done
 )
 
