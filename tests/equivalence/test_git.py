@@ -166,6 +166,13 @@ def test_a_job_that_may_not_fetch_still_fails(site):
         assert site.check(site.script(token="wrong")).exit_code != 0
 
 
+def test_a_commit_that_the_server_has_dropped_still_fails(site):
+    site.in_pod(site.script(depth=0))
+    site.app.git("update-ref", "refs/heads/main", "main~")
+    site.app.git("gc", "--prune=now")
+    assert site.check(site.script(ref="refs/pull/7/merge", depth=0), access=PULL_REQUEST).exit_code != 0
+
+
 def test_who_gets_and_adds_what(site, shared):
     """Each pod has an empty volume, except the last."""
     site.shared = shared

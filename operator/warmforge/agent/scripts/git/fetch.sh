@@ -91,7 +91,16 @@ attempt_fetch() {
     with_borrowed pack_objects && with_borrowed drop_borrowed_shallows && store_fetched_objects
 }
 
+# Without a depth, git does not ask the server for a commit that it can see, and the server may no longer have it.
+names_borrowed_commit() {
+  local word
+  [[ -z $depth && -n $borrowed ]] || return
+  for word; do
+    [[ $word =~ ^\+?([0-9a-fA-F]{40})(:|$) ]] && git --git-dir="$borrowed" cat-file -e "${BASH_REMATCH[1]}" && return
+  done
+}
+
 cached_fetch() {
   parse_fetch "$@" && open_repository && is_new_repository && make_scratch && print_tips >"$scratch/old-tips" &&
-    kind="$depth $filter" && borrow && fetch_and_exit attempt_fetch true
+    kind="$depth $filter" && borrow && ! names_borrowed_commit "$@" && fetch_and_exit attempt_fetch true
 }
