@@ -364,9 +364,10 @@ async def test_a_result_and_its_bundled_blob_are_trusted_only_on_the_shared_cach
     assert [(row.scope, row.files) for row in rig.local.store.scopes()] == [(named.replace("2", "1"), 2)]
 
 
-async def test_a_copy_that_waits_to_be_written_does_not_replace_the_jobs_own_write(rig):
-    rig.server.entries[OBJECT] = b"fetched"
-    assert await read(rig.tiers, OBJECT) == b"fetched"
+@pytest.mark.parametrize("fetched", [b"fetched", bytes(100_000)], ids=["tiny", "small"])
+async def test_a_copy_that_waits_to_be_written_does_not_replace_the_jobs_own_write(rig, fetched):
+    rig.server.entries[OBJECT] = fetched
+    assert await read(rig.tiers, OBJECT) == fetched
     await put(rig.tiers, OBJECT, b"written")
     await rig.tiers.settle()
     assert await read(rig.local, OBJECT) == b"written"

@@ -112,7 +112,7 @@ class TieredCache:
 
     async def put(self, access: CacheAccess, key: str, size: int, chunks: Chunks) -> None:
         await self.catch_up(access)
-        self._copies.forget(key)
+        await self._copies.forget(key)
         try:
             stored = await self._put_local(access, key, size, chunks)
             if self.uploads is not None:
