@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.installed_packages import install
+from warmforge.agent.kernels import fingerprint as fingerprints
 from warmforge.agent.kernels import lists, machine, whole_files
 from warmforge.agent.kernels.fingerprint import Fingerprint, NotKept
 from warmforge.agent.kernels.frameworks import InductorGraphs, InductorKernels, JaxCache, JobPlaces, TritonCache
@@ -41,6 +42,7 @@ class InstalledJob:
         self.checkout.mkdir(parents=True)
         self.start = next_tick(folder)
         self.environment = {"PATH": f"{folder}/gcc/bin", "HOME": str(folder)}
+        self.arguments = ()
         for name in ("torch", "triton", "jax", "jaxlib", "layers"):
             self.install(name)
         self.write("gcc/bin/g++", "12")
@@ -56,7 +58,9 @@ class InstalledJob:
     def key(self, cache):
         fingerprint = Fingerprint(self.start)
         package = str(self.site / PACKAGES[cache.framework])
-        use = FrameworkUse(cache.framework, package, self.environment, 0, folder=str(self.checkout))
+        use = FrameworkUse(
+            cache.framework, package, self.environment, 0, arguments=self.arguments, folder=str(self.checkout)
+        )
         try:
             cache.describe(fingerprint, use, JobPlaces("/warmforge/tools", "/state", str(self.checkout)))
             return fingerprint.digest()
@@ -83,6 +87,11 @@ def installing_the_checkout(job):
 def installing_an_editable_operator(job):
     job.write("ops/ops.py", "torch.library.custom_op")
     job.install("ops", origin={"url": f"file://{job.folder}/ops", "dir_info": {"editable": True}})
+
+
+def running_a_program_with_an_operator(job):
+    job.write("checkout/bin/train", "#!/usr/bin/env python\ntorch.library.custom_op")
+    job.arguments = ("python", "bin/train")
 
 
 SITE = "lib/python3.11/site-packages"
@@ -113,6 +122,23 @@ CHANGES = {
     "a custom operator in an editable package": (installing_an_editable_operator, "=-=="),
     "a compiler chosen in Python": (writing("checkout/a.py", "os.environ['CXX'] = mine"), "--=="),
     "warnings as errors": (writing("checkout/pyproject.toml", 'filterwarnings = [\n"error"]'), "=-=-"),
+    "warnings as errors, after a comment": (
+        writing("checkout/pytest.ini", "filterwarnings =\n  # We allow none.\n  error::UserWarning"),
+        "=-=-",
+    ),
+    "warnings as errors, in a list of options": (writing("checkout/a.toml", 'addopts = ["-W", "error"]'), "=-=-"),
+    "warnings as errors, by keyword": (writing("checkout/a.py", 'catch_warnings(action="error")'), "=-=-"),
+    "ignored warnings": (writing("checkout/a.py", 'filterwarnings("ignore")\nlog.error("an error")'), "===="),
+    "recorded warnings": (writing("checkout/a.py", "def test(recwarn): ..."), "=-=="),
+    "a custom operator in a program with no ending": (running_a_program_with_an_operator, "=-=="),
+    "a custom operator, through an alias": (writing("checkout/a.py", "@th.library.custom_op('a::b')"), "=-=="),
+    "a sharding rule": (writing("checkout/a.py", "@register_sharding(operator)"), "=-=="),
+    "Inductor's folder is emptied": (writing("checkout/a.sh", "rm -rf /tmp/torchinductor_$USER"), "--=="),
+    "a child of PyTorch's": (setting(TORCHINDUCTOR_CACHE_DIR="/tmp/torchinductor_a"), "===="),
+    "Triton's folder is emptied": (writing("checkout/a.sh", "rm -rf ~/.triton"), "---="),
+    "a file of XLA's tuning results": (setting(XLA_FLAGS="--xla_gpu_dump_autotune_results_to=out"), "===-"),
+    "tuning results for XLA to read": (setting(XLA_FLAGS="--xla_gpu_load_autotune_results_from=in"), "===-"),
+    "JAX in several processes": (writing("checkout/a.py", "jax.distributed.initialize()"), "===-"),
     "the project's own JAX cache": (writing("checkout/a.py", "update('jax_compilation_cache_dir', d)"), "===-"),
     "a dump of XLA's passes": (setting(XLA_FLAGS="--xla_dump_to=out"), "===-"),
     "a dump of Triton's passes": (setting(TRITON_KERNEL_DUMP="1"), "---="),
@@ -144,6 +170,16 @@ def test_a_jaxlib_that_reports_each_hit_as_an_error_gets_no_cache(tmp_path, monk
     job.environment["JAX_PLATFORMS"] = "cpu"
     job.install("jaxlib", version=version)
     assert bool(job.key(JAX)) == is_kept
+
+
+def test_a_folder_with_too_many_files_is_searched_only_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprints, "_MAX_NAMES", 2)
+    for name in "abc":
+        (tmp_path / name).touch()
+    with pytest.raises(NotKept, match="too many files"):
+        list(fingerprints.walk(str(tmp_path)))
+    with pytest.raises(NotKept, match="too many files"):
+        next(fingerprints.walk(str(tmp_path)))
 
 
 def test_the_images_own_build_is_cached(tmp_path):
@@ -183,6 +219,12 @@ def test_a_projects_own_folder_is_left_alone(cache, variables, expected):
         ("import config\n@triton.jit\ndef f(): return config.B", "f()", False),
         ("@tl.core.extern\ndef f(): pass", "f()", False),
         ("", "tl.static_print(N)", False),
+        ("B = tl.constexpr(4)\n@triton.jit\ndef f(b=B): return b", "f()", False),
+        ("@triton.jit\ndef f(x): return x.to(x.dtype.element_ty).shape[0]", "f(N.primitive_bitwidth)", True),
+        ("@triton.jit\ndef f(config): return config.block", "f(N)", False),
+        ("B = tl.constexpr(Config)", "B.dtype", False),
+        ("", "N.dtype", False),
+        ("", "N(4)", False),
     ],
 )
 def test_a_triton_kernel_is_kept_only_if_its_key_covers_what_it_reads(tmp_path, above, expression, is_covered):

@@ -8,11 +8,13 @@ installed the same.
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 _MAX_NAMES = 500_000
+_too_large: set[str] = set()  # folders that took seconds to give up on, such as one with a link to a data set
 
 
 class NotKept(Exception):
@@ -37,8 +39,10 @@ def walk(
     pending, seen, names = [folder], set(), 0
     while pending:
         with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
-            for entry in sorted(entries, key=lambda entry: entry.name):  # for the same path to a linked folder
-                if (names := names + 1) > _MAX_NAMES:
+            some = itertools.islice(entries, _MAX_NAMES + 1)
+            for entry in sorted(some, key=lambda entry: entry.name):  # for the same path to a linked folder
+                if (names := names + 1) > _MAX_NAMES or folder in _too_large:
+                    _too_large.add(folder)
                     raise NotKept(f"{folder} has too many files to check")
                 with contextlib.suppress(OSError):
                     if entry.is_dir():

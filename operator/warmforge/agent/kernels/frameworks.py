@@ -15,7 +15,7 @@ from typing import NamedTuple
 from warmforge.agent.kernels import machine, packages, triton_globals, whole_files
 from warmforge.agent.kernels.fingerprint import FileVersion, Fingerprint, NotKept
 from warmforge.agent.kernels.processes import FrameworkUse
-from warmforge.agent.kernels.sources import check_sources
+from warmforge.agent.kernels.sources import INDUCTOR_FOLDER_PREFIX, check_sources
 
 JAX_FOLDER_VARIABLE = "JAX_COMPILATION_CACHE_DIR"
 _NOISY_JAXLIB = ("0.[89].*", "0.10.[01]")
@@ -97,7 +97,7 @@ class InductorKernels(KernelCache):
         parent = next((path for path in temporary if path.startswith("/") and os.access(path, os.W_OK)), "/tmp")
         names = (environment.get(name) for name in ("LOGNAME", "USER", "LNAME", "USERNAME"))
         user = next(filter(None, names), None) or _account()[0]
-        default = os.path.normpath(f"{parent}/torchinductor_" + re.sub(r'[\\/:*?"<>|]', "_", user))
+        default = os.path.normpath(f"{parent}/{INDUCTOR_FOLDER_PREFIX}" + re.sub(r'[\\/:*?"<>|]', "_", user))
         # PyTorch itself sets the variable to the default, and its children inherit that.
         return default if environment.get("TORCHINDUCTOR_CACHE_DIR", default) == default else None
 
@@ -224,12 +224,15 @@ def _add_compilers(fingerprint: Fingerprint, use: FrameworkUse, places: JobPlace
 
 def _check_project(cache: str, use: FrameworkUse, places: JobPlaces) -> None:
     """Checks the checkout, and wherever else the process may import from."""
-    named = [os.path.join(use.folder, word) for word in use.arguments[1:] if word.endswith(".py")]
-    scripts = [path for path in named if os.path.isfile(path)]
+    named = [os.path.join(use.folder, word) for word in use.arguments[1:]]
+    scripts = [path for path in named if path.endswith(".py") and os.path.isfile(path)]
+    programs = [path for path in named if _is_script(path)]  # such as bin/train, which a search by endings omits
     imported = (os.path.join(use.folder, path) for path in use.environment.get("PYTHONPATH", "").split(":"))
     folders = [places.workspace, use.folder, *imported, *map(os.path.dirname, scripts)]
     settings = (f"{name}={value}" for name, value in use.environment.items() if not name.startswith("GITHUB_"))
-    check_sources(cache, folders, places.step_scripts(), " ".join([*use.arguments, *settings]))
+    # PyTorch itself names its folder to its children.
+    text = " ".join([*use.arguments, *settings]).replace(INDUCTOR_FOLDER_PREFIX, "")
+    check_sources(cache, folders, [*places.step_scripts(), *programs], text)
 
 
 def _sites(use: FrameworkUse) -> set[str]:

@@ -12,20 +12,32 @@ from collections.abc import Iterable
 
 from warmforge.agent.kernels.fingerprint import FileVersion, NotKept, walk
 
+INDUCTOR_FOLDER_PREFIX = "torchinductor_"
 # A hit skips the warnings that compiling gives, and JAX warns if it reads an entry that is still being written.
 _FAILS_ON_WARNINGS = (
-    r"-W ?error",
+    r"-W\W{0,20}error",
     r"filterwarnings\W{1,40}error",
+    r"filterwarnings ?=[\s\S]{0,4000}?[\n\"'][ \t]{0,20}error\b",  # any line of pytest's list
+    r"action ?= ?.error",
+    r"pythonwarnings\W{1,9}error",
     r"simplefilter\W{1,40}error",
-    r"PYTHONWARNINGS\W{1,9}error",
+    r"PYTHONWARNINGS\W{1,9}(?:\S{1,400},)?error",
 )
 # One expression each, starting with plain text, because those are searched many times faster than alternatives.
 _SIGNS = {
-    "inductor": (r"cpp\.cxx", r"environ\W{1,3}(?:setdefault\W+)?(?:CXX|CPATH|CPLUS_INCLUDE_PATH)\b"),
+    "inductor": (
+        r"cpp\.cxx",
+        r"environ\W{1,3}(?:setdefault\W+)?(?:CXX|CPATH|CPLUS_INCLUDE_PATH)\b",
+        # A project that names a cache's folder empties or archives it, and a restore may be filling it just then.
+        INDUCTOR_FOLDER_PREFIX,
+    ),
     "graphs": (
         # Custom operators, lowerings, decompositions and tensor subclasses are in a graph's key only by their names.
         r"torch\.(?:library|ops\b|_(?!_version__|dynamo\.(?:reset|config|disable|mark_)))",
         r"from torch import[\s(]+(?:\w+(?: as \w+)?,\s*)*(?:library|ops|_\w+)\b",
+        r"\.library\.(?:custom_op|triton_op|Library|register_|define|impl)",  # after `import torch as th`
+        r"\.ops\.load_library",
+        r"register_sharding",
         r"__torch_dispatch__",
         r"allow_in_graph",
         r"substitute_in_graph",
@@ -33,15 +45,26 @@ _SIGNS = {
         r"import triton",
         r"from triton",
         r"TORCH_(?:LOGS|TRACE|COMPILE_DEBUG)",
-        r"\.warns\(",
+        r"warns\(",
+        r"recwarn",
+        r"deprecated_call",
+        r"catch_warnings\(\s*record",
         r"assertWarns",
         *_FAILS_ON_WARNINGS,
     ),
-    "triton": (r"TRITON_\w*(?:DUMP|OVERRIDE)", r"_ENABLE_DUMP", r"ir_override", r"knobs\.(?:compilation|runtime)\."),
+    "triton": (
+        r"TRITON_\w*(?:DUMP|OVERRIDE)",
+        r"_ENABLE_DUMP",
+        r"ir_override",
+        r"knobs\.(?:compilation|runtime)\.",
+        r"\.triton(?<=[/\"']\.triton)\b(?!/(?!cache)\w)",  # its folder
+    ),
     "jax": (
         r"compilation_cache",
         r"COMPILATION_CACHE",
-        r"xla_dump",
+        r"xla_\w{0,40}dump",
+        r"xla_\w{1,80}_(?:from|file|path|file_or_directory)=",  # the key has such a file's name, not its content
+        r"distributed\.initialize",  # the processes tune together, so one that misses would wait for one that hit
         r"log_compiles",
         r"explain_cache_misses",
         r"JAX_(?:LOG|DEBUG_LOG|EXPLAIN|ENABLE_PGLE)",

@@ -1,7 +1,8 @@
 """Tells whether Triton's key covers all that a compiled kernel was made from.
 
 The key has the source of the kernel and of the jit functions that it calls. It omits a value such as `config.BLOCK`,
-a global dtype, and the body of an `extern` function. A kernel that reads one would be served stale after it changes.
+a global dtype, a helper's default argument, and the body of an `extern` function. Of an object that is passed as a
+`tl.constexpr`, it has only the printed form. A kernel that reads more would be served stale after that changes.
 """
 
 import ast
@@ -16,6 +17,10 @@ from warmforge.agent.kernels.fingerprint import FileVersion
 
 _LOCATION = re.compile(r'loc\("([^"]+)":(\d+):\d+\)')
 _PRINTS_WHILE_COMPILING = "static_print"
+_OF_A_DTYPE = re.compile(
+    r"is_(?:fp|bf|u?int|floating|bool|ptr)\w*|\w+_bitwidth|itemsize|fp_mantissa_width|exponent_bias"
+)
+_OF_A_TENSOR = frozenset(("dtype", "type", "element_ty", "scalar", "shape", "block_shape", "strides", "numel", "T"))
 
 
 def key_covers_kernel(ir: str, compiled: int, covered: tuple[str, ...], *, hashes_constants: bool) -> bool:
@@ -58,6 +63,7 @@ class _SourceModule:
         self._bindings: dict[str, list[ast.AST]] = defaultdict(list)
         for name, node in _bindings(tree):
             self._bindings[name].append(node)
+        self._constants = {name for name, nodes in self._bindings.items() if any(map(_is_constant, nodes))}
 
     def functions_at(self, lines: set[int]) -> list[ast.FunctionDef]:
         found = {}
@@ -78,6 +84,13 @@ class _SourceModule:
         }
         attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
         if any(node.attr == _PRINTS_WHILE_COMPILING for node in attributes):
+            return False
+        if _looks_into_object(nodes, own, self._constants):
+            return False
+        defaults = [*function.args.defaults, *filter(None, function.args.kw_defaults)]
+        if any(
+            isinstance(node, ast.Name) and node.id in self._constants for each in defaults for node in ast.walk(each)
+        ):
             return False
         leads_to_jit = {part for node in attributes if node.attr in called for part in ast.walk(node)}
         names = {node.id for node in nodes if isinstance(node, ast.Name) and node not in leads_to_jit} - own
@@ -115,6 +128,28 @@ def _bindings(scope: ast.AST) -> Iterator[tuple[str, ast.AST]]:
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             yield node.id, scope
         yield from _bindings(node)
+
+
+def _looks_into_object(nodes: list[ast.AST], own: set[str], global_constants: set[str]) -> bool:
+    """Whether a function calls a value, or reads an attribute of one that may be neither a tensor nor a dtype."""
+    arguments = (node for node in nodes if isinstance(node, ast.arg))
+    constants = global_constants | {
+        node.arg for node in arguments if node.annotation and "constexpr" in ast.unparse(node.annotation)
+    }
+    callees = {node.func for node in nodes if isinstance(node, ast.Call)}
+    for node in nodes:
+        root = node
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
+        if not isinstance(root, ast.Name) or not (root.id in own or root.id in constants):
+            continue
+        if isinstance(node, ast.Attribute):
+            fits_tensor = root.id not in constants and (node in callees or node.attr in _OF_A_TENSOR)
+            if not (fits_tensor or _OF_A_DTYPE.fullmatch(node.attr)):
+                return True
+        elif node in callees:
+            return True
+    return False
 
 
 def _is_jit(node: ast.AST) -> bool:
