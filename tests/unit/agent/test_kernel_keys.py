@@ -131,6 +131,8 @@ CHANGES = {
     "ignored warnings": (writing("checkout/a.py", 'filterwarnings("ignore")\nlog.error("an error")'), "===="),
     "recorded warnings": (writing("checkout/a.py", "def test(recwarn): ..."), "=-=="),
     "a custom operator in a program with no ending": (running_a_program_with_an_operator, "=-=="),
+    "code from another folder": (writing("checkout/a.py", "sys.path.insert(0, '/opt/ops')"), "=-=="),
+    "code from a hub": (writing("checkout/a.py", "torch.hub.load('acme/ops', 'net')"), "=-=="),
     "a custom operator, through an alias": (writing("checkout/a.py", "@th.library.custom_op('a::b')"), "=-=="),
     "a sharding rule": (writing("checkout/a.py", "@register_sharding(operator)"), "=-=="),
     "Inductor's folder is emptied": (writing("checkout/a.sh", "rm -rf /tmp/torchinductor_$USER"), "--=="),

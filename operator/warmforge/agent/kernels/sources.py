@@ -42,6 +42,13 @@ _SIGNS = {
         r"allow_in_graph",
         r"substitute_in_graph",
         r"cpp_extension",
+        # These run code that lies where we do not search.
+        r"torch\.hub",
+        r"trust_remote_code",
+        r"sys\.path(?:\.(?:insert|append|extend)| ?\+?= |\[\d*:)",
+        r"addsitedir",
+        r"spec_from_file_location",
+        r"doctest[-_]glob",
         r"import triton",
         r"from triton",
         r"TORCH_(?:LOGS|TRACE|COMPILE_DEBUG)",
