@@ -37,6 +37,7 @@ BENCHMARKS = {
     "same-bazel": "bazel_builds:same_outputs",
     "actions": "actions:run",
     "kernels": "kernels:run",
+    "compression": "compression:run",
     "memory": "memory:run",
     "entries": "entries:run",
     "archives": "downloads:archives",

@@ -78,13 +78,13 @@ def _write(path: Path, content: bytes) -> None:
     path.write_bytes(content)
 
 
-def delayed(bench: Bench, url: str, seconds: float) -> str:
+def delayed(bench: Bench, url: str, seconds: float, bytes_per_second: int = 0) -> str:
     """The URL of a relay that adds `seconds` to each round trip. Not every kernel has netem."""
     program, port = bench.folder / "delay", free_port()
     if not program.exists():
         run("gcc", "-O2", "-pthread", "-o", program, Path(__file__).with_name("delay.c"))
     host, _, target = url.rpartition(":")
-    _serve(bench, port, [program, str(port), target, str(round(seconds * 1e6))])
+    _serve(bench, port, [program, str(port), target, str(round(seconds * 1e6)), str(bytes_per_second)])
     return f"{host}:{port}"
 
 

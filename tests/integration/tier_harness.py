@@ -73,6 +73,7 @@ class Link:
 
     def __init__(self, target, tls_folder=None):
         self.sent = bytearray()
+        self.answered = 0  # bytes
         self.watch = lambda: None
         self._target = target
         tls = None
@@ -109,6 +110,8 @@ class Link:
                 if is_request:
                     self.sent += data
                     self.watch()
+                else:
+                    self.answered += len(data)
                 writer.write(data)
                 await writer.drain()
 

@@ -104,6 +104,8 @@ class ConnectionPool:
     ) -> _PooledResponse:
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
         head = f"{method} {self._prefix}/{path} HTTP/1.1\r\nHost: {self._host}\r\n{lines}\r\n".encode()
+        if body is not None and headers.get("Transfer-Encoding") == "chunked":
+            body = functools.partial(_in_chunked_coding, body)
         if self._idle:
             try:
                 return await self._exchange(self._idle.pop(), method, head, body)
@@ -138,6 +140,13 @@ class ConnectionPool:
             if isinstance(error, asyncio.LimitOverrunError):
                 raise BadAnswer("the answer is not HTTP") from None
             raise
+
+
+async def _in_chunked_coding(body: Callable[[], Chunks]) -> Chunks:
+    async for chunk in body():
+        if chunk:
+            yield b"%x\r\n%s\r\n" % (len(chunk), chunk)
+    yield b"0\r\n\r\n"
 
 
 def _write(writer: asyncio.StreamWriter, data: bytes) -> None:

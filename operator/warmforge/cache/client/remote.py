@@ -14,6 +14,7 @@ from warmforge.cache import generations, read_lists
 from warmforge.cache.backend import SMALL_BYTES, Chunks, Entry, chunks_of
 from warmforge.cache.blob_buffer import BlobBuffer
 from warmforge.cache.client.breaker import CircuitBreaker
+from warmforge.cache.client.compression_choice import CompressionChoice
 from warmforge.cache.client.connections import ConnectionPool
 from warmforge.cache.client.errors import (
     STATUS_CAUSES,
@@ -24,8 +25,11 @@ from warmforge.cache.client.errors import (
     describe_error,
     describe_status,
 )
+from warmforge.cache.client.parts import PartReader
 from warmforge.cache.client.transport import BadAnswer, CacheTransport, TransportResponse
 from warmforge.cache.faults import FaultLog
+from warmforge.cache.http import compression
+from warmforge.cache.http.body import SIZE_HEADER
 from warmforge.cache.http.responses import ASK_AGAIN
 from warmforge.cache.tools import batches, bundles, registry
 from warmforge.cache.tools.interface import ResultKind
@@ -48,6 +52,9 @@ class HitOrigin(NamedTuple):
 
     scope: str  # as the server names it; empty if it names none
     mark: str | None  # the purge mark that the lookup was sent with
+
+
+Receive = Callable[[int | None, Chunks, HitOrigin], Awaitable[T]]
 
 
 class SharedCacheClient:
@@ -79,6 +86,9 @@ class SharedCacheClient:
         self._transport: CacheTransport = transport or ConnectionPool(url, tls)
         self._clock = clock
         self._reading = asyncio.Semaphore(_MAX_READS)
+        self._parts = PartReader()
+        self._for_downloads, self._for_uploads = CompressionChoice(), CompressionChoice()
+        self._compressor: compression.Compressor | None = None  # once the server has said that it takes such uploads
         self._early_blobs = BlobBuffer[tuple[bytes, HitOrigin]]()
 
     def renew(self, url: str, token: str, tls: ssl.SSLContext | None = None) -> None:
@@ -87,20 +97,23 @@ class SharedCacheClient:
             self._transport.close()
             self._url, self._tls, self._transport = url, tls, ConnectionPool(url, tls)
 
-    async def get(self, key: str, receive: Callable[[int | None, Chunks, HitOrigin], Awaitable[T]]) -> T | None:
+    async def get(self, key: str, receive: Receive[T]) -> T | None:
         """Returns None for a miss, and otherwise what `receive` returns.
 
         `receive` gets the entry's size if it is known, its chunks, and its origin. The chunks raise unless all arrive.
         """
-        async with self._lookup("GET", key) as (response, mark):
+        kind, compresses, began = registry.result_kind(key), self._for_downloads.compresses, self._clock()
+        async with self._lookup("GET", key, 0 if compresses else None) as (response, mark):
             if response.status != 200:
                 return None
             source = HitOrigin(response.headers.get(generations.SCOPE_HEADER, "").partition("\n")[0], mark)
-            kind = registry.result_kind(key)
             if kind is None or response.headers.get("content-type") != bundles.MEDIA_TYPE:
-                return await receive(response.size, self._download(key, response), source)
+                size, received = await self._receive_entry(key, response, source, receive)
+                if size and registry.is_blob(key):
+                    self._for_downloads.note(compresses, size, self._clock() - began)
+                return received
             try:
-                result, blobs = bundles.unpack(await self._read_whole(key, response, _MAX_PACKED_BYTES))
+                result, blobs = bundles.unpack(await self._read_whole(response, _MAX_PACKED_BYTES))
             except ValueError:
                 raise Unavailable("a bundle is damaged") from None
         self.hold_blobs(kind, blobs, source)
@@ -117,8 +130,11 @@ class SharedCacheClient:
 
     async def batch(self, paths: Sequence[str], mark: str | None) -> list[batches.WholeEntry | None]:
         """The answers for the first few of `paths`, or for all."""
+        compresses, began = self._for_downloads.compresses, self._clock()
+        packed = await self._aside("POST", batches.PATH, mark, "\n".join(paths).encode(), compresses=compresses)
+        self._for_downloads.note(compresses, len(packed), self._clock() - began)
         try:
-            return batches.unpack(await self._aside("POST", batches.PATH, mark, "\n".join(paths).encode()))
+            return batches.unpack(packed)
         except ValueError:
             raise Unavailable("a batch is damaged") from None
 
@@ -140,6 +156,8 @@ class SharedCacheClient:
                 answer = await _short_body(response)
             response.close()
             if response.status == 200:
+                takes_frames = response.headers.get("accept-encoding") == compression.FRAMES
+                self._compressor = (self._compressor or compression.Compressor()) if takes_frames else None
                 return _GENERATIONS.validate_json(answer)
         except (OSError, ValueError) as error:
             raise Unavailable(str(error)) from None
@@ -160,7 +178,10 @@ class SharedCacheClient:
 
     async def put(self, key: str, entry: Entry, mark: str | None) -> None:
         """`mark` must date from before the entry was read, so that the server can refuse an entry purged since."""
-        await self._request_for_upload("PUT", key, entry, mark)
+        compresses, began = self._for_uploads.compresses and registry.is_blob(key), self._clock()
+        await self._request_for_upload("PUT", key, entry, mark, self._compressor if compresses else None)
+        if registry.is_blob(key):
+            self._for_uploads.note(compresses, _size_of(entry), self._clock() - began)
 
     def path(self, key: str) -> str:
         kind = registry.result_kind(key)
@@ -170,21 +191,23 @@ class SharedCacheClient:
         self._transport.close()
 
     @contextlib.asynccontextmanager
-    async def _lookup(self, method: str, key: str) -> AsyncIterator[tuple[TransportResponse, str | None]]:
+    async def _lookup(
+        self, method: str, key: str, part: int | None = None
+    ) -> AsyncIterator[tuple[TransportResponse, str | None]]:
         async with self._reading:
             if not self.reads.admits():
                 self.lost_lookups += 1
                 raise Unavailable("it failed repeatedly, so it is not being asked for now")
             began = self._clock()
             try:
-                response, mark = await self._ask_following_purges(method, key)
+                response, mark = await self._ask_following_purges(method, key, part)
                 for _ in range(_MAX_ASKED_AGAIN):
                     if response.status != 202:
                         break
                     response.close()
                     if registry.result_kind(key):  # a result with many blobs is slow to check even on a healthy server
                         began = float("inf")
-                    response, mark = await self._ask_following_purges(method, key)
+                    response, mark = await self._ask_following_purges(method, key, part)
                 with contextlib.closing(response):
                     yield response, mark
             except Unavailable as error:
@@ -199,15 +222,20 @@ class SharedCacheClient:
             else:
                 self.reads.succeeded()
 
-    async def _ask_following_purges(self, method: str, key: str) -> tuple[TransportResponse, str | None]:
+    async def _ask_following_purges(
+        self, method: str, key: str, part: int | None
+    ) -> tuple[TransportResponse, str | None]:
         mark = self.mark
         with contextlib.suppress(Outdated):
-            return await self._ask(method, key, mark), mark
+            return await self._ask(method, key, mark, part), mark
         mark = self.mark
-        return await self._ask(method, key, mark), mark
+        return await self._ask(method, key, mark, part), mark
 
-    async def _ask(self, method: str, key: str, mark: str | None) -> TransportResponse:
+    async def _ask(self, method: str, key: str, mark: str | None, part: int | None) -> TransportResponse:
+        """With a `part`, the answer may be compressed, or only that part."""
         headers = self._headers(mark)
+        if part is not None:
+            headers[compression.PART_HEADER] = str(part)
         if registry.result_kind(key):
             headers["Accept"] = bundles.MEDIA_TYPE
         headers["Prefer"] = ASK_AGAIN
@@ -229,9 +257,29 @@ class SharedCacheClient:
             await self.on_outdated()
             raise Outdated(STATUS_CAUSES[status])
 
-    async def _download(self, key: str, response: TransportResponse) -> Chunks:
-        expected_hash = registry.blob_sha256(key)
-        digest = hashlib.sha256() if expected_hash else None
+    async def _receive_entry(
+        self, key: str, response: TransportResponse, source: HitOrigin, receive: Receive[T]
+    ) -> tuple[int | None, T]:
+        """The entry's size if it is known, and what `receive` returns."""
+        whole_size = response.headers.get(SIZE_HEADER)
+        if whole_size is None and response.headers.get("content-encoding") != compression.CODING:
+            return response.size, await receive(response.size, _checked(key, self._download(response)), source)
+        first = await self._read_whole(response, compression.PART_BYTES)
+        if whole_size is None:
+            return len(first), await receive(len(first), _checked(key, chunks_of(first)), source)
+        if not (whole_size.isdecimal() and len(whole_size) < 20 and registry.is_blob(key)):
+            raise Unavailable("a part has a wrong size")  # only a blob's hash shows that its parts belong together
+
+        async def fetch(part: int) -> bytes:
+            with contextlib.closing(await self._ask("GET", key, source.mark, part)) as answer:
+                if answer.status != 200:
+                    raise Unavailable("an entry went missing during its download")
+                return await self._read_whole(answer, compression.PART_BYTES)
+
+        async with contextlib.aclosing(self._parts.read(first, int(whole_size), fetch)) as parts:
+            return int(whole_size), await receive(int(whole_size), _checked(key, parts), source)
+
+    async def _download(self, response: TransportResponse) -> Chunks:
         chunks = response.chunks()
         # Waiting uses this up and each byte adds a little, so a download that only trickles also times out.
         seconds_left = self._seconds
@@ -244,54 +292,77 @@ class SharedCacheClient:
                     break
                 earned = len(chunk) / _SLOWEST_BYTES_PER_SECOND
                 seconds_left = min(seconds_left - (self._clock() - began) + earned, self._seconds)
-                if digest is not None:
-                    digest.update(chunk)
                 yield chunk
         except OSError as error:
             raise Unavailable(describe_error(error)) from None
-        if digest is not None and digest.hexdigest() != expected_hash:
-            raise Unavailable("a blob did not match its hash")
 
-    async def _read_whole(self, key: str, response: TransportResponse, max_bytes: int) -> bytes:
+    async def _read_whole(self, response: TransportResponse, max_bytes: int) -> bytes:
         content = bytearray()
-        async for chunk in self._download(key, response):
+        async for chunk in self._download(response):
             content += chunk
             if len(content) > max_bytes:
                 raise Unavailable("an answer is too large")
-        return bytes(content)
+        if response.headers.get("content-encoding") != compression.CODING:
+            return bytes(content)
+        try:
+            return compression.decompress(bytes(content), max_bytes)
+        except ValueError as error:
+            raise Unavailable(str(error)) from None
 
     async def _aside(
-        self, method: str, path: str, mark: str | None, body: bytes = b"", max_bytes: int = _MAX_PACKED_BYTES
+        self,
+        method: str,
+        path: str,
+        mark: str | None,
+        body: bytes = b"",
+        max_bytes: int = _MAX_PACKED_BYTES,
+        *,
+        compresses: bool = False,
     ) -> bytes:
         """A request that no build depends on. So its failure is no fault, and opens no circuit breaker."""
         headers = self._headers(mark) | {"Content-Length": str(len(body))}
+        if compresses:
+            headers[compression.PART_HEADER] = "0"
         try:
             async with asyncio.timeout(self._seconds):
                 response = await self._transport.request(method, path, headers, lambda: chunks_of(body))
         except OSError as error:
             raise Unavailable(describe_error(error)) from None
         with contextlib.closing(response):
-            answer = await self._read_whole(path, response, max_bytes)
+            answer = await self._read_whole(response, max_bytes)
         if response.status not in (200, 201):
             await self._raise_if_outdated(response.status)
             raise Unavailable(describe_status(response.status))
         return answer
 
     async def _request_for_upload(
-        self, method: str, key: str, entry: Entry | None, mark: str | None
+        self,
+        method: str,
+        key: str,
+        entry: Entry | None,
+        mark: str | None,
+        compressor: compression.Compressor | None = None,
     ) -> tuple[int, bytes]:
         seconds = self._seconds * _UPLOAD_DEADLINE_FACTOR
         headers = self._headers(mark)
-        if entry is not None:
-            headers["Content-Length"] = str(len(entry) if isinstance(entry, bytes) else entry.size)
 
         async def body() -> Chunks:
             if entry is not None:
-                async for chunk in chunks_of(entry):
+                async for chunk in compressor.frames(entry) if compressor else chunks_of(entry):
                     deadline.reschedule(asyncio.get_running_loop().time() + seconds)
                     yield chunk
 
         try:
+            if entry is not None:
+                size = str(_size_of(entry))
+                if compressor and await compressor.would_gain(entry):
+                    headers |= {
+                        "Transfer-Encoding": "chunked",
+                        "Content-Encoding": compression.FRAMES,
+                        SIZE_HEADER: size,
+                    }
+                else:
+                    compressor, headers["Content-Length"] = None, size
             async with asyncio.timeout(seconds) as deadline:
                 response = await self._transport.request(method, self.path(key), headers, body)
                 answer = await _short_body(response)
@@ -320,6 +391,21 @@ class SharedCacheClient:
         if mark is not None:
             headers[generations.MARK_HEADER] = mark
         return headers
+
+
+def _size_of(entry: Entry) -> int:
+    return len(entry) if isinstance(entry, bytes) else entry.size
+
+
+async def _checked(key: str, chunks: Chunks) -> Chunks:
+    """Raises at the end if the entry is a blob that does not match its hash."""
+    expected_hash, digest = registry.blob_sha256(key), hashlib.sha256()
+    async for chunk in chunks:
+        if expected_hash:
+            digest.update(chunk)
+        yield chunk
+    if expected_hash and digest.hexdigest() != expected_hash:
+        raise Unavailable("a blob did not match its hash")
 
 
 async def _short_body(response: TransportResponse) -> bytes:

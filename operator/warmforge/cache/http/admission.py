@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from warmforge.cache.backend import SMALL_BYTES
-from warmforge.cache.http.body import content_length
+from warmforge.cache.http.body import SIZE_HEADER, content_length, upload_size
 from warmforge.cache.http.rsgi import Application, Reply, Request
 from warmforge.cache.http.shares import CALLER, FairShares
 from warmforge.cache.http.sockets import ConnectionLimiter
@@ -18,6 +18,7 @@ _MAX_LOOKUPS = 512
 _UPLOAD_BYTES = 256 << 20
 _BUFFER_BYTES = 128 << 10
 _STREAMED_BYTES = 192 << 10  # of a large upload, buffered on its way to the disk
+_UNPACKING_BYTES = 384 << 10  # a compressed frame, and its content
 _MAX_WHOLE_BYTES = 32 << 20
 _BUSY = "The cache is busy with this client's other requests. Send fewer at once.\n"
 
@@ -53,7 +54,7 @@ class AdmissionControl:
         if caller := self._rules.caller_of(request):
             CALLER.set(caller)
             self._sockets.note(client, caller)
-        is_upload = method == "PUT" or (not caller and content_length(request))
+        is_upload = method == "PUT" or (not caller and (content_length(request) or upload_size(request)))
         shares, amount = (self._uploads, self._memory_for(request)) if is_upload else (self._lookups, 1)
         if is_lookup := method in self._rules.lookup_methods:
             self._unwatched[task] = reply
@@ -104,7 +105,8 @@ class AdmissionControl:
         task.add_done_callback(lambda _: watcher.cancel())
 
     def _memory_for(self, upload: Request) -> int:
-        size = content_length(upload) or 0
+        size = max(content_length(upload) or 0, upload_size(upload) or 0)
+        buffers = _BUFFER_BYTES + (_UNPACKING_BYTES if SIZE_HEADER in upload.headers else 0)
         if size > SMALL_BYTES and not self._rules.is_read_whole(upload.path):
-            return _BUFFER_BYTES + _STREAMED_BYTES
-        return _BUFFER_BYTES + min(size, _MAX_WHOLE_BYTES)
+            return buffers + _STREAMED_BYTES
+        return buffers + min(size, _MAX_WHOLE_BYTES)

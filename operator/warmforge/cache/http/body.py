@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 
 from warmforge.cache.http.rsgi import CONNECTION_ERRORS, Request
 
+SIZE_HEADER = "warmforge-size"  # an entry's size, where the body is compressed or only a part
 # A client whose node died never closes its connection, and its upload would keep its reserved room for ever.
 STALL_SECONDS = 30.0
 _SLOWEST_BYTES_PER_SECOND = 8 << 10
@@ -22,6 +23,14 @@ class BadBody(Exception):
 def content_length(request: Request) -> int | None:
     text = request.headers.get("content-length", "")
     return int(text) if text.isdecimal() and "transfer-encoding" not in request.headers else None
+
+
+def upload_size(request: Request) -> int | None:
+    """The size of the entry in a request's body, which may be compressed. See `compression.py`."""
+    text = request.headers.get(SIZE_HEADER)
+    if text is None:
+        return content_length(request)
+    return int(text) if text.isdecimal() and len(text) < 20 else None
 
 
 class Body:
@@ -91,7 +100,7 @@ class Body:
 
 async def discard(request: Request, chunks: AsyncIterator[bytes]) -> None:
     """Reads and drops the body of a refused request, if that is quick. Otherwise the client loses its connection."""
-    size = content_length(request)
+    size = upload_size(request)
     if size and size <= _MAX_DISCARDED_BYTES:
         with contextlib.suppress(BadBody, TimeoutError):
             async with asyncio.timeout(_DISCARD_SECONDS):

@@ -1,6 +1,7 @@
 """Responses that the routes for build tools and for download caches both send."""
 
 import errno
+from collections.abc import Sequence
 
 from warmforge.cache.backend import Entry, NotStored
 from warmforge.cache.http.rsgi import Reply
@@ -9,13 +10,13 @@ from warmforge.cache.http.rsgi import Reply
 ASK_AGAIN = "respond-async"
 
 
-def send_entry(reply: Reply, entry: Entry | None) -> None:
+def send_entry(reply: Reply, entry: Entry | None, headers: Sequence[tuple[str, str]] = ()) -> None:
     if entry is None:
         reply.response_empty(404, [])
     elif isinstance(entry, bytes):
-        reply.response_bytes(200, [], entry)
+        reply.response_bytes(200, [*headers], entry)
     else:
-        reply.response_file(200, [("content-length", str(entry.size))], entry.path)
+        reply.response_file(200, [*headers, ("content-length", str(entry.size))], entry.path)
 
 
 def status_of_drop(error: Exception) -> int:

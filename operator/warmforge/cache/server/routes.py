@@ -11,6 +11,7 @@ from warmforge.cache.downloads.manifest import KEY_PREFIX, MANIFEST_PREFIX
 from warmforge.cache.downloads.routes import DownloadRoutes
 from warmforge.cache.http.admission import HEALTH_PATH
 from warmforge.cache.http.body import BadBody, Body, content_length, discard
+from warmforge.cache.http.compression import FRAMES
 from warmforge.cache.http.pacing import pause_between_slices
 from warmforge.cache.http.responses import ASK_AGAIN
 from warmforge.cache.http.rsgi import Application, Reply, Request
@@ -36,7 +37,8 @@ _READ_ONLY = Denial(403, "This client may read the cache, but not write it.")
 _WRITERS_ONLY = Denial(403, "Downloads, layers and read lists can be private, so a read-only client may not read them.")
 _OUTDATED = Denial(generations.OUTDATED_STATUS, "There has been a purge. Ask for /purges, and follow it.")
 _NOT_OWNER = Denial(503, "Another repository has had this name, and the bucket does not show the change yet.")
-_JSON = [("content-type", "application/json"), ("cache-control", "no-store")]
+# An agent asks for purges before all else, so that answer also tells it how it may compress its uploads.
+_PURGES_HEADERS = [("content-type", "application/json"), ("cache-control", "no-store"), ("accept-encoding", FRAMES)]
 _MAX_ASKED_BYTES = 128 << 10
 _TOO_MANY = Denial(413, f"Send a Content-Length of at most {_MAX_ASKED_BYTES} bytes, and the rest in another request.")
 _CHECKS_AT_ONCE = 16  # in parallel, because each may be a request to the bucket
@@ -108,7 +110,7 @@ class SharedCacheRoutes:
         elif access.repository_id and not await self._purges.claim(access):
             await _refuse(request, reply, _NOT_OWNER)
         elif path == generations.PATH and method == "GET":
-            reply.response_str(200, _JSON, json.dumps(self._purges.generations(access)))
+            reply.response_str(200, _PURGES_HEADERS, json.dumps(self._purges.generations(access)))
         elif (mark := headers.get(generations.MARK_HEADER)) and mark != self._mark(access):
             await _refuse(request, reply, _OUTDATED)
         elif access.write is None and method in ("PUT", "POST"):
@@ -118,7 +120,7 @@ class SharedCacheRoutes:
                 await self._send_missing(reply, access, paths)
         elif path == batches.PATH and method == "POST":
             if (paths := await _receive_paths(request, reply)) is not None:
-                reply.response_bytes(200, [], await self._prefetch.batch(access, paths))
+                await self._tools.send_compressed(request, reply, access, await self._prefetch.batch(access, paths), [])
         elif (is_for_jobs := path.startswith(_FOR_JOBS_ONLY)) and access.write is None:
             await _refuse(request, reply, _WRITERS_ONLY)  # this is a contributor, since every job may write some scope
         else:

@@ -16,6 +16,7 @@ import uvloop
 
 from warmforge.cache.counts import HitCounts
 from warmforge.cache.http.admission import AdmissionRules
+from warmforge.cache.http.compression import Compressor
 from warmforge.cache.http.listener import HttpServer, http_server
 from warmforge.cache.server import certificate, control
 from warmforge.cache.server.admin import CacheAdmin
@@ -89,6 +90,8 @@ async def _serve(settings: CacheServerSettings) -> NoReturn:
     remember_bucket(settings.directory, settings.bucket)
 
     tools.names_scopes = True
+    # Parts may reach different replicas, and each would have to fetch the whole entry from the bucket.
+    tools.compressor = Compressor(sends_parts=replica is None)
     purges = BucketPurges(replica, bucket) if replica and bucket else VolumePurges(store)
     servers: list[HttpServer] = []
     prefetch = PrefetchRoutes(backend, tools.faults, has_bucket=bool(replica))

@@ -7,8 +7,8 @@ shared cache reports a dropped write, because an agent has to know which entries
 from warmforge.cache.backend import Backend, Entry, read_start
 from warmforge.cache.counts import HitCounts
 from warmforge.cache.faults import FaultLog
-from warmforge.cache.http import hit_scope
-from warmforge.cache.http.body import BadBody, Body, content_length
+from warmforge.cache.http import compression, hit_scope
+from warmforge.cache.http.body import SIZE_HEADER, BadBody, Body, upload_size
 from warmforge.cache.http.responses import send_entry, status_of_drop
 from warmforge.cache.http.rsgi import Reply, Request
 from warmforge.cache.tools import bundles, registry
@@ -39,6 +39,7 @@ class ToolRoutes:
         self.backend = backend
         self.faults = FaultLog()
         self.names_scopes = False  # whether a client that keeps copies is told which scope a hit came from
+        self.compressor: compression.Compressor | None = None  # set to compress blobs for clients that ask
         self._counts = counts
         self._max_entry_bytes = max_entry_bytes
         self._bundles = bundles
@@ -65,7 +66,11 @@ class ToolRoutes:
         if method == "GET" and result_kind:
             self._counts.add(tool, hit=await self._send_result(request, reply, backend, access, result_kind, key))
         elif method == "GET":
-            send_entry(reply, await self._get(backend, access, tool, kind, key) if access else None)
+            entry = await self._get(backend, access, tool, kind, key) if access else None
+            if entry and self.compressor and compression.is_long(entry) and registry.is_blob(key):
+                await self.send_compressed(request, reply, access, entry, [])
+            else:
+                send_entry(reply, entry)
         elif method == "HEAD":
             reply.response_empty(200 if access and await self._has(backend, access, key) else 404, [])
         elif method == "PUT":
@@ -78,6 +83,20 @@ class ToolRoutes:
         """Whether a HEAD request for `path` would find an entry."""
         found = registry.match_entry(path)
         return found is not None and await self._has(self.backend, access, found[1].key(path, access))
+
+    async def send_compressed(
+        self, request: Request, reply: Reply, access: CacheAccess | None, entry: Entry, headers: list[tuple[str, str]]
+    ) -> None:
+        """Only jobs, which may all write some scope, can make the server spend time on compressing."""
+        part = compression.wanted_part(request) if self.compressor and access and access.write else None
+        if self.compressor is None or part is None:
+            send_entry(reply, entry, headers)
+            return
+        try:
+            await self.compressor.send(reply, entry, part, headers)
+        except OSError as error:
+            self.faults.note(error)
+            send_entry(reply, None)
 
     async def _send_result(
         self, request: Request, reply: Reply, backend: Backend, access: CacheAccess | None, kind: ResultKind, key: str
@@ -96,7 +115,7 @@ class ToolRoutes:
         if packed is None:
             send_entry(reply, entry)
         else:
-            reply.response_bytes(200, _BUNDLE_HEADERS, packed)
+            await self.send_compressed(request, reply, access, packed, _BUNDLE_HEADERS)
         return entry is not None or packed is not None
 
     async def _get(self, backend: Backend, access: CacheAccess, tool: str, kind: EntryKind, key: str) -> Entry | None:
@@ -131,13 +150,18 @@ class ToolRoutes:
         kind: EntryKind,
         key: str,
     ) -> tuple[int, str]:
-        size = content_length(request)
+        is_compressed = SIZE_HEADER in request.headers
+        if is_compressed and not (self.compressor and request.headers.get("content-encoding") == compression.FRAMES):
+            return 415, "This server does not take that Content-Encoding."
+        size = upload_size(request)
         if size is None:
             return 411, "Content-Length is required: without it an aborted upload looks complete"
         limit = min(self._max_entry_bytes, kind.max_bytes or self._max_entry_bytes)
         if size > limit:
             return 413, f"the limit is {limit} bytes"
-        body = Body(aiter(reply), size, registry.blob_sha256(key))
+        body = Body(
+            compression.unframed(aiter(reply), size) if is_compressed else aiter(reply), size, registry.blob_sha256(key)
+        )
         failure = None
         try:
             header = await body.peek(kind.header_bytes) if kind.header_bytes else b""
