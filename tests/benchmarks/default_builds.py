@@ -104,7 +104,7 @@ class Builds:
     def in_pod(self, kind: str, shared: SharedCache, *, adds_header: bool = False) -> None:
         shutil.rmtree(volume := self._folder / "volume", ignore_errors=True)
         shutil.rmtree(f"/tmp/warmforge-compile/programs-{os.geteuid()}", ignore_errors=True)  # as in a new pod
-        with self._jobs.running(volume, shared, **self._image) as pod:
+        with self._jobs.running(volume, shared, job={"name_key": "ab"}, **self._image) as pod:
             self._build(kind, pod.job_environment, adds_header)
         counts = pod.report.tools["ccache"]
         require(kind != "cold" or counts.misses > counts.hits, f"The first build was not cold: {counts}")

@@ -114,7 +114,8 @@ class Site:
         sent, copy = dict(self.server.sent), self.folder / "copy"
         shutil.rmtree(copy, ignore_errors=True)
         self.workspace.rename(copy)
-        shutil.rmtree(self.pod_folder)
+        shutil.rmtree(self.pod_folder, ignore_errors=True)  # Bazel's helper removes its own files as it ends
+        assert not list(self.pod_folder.rglob("*.pack"))
         variables = {"PATH": "/usr/bin:/bin", "EACH": _EACH_REPOSITORY}
         state = subprocess.run([BASH, "-c", _INSPECT], env=variables, cwd=copy, capture_output=True, text=True)
         return Checkout(done.returncode, f"{done.returncode}\n{done.stdout}{state.stdout}{state.stderr}", sent, log)

@@ -196,4 +196,5 @@ def test_a_pull_request_leaves_each_hit_on_the_volume_in_the_scope_that_it_came_
     assert [pod.request("GET", entry_path(n))[1] for n in (1, 2, 3, 4)] == [b"bad", large, b"", b""]
     pod.stop()
     volume = Server(pod.folder.parent / "volume").stats()["scopes"]
-    assert {row["scope"]: row["entries"] for row in volume} == {"trusted": 3, "pool-docker": 1, "pr-7": 1}
+    # The pull request's second entry is its list of used downloads, which themselves are not copied.
+    assert {row["scope"]: row["entries"] for row in volume} == {"trusted": 2, "pool-docker": 1, "pr-7": 2}
