@@ -14,10 +14,11 @@ PYBIND11_MODULE(adder, module) { module.def("add", [](int a, int b) { return a +
 }
 
 PYTORCH = {
-    "setup.py": """import setuptools
-from torch.utils.cpp_extension import BuildExtension, CppExtension
-extension = CppExtension("ops", ["ops.cpp", "scale.cu"])
-setuptools.setup(name="ops", ext_modules=[extension], cmdclass={"build_ext": BuildExtension})
+    "setup.py": """import os, setuptools
+from torch.utils import cpp_extension as torch
+torch.CUDA_HOME = os.environ["CUDA_HOME"]  # which PyTorch's CPU build ignores
+extension = torch.CppExtension("ops", ["ops.cpp", "scale.cu"])
+setuptools.setup(name="ops", ext_modules=[extension], cmdclass={"build_ext": torch.BuildExtension})
 """,
     "ops.cpp": """#include <torch/extension.h>
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) { module.def("twice", [](torch::Tensor x) { return x * 2; }); }
