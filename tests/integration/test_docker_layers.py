@@ -96,7 +96,7 @@ def new_job(cleanup, tmp_path_factory, tmp_path):
         tiers = TieredCache(ScratchFiles(folder / "spool"))
         link = SharedCacheLink(tiers, 30)
         if shared_cache:
-            link.use(allowed, Grant(**shared_cache.grant(access)))
+            link.use(allowed, Grant(**shared_cache.grant(access)), name_key="")
             cleanup.callback(tiers.remote.close)
         else:
             tiers.local = volume
