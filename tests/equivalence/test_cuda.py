@@ -1,6 +1,6 @@
 """nvcc, which compiles a source once for the host and once for each architecture. No case needs a GPU."""
 
-from tests.equivalence.comparison import Case, each
+from tests.equivalence.comparison import Case, each, exactly
 from tests.equivalence.compilers import CMAKE_BUILD, LAUNCH, cmake_lists, cuda_13_3, nvcc, wrapper
 
 KERNEL = "__global__ void set(int *x) { *x = V; }\n"
@@ -34,7 +34,7 @@ def cmake_project(toolkit, line=""):
     lists = cmake_lists(f"add_library(k k.cu)\n{line}", "CUDA")
     files = {"CMakeLists.txt": lists, "k.cu": f"#define V 1\n{KERNEL}"}
     show = "nm -C build/libk.a | grep -c 'T set'; grep -ac debug_line build/libk.a || true"
-    return lambda: Case(f"{CMAKE_BUILD}; {show}", files | toolkit(), env={"CUDAARCHS": "80"})
+    return lambda: Case(f"{CMAKE_BUILD}; {show}", files | toolkit(), env={"CUDAARCHS": "80"}, warm=exactly(1, 0))
 
 
 def native_on_another_gpu():

@@ -7,7 +7,7 @@ from warmforge.launcher.errors import NotACompile, Uncacheable
 from warmforge.launcher.invocation import GCC_STAGE, Invocation
 
 # A build system's trial compiles run in folders with random names, and take less time than a lookup.
-_TRIAL_FOLDERS = ("/CMakeFiles/CMakeScratch/", "/CMakeFiles/CMakeTmp/", "/meson-private/")
+_TRIAL_FOLDERS = ("/CMakeFiles/CMakeScratch/", "/CMakeFiles/CMakeTmp/", "/CompilerIdCUDA/", "/meson-private/")
 _COMPILES = frozenset(("-c", "--compile", "-dc", "--device-c"))
 _NO_OBJECT = frozenset(("-E", "-M", "-MM", "-P", "-###", "-dryrun", "--dryrun", "--version", "-fsyntax-only"))
 _NO_OBJECT_PREFIXES = ("--help", "-print-", "conftest.")
