@@ -24,7 +24,6 @@ from warmforge.agent.script_messages import (
     parse_container_request,
     parse_pairs,
     parse_registration,
-    parse_use,
     read_report,
 )
 from warmforge.agent.settings import AgentSettings
@@ -143,7 +142,8 @@ class AgentRoutes:
             case "/agent/restore-directories":
                 status, text = 200, await self._downloads.restore(self._job.access, self._job.name_key)
             case "/agent/restore-on-use":
-                await self._downloads.restore_on_use(self._job.access, parse_use(await _receive(request, reply)))
+                asked = parse_pairs(await _receive(request, reply))
+                await self._downloads.restore_on_use(self._job.access, asked.get("use", ""))
                 status, text = 200, ""
             case "/agent/save-directories":
                 status, text = 200, await self._downloads.save(self._job.access, self._job.name_key)

@@ -54,13 +54,6 @@ def parse_pairs(body: bytes) -> dict[str, str]:
         return {}
 
 
-def parse_use(body: bytes) -> str:
-    try:
-        return _variables(body.decode())["use"]
-    except (KeyError, ValueError):
-        return ""
-
-
 def parse_container_request(body: bytes) -> ContainerRequest:
     """Invalid input names no image, which the operator refuses."""
     try:

@@ -27,8 +27,7 @@ class AgentConnection:
         note = f"outcome={outcome}\0seconds={max(seconds, 0):.3f}\0cause={cause}\0detail={detail[:4000]}\0"
         self._request("POST", "agent/compile", os.fsencode(note))
 
-    def close(self) -> None:
-        """Before a long wait, in which the agent would close the connection."""
+    def _close(self) -> None:
         if self._socket:
             self._socket.close()
         self._socket = None
@@ -41,7 +40,7 @@ class AgentConnection:
             try:
                 return self._exchange(head.encode() + body)
             except (OSError, ValueError) as error:
-                self.close()
+                self._close()
                 self.is_down = is_last or isinstance(error, TimeoutError)
         return 0, b""
 

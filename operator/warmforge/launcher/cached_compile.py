@@ -7,7 +7,7 @@ from warmforge.launcher.command import precompiles_header, read_command
 from warmforge.launcher.compiler_run import CompilerRun
 from warmforge.launcher.errors import Uncacheable
 from warmforge.launcher.hashing import InputFiles
-from warmforge.launcher.invocation import DEFAULT, GCC_STAGE, OWN_CCACHE, Invocation, make_scratch
+from warmforge.launcher.invocation import DEFAULT, GCC_STAGE, OWN_CCACHE, Invocation, make_scratch, with_previous
 from warmforge.launcher.plan import CompilePlan
 from warmforge.launcher.random_folders import RandomFolders
 from warmforge.launcher.record import ScanRecord, StoredRecords
@@ -27,7 +27,7 @@ class CachedCompile:
         self._toolchain = Toolchain(call, self._inputs, self._plan.programs)
 
         arguments = call.typed[1:]
-        pairs = zip(["", *arguments], arguments, strict=False)
+        pairs = with_previous(arguments)
         self._arguments = [word for previous, word in pairs if call.role != GCC_STAGE or previous != "-o"]
         named = RandomFolders.named_in([call.folder, *self._arguments])
         self._uses_own_store = call.role == GCC_STAGE or (bool(named.names) and self._has_plain_outputs())

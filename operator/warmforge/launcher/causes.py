@@ -3,7 +3,7 @@
 import os
 
 from warmforge.launcher.hashing import hash_of
-from warmforge.launcher.invocation import Invocation
+from warmforge.launcher.invocation import Invocation, with_previous
 from warmforge.launcher.record import ScanRecord
 
 _MOST_PATHS = 20
@@ -13,7 +13,7 @@ _MOST_OPTIONS = 5
 def for_record(arguments: list[str]) -> list[str]:
     """A macro's value may be a secret, and a fork may read the record. Two bytes of its hash still show a change."""
     words = []
-    for previous, word in zip(["", *arguments], arguments, strict=False):
+    for previous, word in with_previous(arguments):
         if word not in ("-D", "-U"):
             whole = previous + word if previous in ("-D", "-U") else word
             value = whole.partition("-D")[2].partition("=")[2]  # also in -Xcompiler=-DNAME=value

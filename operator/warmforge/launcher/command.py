@@ -4,7 +4,7 @@ import os
 import stat
 
 from warmforge.launcher.errors import NotACompile, Uncacheable
-from warmforge.launcher.invocation import GCC_STAGE, Invocation
+from warmforge.launcher.invocation import GCC_STAGE, Invocation, with_previous
 
 # A build system's trial compiles run in folders with random names, and take less time than a lookup.
 _TRIAL_FOLDERS = ("/CMakeFiles/CMakeScratch/", "/CMakeFiles/CMakeTmp/", "/CompilerIdCUDA/", "/meson-private/")
@@ -28,7 +28,7 @@ def read_command(call: Invocation) -> CompileCommand:
     if any(folder in f"{call.folder}/" for folder in _TRIAL_FOLDERS):
         raise NotACompile
     arguments = call.typed[1:]
-    pairs = list(zip(["", *arguments], arguments, strict=False))
+    pairs = with_previous(arguments)
     command = _read_stage(pairs) if call.role == GCC_STAGE else _read_driver(pairs)
     _check_environment(call)
     return command

@@ -53,6 +53,11 @@ class Invocation:
             self.environment["COMPILER_PATH"] = ":".join(others)
 
 
+def with_previous(words: list[str]) -> list[tuple[str, str]]:
+    """Each word after the one before it, which may be the option that it is the value of."""
+    return list(zip(["", *words], words, strict=False))
+
+
 def make_scratch() -> None:
     """Raises OSError if the scratch folder cannot be written."""
     if not os.access(SCRATCH, os.W_OK):

@@ -8,7 +8,7 @@ import os
 
 from warmforge.launcher import wrappers
 from warmforge.launcher.errors import Uncacheable
-from warmforge.launcher.invocation import GCC_STAGE, SCRATCH, Invocation
+from warmforge.launcher.invocation import GCC_STAGE, SCRATCH, Invocation, with_previous
 from warmforge.launcher.options import PlanOptions
 from warmforge.launcher.processes import capture, find_program
 
@@ -46,7 +46,7 @@ class CompilePlan:
         typed = self._call.typed
         if wrappers.is_script(self._add_program(typed[0])):
             raise Uncacheable("wrapper", typed[0])
-        words = [word for previous, word in zip(["", *typed], typed, strict=False) if previous != "-o"]
+        words = [word for previous, word in with_previous(typed) if previous != "-o"]
         self.text = "".join(f" {_quoted(word)}" for word in words) + "\n"
         if any(word.startswith("-flto") for word in words):
             self.text += "".join(f"{name}={self._call.environment.get(name)}\n" for name in _FOR_THE_LINKER)

@@ -9,7 +9,7 @@ import re
 from warmforge.launcher.errors import Uncacheable
 from warmforge.launcher.has_include import add_probed_headers
 from warmforge.launcher.hashing import InputFiles, hash_of
-from warmforge.launcher.invocation import GCC_STAGE, Invocation
+from warmforge.launcher.invocation import GCC_STAGE, Invocation, with_previous
 from warmforge.launcher.lookups import HeaderLookups
 from warmforge.launcher.plan import CompilePlan
 from warmforge.launcher.processes import capture
@@ -117,7 +117,7 @@ def _named_files(plan: str, typed: list[str], lookups: HeaderLookups) -> list[st
     """Any word of the commands may name an input, such as a response file or a sanitizer's list of exceptions."""
     words = [word.strip("\"'") for word in re.findall(rf"{_QUOTED}|'[^']*'|[^\s\"']+", plan)] + typed
     named, written = set(), set()
-    for previous, word in zip(["", *words], words, strict=False):
+    for previous, word in with_previous(words):
         if previous in ("-include", "-imacros"):
             lookups.add_early(word, ".")
         elif previous.rstrip("=") in _WRITTEN_AFTER:

@@ -3,6 +3,7 @@
 import os
 import shlex
 
+from warmforge.launcher.invocation import with_previous
 from warmforge.launcher.processes import Environment, find_program
 
 # The variables that name the toolkit's folder, and the folder that PyTorch tries last.
@@ -16,7 +17,7 @@ def find_compiler(arguments: list[str], environment: Environment) -> str:
     flags = _flags_in_ninja_file() or arguments
     name = "hipcc" if any(flag.startswith("-D__HIP_PLATFORM") for flag in flags) else "nvcc"
     # A setup.py can choose a toolkit in its code. The toolkit's headers then still come right after PyTorch's own.
-    pairs = zip(["", *flags], flags, strict=False)
+    pairs = with_previous(flags)
     folders = [flag.removeprefix("-I") for previous, flag in pairs if flag.startswith("-I") or previous == "-isystem"]
     for folder, following in zip(folders, folders[1:], strict=False):
         compiler = os.path.join(following.removesuffix("include"), "bin", name)
